@@ -1,0 +1,1 @@
+//! Judges any goal state helper or autonomy service against its contract.

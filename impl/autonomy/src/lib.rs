@@ -1,0 +1,1 @@
+//! The reference service for the autonomy contract.

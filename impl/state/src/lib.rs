@@ -1,0 +1,1 @@
+//! The reference helper for the goal state contract.

@@ -1,0 +1,1 @@
+//! Faulty and oddly behaved helpers, and the tests that hold the suite against them.

@@ -1,0 +1,3 @@
+//! The goal state and autonomy contracts as rules and executable models.
+
+pub mod rules;
