@@ -1,1 +1,0 @@
-//! Judges any goal state helper or autonomy service against its contract.

@@ -1,0 +1,19 @@
+//! Judges any goal state helper or autonomy service against its contract.
+#![allow(dead_code, unused_imports)]
+
+mod case;
+mod context;
+mod diff;
+mod finding;
+mod helper;
+mod interrupt;
+mod patience;
+mod process;
+mod sandbox;
+mod shell;
+mod suite;
+mod timeline;
+mod trial;
+mod visible;
+
+fn main() {}
