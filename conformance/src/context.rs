@@ -40,7 +40,9 @@ impl Context {
         let scratch = std::fs::create_dir_all(&parent)
             .and_then(|()| parent.canonicalize())
             .and_then(|real| tempfile::Builder::new().prefix("goal-conform-").tempdir_in(real))
-            .with_context(|| format!("cannot make a sandbox in {}; give another --tmp-dir", parent.display()))?;
+            .with_context(|| {
+                format!("cannot make a sandbox in {}; give another --tmp-dir", parent.display())
+            })?;
         let scratch = Sandbox::adopt(scratch.keep());
         anyhow::ensure!(
             scratch.path().to_str().is_some(),
@@ -57,7 +59,12 @@ impl Context {
             cancelled: AtomicBool::new(false),
             patience: Arc::default(),
         };
-        Ok(Self { seed, timeout: args.timeout, waits: Waits::new(&shared.patience), shared: Arc::new(shared) })
+        Ok(Self {
+            seed,
+            timeout: args.timeout,
+            waits: Waits::new(&shared.patience),
+            shared: Arc::new(shared),
+        })
     }
 
     /// The same run, with a fresh account of hangs.

@@ -78,7 +78,8 @@ mod tests {
 
     #[test]
     fn a_difference_deep_in_a_long_text_is_in_view() {
-        let text = |middle| format!("{}{}{middle}{}", "same\n".repeat(9000), "é".repeat(9000), "z".repeat(9000));
+        let text =
+            |middle| format!("{}{}{middle}{}", "same\n".repeat(9000), "é".repeat(9000), "z".repeat(9000));
         let diff = short(text("OLD").as_bytes(), text("NEW").as_bytes());
         assert!(diff.contains("éOLDz") && diff.contains("éNEWz") && diff.len() < 600, "{diff}");
     }

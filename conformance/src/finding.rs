@@ -86,7 +86,8 @@ mod tests {
     #[test]
     fn complaints_that_differ_only_in_particulars_are_one_cause() {
         let first = without_particulars("/tmp/a/1/x.md: goal 3f2a77aa-1111-4abc-8def-0123456789ab, line 3");
-        let second = without_particulars("/tmp/a/22/y.md: goal abcdefab-2222-4abc-8def-aaaaaaaaaaaa, line 14\n");
+        let second =
+            without_particulars("/tmp/a/22/y.md: goal abcdefab-2222-4abc-8def-aaaaaaaaaaaa, line 14\n");
         assert_eq!(first, second);
         assert_ne!(without_particulars("bad title"), without_particulars("bad status"));
     }

@@ -39,7 +39,9 @@ fn parse_words(text: &str) -> Result<Words, &'static str> {
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
-        Ok(limit) if limit.is_zero() || limit > LONGEST_TIMEOUT => Err("it must be above 0 and at most 24h".into()),
+        Ok(limit) if limit.is_zero() || limit > LONGEST_TIMEOUT => {
+            Err("it must be above 0 and at most 24h".into())
+        }
         parsed => parsed.map_err(|error| error.to_string()),
     }
 }

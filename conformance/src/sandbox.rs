@@ -106,7 +106,12 @@ fn read_into(tree: &mut Tree, directory: &Path, prefix: &Path) -> io::Result<()>
     Ok(())
 }
 
-fn with_access<T>(path: &Path, mode: u32, needed: u32, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+fn with_access<T>(
+    path: &Path,
+    mode: u32,
+    needed: u32,
+    read: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
     if mode & needed == needed {
         return read();
     }

@@ -79,8 +79,10 @@ mod tests {
     fn a_default_run_enforces_every_rule() {
         for suite in SUITES {
             let cases = suite.cases(&Settings::default());
-            let enforced: BTreeSet<_> = cases.iter().flat_map(|case| &case.rules).map(String::as_str).collect();
-            let idle: Vec<_> = suite.rules().map(|rule| rule.id).filter(|id| !enforced.contains(id)).collect();
+            let enforced: BTreeSet<_> =
+                cases.iter().flat_map(|case| &case.rules).map(String::as_str).collect();
+            let idle: Vec<_> =
+                suite.rules().map(|rule| rule.id).filter(|id| !enforced.contains(id)).collect();
             assert!(idle.is_empty(), "no case enforces {idle:?}");
         }
     }

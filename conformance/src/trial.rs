@@ -23,7 +23,9 @@ fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
         Exit::Code(0) if serde_json::from_slice::<Value>(&output.stdout).is_ok() => None,
         Exit::Code(1..) if refuses_in_form(&output) => None,
         Exit::Code(0) if output.stdout.is_empty() => Some(failure("output.success", "printed nothing")),
-        Exit::Code(0) => Some(failure("output.success", "printed no JSON value").diff("null\n", &output.stdout)),
+        Exit::Code(0) => {
+            Some(failure("output.success", "printed no JSON value").diff("null\n", &output.stdout))
+        }
         Exit::Code(_) => Some(failure("output.success", output.exit)),
         _ => Some(failure("output.finishes", output.exit)),
     };
