@@ -1,0 +1,72 @@
+//! Judges a nonzero exit: whether it was called for, and whether it has the right form.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::{Hearing, Symptom, Violation};
+use crate::rules::Level;
+use crate::state::level;
+use crate::state::values::pattern;
+
+const REFUSED: i32 = 1;
+const BAD_ARGUMENTS: i32 = 2;
+
+/// Whether stderr ends with one object `{"error": "<non-empty text>"}`.
+pub fn reports_error(stderr: &[u8]) -> bool {
+    // Not the JSON parser: a message may quote bad input, lone surrogates and all.
+    static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"\{\s*"error"\s*:\s*"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+"\s*\}\s*\z"#)
+    });
+    ERROR.is_match(stderr)
+}
+
+impl Hearing<'_> {
+    pub(super) fn failure(&self, code: i32) -> Vec<Violation> {
+        let subject = self.subject();
+        let silent = self.seen.stdout.is_empty();
+        let as_usage = code == BAD_ARGUMENTS && silent;
+        let as_refusal = reports_error(self.seen.stderr) && silent;
+        let leeway = self.step.leeway;
+        let wrongly = |rule, what: &str| Violation {
+            symptom: Symptom::WronglyFailed,
+            ..Violation::new(rule, format!("{subject} should have succeeded, but {what}"))
+        };
+
+        match &self.step.outcome {
+            Err(refusal) if refusal.rule == "cli.usage" && !as_usage => {
+                let stdout = if silent { "" } else { " and printed on stdout" };
+                let message = format!("{subject} exited {code}{stdout}, although {}", refusal.reason);
+                return vec![Violation::new("cli.usage", message)];
+            }
+            Err(refusal)
+                if as_usage && (refusal.rule == "cli.usage" || level(refusal.rule) == Level::Open) =>
+            {
+                return Vec::new();
+            }
+            outcome if as_usage => match leeway.usage {
+                None => return Vec::new(),
+                Some(rule) if level(rule) == Level::Should || (outcome.is_ok() && !as_refusal) => {
+                    return vec![wrongly(rule, "took its arguments for bad")];
+                }
+                Some(_) => {}
+            },
+            _ => {}
+        }
+
+        let mut violations = Vec::new();
+        if let (Ok(_), Some(rule)) = (&self.step.outcome, leeway.refusal) {
+            violations.push(wrongly(rule, &format!("exited {code}")));
+        }
+        if !silent {
+            violations
+                .push(Violation::new("output.refusal", format!("{subject} failed, but printed on stdout")));
+        } else if !as_refusal {
+            let message = format!("{subject} exited {code}, but stderr does not end with an error object");
+            violations.push(Violation::new("output.refusal", message));
+        } else if code != REFUSED {
+            violations.push(Violation::new("output.exit-one", format!("{subject} refused with exit {code}")));
+        }
+        violations
+    }
+}

@@ -1,0 +1,45 @@
+//! The goal state contract as pure functions on plain values, to be read beside `state.md`.
+//!
+//! [`step`] says what a call should do in a [`World`]. [`judge`] compares that with what a helper did.
+
+mod arguments;
+mod commands;
+mod json;
+mod judge;
+mod leeway;
+pub mod legacy;
+pub mod record;
+mod shape;
+mod step;
+mod store;
+mod values;
+mod world;
+pub mod yaml;
+
+pub use arguments::Command;
+pub use json::{Json, Object};
+pub use judge::{Ending, Observation, Symptom, Violation, judge, reports_error};
+pub use step::{Call, Fresh, Step, Success, answers, step};
+pub use values::is_current_time;
+pub use world::{Change, Content, Entry, World};
+
+/// Why the contract turns something down.
+///
+/// The rule's level says how firmly. Under an Open rule the contract says nothing about the outcome.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub rule: &'static str,
+    pub reason: String,
+}
+
+fn refuse<T>(rule: &'static str, reason: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal { rule, reason: reason.into() })
+}
+
+fn require(holds: bool, rule: &'static str, reason: &str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { refuse(rule, reason) }
+}
+
+fn level(rule: &str) -> crate::rules::Level {
+    crate::rules::find(rule).map_or(crate::rules::Level::Must, |rule| rule.level)
+}
