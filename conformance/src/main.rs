@@ -13,6 +13,7 @@ mod sandbox;
 mod shell;
 mod suite;
 mod timeline;
+mod tracer;
 mod trial;
 mod visible;
 
