@@ -11,6 +11,7 @@ mod patience;
 mod process;
 mod sandbox;
 mod shell;
+mod state;
 mod suite;
 mod timeline;
 mod tracer;

@@ -1,0 +1,6 @@
+//! What the state suite's groups share: a sandbox under the model's eye, and ready-made starting states.
+
+pub(crate) mod scenes;
+mod session;
+
+pub(crate) use session::{Judged, Session, ending, finding, process_call, tree_of, world_of};
