@@ -1,0 +1,85 @@
+//! The command line.
+
+mod client;
+mod owner;
+mod service;
+mod state_dir;
+mod terminal;
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Parser, Subcommand};
+use goal_autonomy::Time;
+use serde_json::json;
+
+use crate::client::Refused;
+use crate::state_dir::StateDir;
+
+/// Lets an always-on agent pursue one goal within a budget, and wake itself, in its owner's conversation.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 refused by the service, 2 bad arguments, 3 any other failure."
+)]
+struct Arguments {
+    /// Where the state and the sockets are [default: ~/.local/state/goal-autonomy]
+    #[arg(long, global = true, env = "GOAL_AUTONOMY_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+
+    /// The conversation to act on [default: main]
+    #[arg(short, long, global = true, env = "GOAL_AUTONOMY_CONVERSATION", value_name = "NAME")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    conversation: Option<String>,
+
+    /// Print JSON, one value a line
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve {
+        /// Start the clock at TIME and move it only by `set_clock`, for tests
+        #[arg(long, value_name = "TIME")]
+        manual_clock: Option<Time>,
+    },
+    #[command(flatten)]
+    Owner(owner::Command),
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let as_json = arguments.json;
+    let Err(error) = run(arguments) else { return ExitCode::SUCCESS };
+    let refused = error.downcast_ref::<Refused>();
+    if error.is::<owner::OutputFailed>()
+        && error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    if as_json {
+        let (code, message) = match refused {
+            Some(Refused { code, message }) => (code.as_str(), message.clone()),
+            None => ("failed", format!("{error:#}")),
+        };
+        let _ = owner::print(&terminal::inert_json(&json!({"error": {"code": code, "message": message}})));
+    }
+    terminal::warn(format_args!("{error:#}"));
+    ExitCode::from(if refused.is_some() { 1 } else { 3 })
+}
+
+fn run(Arguments { state_dir, conversation, json, command }: Arguments) -> Result<()> {
+    let dir = StateDir::choose(state_dir)?;
+    match command {
+        Command::Serve { manual_clock } => match service::start(&dir, manual_clock)?.run()? {},
+        Command::Owner(command) => owner::run(command, &dir, conversation.as_deref().unwrap_or("main"), json),
+    }
+}
