@@ -1,0 +1,53 @@
+//! The command line. Each subcommand has a file with its `Args` and its `run`.
+
+mod explain;
+mod list;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad arguments, 3 incomplete (no verdict).";
+
+/// Judges any goal state helper or autonomy service against its contract
+#[derive(Parser)]
+#[command(name = "goal-conform", version = crate::version::line(), after_help = EXIT_CODES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Judge a helper: goal-conform run -- node port.mjs
+    #[command(after_help = EXIT_CODES)]
+    Run(Box<run::Args>),
+    /// List the cases, each with the rules that it enforces
+    List(list::Args),
+    /// Show a rule in full
+    Explain(explain::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    /// An error is one of usage, and exits 2.
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Run(args) => run::run(&args),
+            Command::List(args) => list::run(&args),
+            Command::Explain(args) => explain::run(&args),
+            Command::Completions { shell } => completions(shell),
+        }
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // The generator panics on a failed write, so it gets a buffer.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "goal-conform", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,97 @@
+//! One case's part of a report.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::case::Case;
+use crate::timeline::Timeline;
+
+/// Best first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outcome {
+    Pass,
+    Known,
+    Warn,
+    #[default]
+    NotRun,
+    Fail,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Known => "known",
+            Self::Warn => "warn",
+            Self::NotRun => "not run",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct CaseReport {
+    pub id: String,
+    /// The rules that were broken or, in a case that passed, those that it enforces.
+    pub rules: Vec<String>,
+    pub outcome: Outcome,
+    pub message: String,
+    pub enforces: Vec<String>,
+    pub seconds: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// A shell line that runs this case alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<FindingReport>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timelines: Vec<Timeline>,
+}
+
+impl CaseReport {
+    pub fn not_run(case: &Case, why: &str) -> Self {
+        Self {
+            id: case.id.clone(),
+            outcome: Outcome::NotRun,
+            message: why.to_owned(),
+            enforces: case.rules.clone(),
+            origin: case.origin.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn group(&self) -> &str {
+        self.id.split('/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FindingReport {
+    pub rule: String,
+    /// `fail`, `warn` or `known`.
+    pub outcome: Outcome,
+    pub message: String,
+    pub cause: String,
+    /// How much there is to read, by which the smallest example of a cause is chosen.
+    pub size: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+    /// The script that `--keep` wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
+}
