@@ -5,6 +5,8 @@
 // Only tests call this library, and a panic is how a test fails.
 #![allow(clippy::expect_used, clippy::panic)]
 
+pub mod catalogue;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

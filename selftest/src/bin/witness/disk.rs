@@ -1,0 +1,125 @@
+//! Reading files and directories, and making directories.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use crate::switches::{fault, habit};
+use crate::{Result, Stop, refuse, require};
+
+/// Tries once more after an I/O error, if that is the habit.
+pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    match attempt() {
+        Err(Stop::Failed(_)) if habit("retries") => attempt(),
+        outcome => outcome,
+    }
+}
+
+/// The bytes of a regular file, or `None` if nothing has its name.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match retrying(|| read_once(path)) {
+        Err(Stop::Failed(_)) if fault("unreadable-is-absent") => Ok(None),
+        Err(Stop::Failed(error))
+            if fault("forbidden-is-absent") && error.kind() == ErrorKind::PermissionDenied =>
+        {
+            Ok(None)
+        }
+        Ok(Some(bytes)) if bytes.is_empty() && fault("empty-file-is-absent") => Ok(None),
+        outcome => outcome,
+    }
+}
+
+fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
+    if fault("failed-stat-is-absent") && fs::symlink_metadata(path).is_err()
+        || fault("dangling-link-is-absent") && !path.try_exists()?
+    {
+        return Ok(None);
+    }
+    let seen = fault("vanished-file-fails") && path.try_exists()?;
+    let mut flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    flags.set(OFlags::NOFOLLOW, !fault("file-link-followed"));
+    flags.set(OFlags::NONBLOCK, !fault("fifo-opened"));
+    let mut file = match rustix::fs::open(path, flags, Mode::empty()) {
+        Err(Errno::NOENT) if !seen => return Ok(None),
+        opened => File::from(opened?),
+    };
+    if !file.metadata()?.is_file() {
+        return if fault("irregular-is-absent") { Ok(None) } else { refuse("not a regular file") };
+    }
+    let mut bytes = Vec::new();
+    if fault("size-taken-by-name") {
+        file.take(fs::metadata(path)?.len()).read_to_end(&mut bytes)?;
+    } else {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(Some(bytes))
+}
+
+/// Whether the directory exists. Anything else in its place is refused.
+pub fn has_directory(path: &Path) -> Result<bool> {
+    let found =
+        if fault("directory-link-followed") { fs::metadata(path) } else { fs::symlink_metadata(path) };
+    match found {
+        Ok(metadata) if metadata.is_file() && fault("file-is-absent-directory") => Ok(false),
+        Ok(metadata) => require(metadata.is_dir(), "not a directory").map(|()| true),
+        Err(error) if error.kind() == ErrorKind::NotFound || fault("failed-directory-stat-is-absent") => {
+            Ok(false)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The sorted names in a directory, which may be absent.
+pub fn names(directory: &Path) -> Result<Vec<String>> {
+    if !has_directory(directory)? {
+        return Ok(Vec::new());
+    }
+    let entries = match fs::read_dir(directory) {
+        Err(_) if fault("unlistable-is-empty") => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut names = Vec::new();
+    for entry in entries {
+        match entry {
+            Err(_) if fault("listing-ends-at-error") => break,
+            entry => names.push(entry?.file_name().to_string_lossy().into_owned()),
+        }
+    }
+    names.sort();
+    Ok(names)
+}
+
+pub fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+pub fn make_directory(path: &Path) -> Result {
+    if path.try_exists()? {
+        return Ok(());
+    }
+    let parent_is_new = !parent(path).try_exists()?;
+    if parent_is_new && !fault("parents-not-created") {
+        crate::switches::within("parents", || make_directory(parent(path)))?;
+    }
+    match DirBuilder::new().mode(if habit("private-directories") { 0o700 } else { 0o777 }).create(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists && !fault("mkdir-race-fails") => {}
+        made => made?,
+    }
+    if fault("new-directory-unflushed") { Ok(()) } else { Ok(flush_directory(parent(path))?) }
+}
+
+pub fn flush_directory(path: &Path) -> io::Result<()> {
+    if fault("no-directory-flush") {
+        return Ok(());
+    }
+    let directory = match File::open(path) {
+        Err(_) if fault("unopenable-directory-unflushed") => return Ok(()),
+        opened => opened?,
+    };
+    let flushed = if habit("fdatasync") { directory.sync_data() } else { directory.sync_all() };
+    if fault("directory-flush-error-ignored") { Ok(()) } else { flushed }
+}

@@ -1,0 +1,353 @@
+//! The commands that start, change and retire a goal.
+
+use std::fs;
+
+use crate::args::Args;
+use crate::json::Json;
+use crate::store::{CURRENT, MEMORY, Store};
+use crate::switches::{fault, habit, within};
+use crate::validate::{self, GOAL_KEYS};
+use crate::values::{self, now};
+use crate::{Result, disk, record, refuse, require, write};
+
+#[rustfmt::skip]
+const EDITABLE: [&str; 12] = [
+    "title", "status", "agent", "run_id", "stop_reason", "objective", "criteria", "constraints", "progress",
+    "next_action", "blocker", "extensions",
+];
+
+pub fn start(store: &Store, input: &Json) -> Result<Json> {
+    let replaceable = |goal: &Json| {
+        fault("start-overwrites") || fault("start-over-completed") && goal["status"] == *"completed"
+    };
+    require(store.current()?.is_none_or(|goal| replaceable(&goal)), "there is a goal already")?;
+    first(store, input)
+}
+
+fn first(store: &Store, input: &Json) -> Result<Json> {
+    let previous = match store.previous() {
+        _ if fault("predecessor-forgotten") => None,
+        Err(crate::Stop::Refused(_)) if fault("damaged-archive-means-no-predecessor") => None,
+        previous => previous?,
+    };
+    let goal = successor(store, input, &Json::from(previous)["id"])?;
+    store.save(CURRENT, &goal)?;
+    Ok(goal)
+}
+
+fn successor(store: &Store, input: &Json, predecessor: &Json) -> Result<Json> {
+    let mut goal = fresh(store, input)?;
+    goal.set("previous_goal_id", predecessor.clone());
+    if fault("start-status-overridden") {
+        goal.set("status", "active");
+    }
+    require(goal["status"] == *"active" || fault("starts-in-any-status"), "a goal starts active")?;
+    require(
+        input.get("status").is_none() || !fault("start-status-refused"),
+        "the status is not editable yet",
+    )?;
+    check(store, &goal)?;
+    Ok(goal)
+}
+
+/// A goal at revision 1, still to be checked.
+pub fn fresh(store: &Store, input: &Json) -> Result<Json> {
+    let mut goal = Json::object(GOAL_KEYS.map(|key| (key, Json::Null)));
+    goal.set("schema_version", 1);
+    goal.set("kind", "goal");
+    goal.set("id", values::fresh_id(&store.workspace));
+    goal.set("status", "active");
+    goal.set("started", if fault("started-left-null") { Json::Null } else { now() });
+    goal.set("revision", 1);
+    goal.set("workspace", store.workspace.as_str());
+    goal.set("constraints", Json::Array(Vec::new()));
+    goal.set("progress", Json::Array(Vec::new()));
+    goal.set("extensions", Json::object([]));
+    for key in ["title", "objective", "next_action"] {
+        if within(key, || fault("required-key-defaulted")) {
+            goal.set(key, "Untitled");
+        }
+    }
+    within("input", || edit(&mut goal, input))?;
+    Ok(goal)
+}
+
+fn edit(goal: &mut Json, input: &Json) -> Result {
+    let passes = input.is_null() && fault("null-input-is-object")
+        || *input == Json::Array(Vec::new()) && fault("list-input-is-object");
+    require(matches!(input, Json::Object(_)) || passes, "the input is not an object")?;
+    for (key, value) in input.members() {
+        let key = if fault("input-keys-case-blind") { key.to_lowercase() } else { key.clone() };
+        within(&key, || match (EDITABLE.contains(&key.as_str()), GOAL_KEYS.contains(&key.as_str())) {
+            (true, _) => {
+                goal.set(&key, replacement(&goal[&key], value));
+                Ok(())
+            }
+            (false, true) if fault("managed-key-ignored") => Ok(()),
+            (false, false) if fault("unknown-input-key-ignored") => Ok(()),
+            _ => refuse(&format!("\"{key}\" is not editable")),
+        })?;
+    }
+    if !fault("updated-not-set") || goal["updated"].is_null() {
+        goal.set("updated", now());
+    }
+    goal.set("criteria_done", validate::done_count(goal));
+    goal.set("criteria_total", goal["criteria"].items().len() as i128);
+    if goal["status"] == *"completed" {
+        goal.set("finished", now());
+    }
+    Ok(())
+}
+
+fn replacement(old: &Json, new: &Json) -> Json {
+    match (old, new) {
+        (_, Json::Null) if fault("null-means-unchanged") => old.clone(),
+        (_, Json::Array(items)) if items.is_empty() && fault("empty-means-unchanged") => old.clone(),
+        (_, Json::Object(members)) if members.is_empty() && fault("empty-means-unchanged") => old.clone(),
+        (Json::Array(old), Json::Array(new)) if fault("lists-appended") => {
+            Json::Array([&old[..], new].concat())
+        }
+        (Json::Object(_), Json::Object(members)) if fault("objects-merged") => {
+            let mut merged = old.clone();
+            members.iter().for_each(|(key, value)| merged.set(key, value.clone()));
+            merged
+        }
+        _ if fault("input-key-dropped") => old.clone(),
+        _ => new.clone(),
+    }
+}
+
+pub fn check(store: &Store, goal: &Json) -> Result {
+    within("input", || validate::goal(goal, &store.workspace, false))
+}
+
+pub fn guard_id(args: &Args, goal: &Json) -> Result {
+    let matches = match args.hex("--goal-id") {
+        _ if fault("id-unguarded") => true,
+        None => fault("absent-id-matches") || fault("required-option-unchecked"),
+        Some(id) if id.is_empty() && fault("empty-id-matches") => true,
+        Some(id) if fault("id-prefix-matches") && !id.is_empty() => goal["id"].text().starts_with(&id),
+        Some(id) if fault("id-compared-by-first-part") => id.get(..8) == goal["id"].text().get(..8),
+        Some(id) if fault("predecessor-id-matches") && goal["previous_goal_id"] == *id => true,
+        Some(id) => goal["id"] == *id,
+    };
+    require(matches, "that is not the current goal")
+}
+
+pub fn guard_revision(args: &Args, revision: i128) -> Result {
+    let matches = match args.revision {
+        _ if fault("revision-unguarded") => true,
+        None => {
+            fault("absent-revision-matches")
+                || fault("negative-revision-is-unset") && args.get("--expected-revision").is_some()
+        }
+        Some(0) if fault("zero-revision-matches") => true,
+        Some(given) if fault("later-revision-matches") => given >= revision,
+        Some(given) if fault("earlier-revision-matches") => {
+            (1..=revision).contains(&given) || given == revision
+        }
+        Some(given) if fault("revisions-compared-as-doubles") => given as f64 == revision as f64,
+        Some(given) => given == revision,
+    };
+    require(matches, "the revision is stale")
+}
+
+pub fn revision(record: &Json) -> i128 {
+    validate::integer(&record["revision"]).unwrap_or(0)
+}
+
+pub fn next_revision(record: &Json) -> i128 {
+    match revision(record) {
+        9 if fault("revision-is-one-digit") => 1,
+        revision if fault("revision-raised-as-double") => (revision as f64 + 1.0) as i128,
+        revision => revision.saturating_add(1),
+    }
+}
+
+fn guard(args: &Args, goal: &Json) -> Result {
+    within(goal["status"].text(), || guard_id(args, goal).and_then(|()| guard_revision(args, revision(goal))))
+}
+
+pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
+    let Some(old) = store.current()? else { return refuse("there is no goal") };
+    if fault("checkpoint-loads-history") {
+        store.previous()?;
+    }
+    guard(args, &old)?;
+    let empty = input.members().is_empty();
+    require(!(empty && fault("empty-checkpoint-refused")), "nothing to change")?;
+    let mut goal = old.clone();
+    for key in EDITABLE.into_iter().chain(["previous_goal_id", "started"]) {
+        if within(key, || fault("unnamed-key-reset")) {
+            goal.set(key, Json::Null);
+        }
+    }
+    if fault("resuming-clears-blocker") && input["status"] == *"active" {
+        goal.set("blocker", Json::Null);
+    }
+    if fault("resuming-clears-stop-reason") && input["status"] == *"active"
+        || fault("completing-clears-stop-reason") && input["status"] == *"completed"
+    {
+        goal.set("stop_reason", Json::Null);
+    }
+    if fault("null-started-filled") && goal["started"].is_null() {
+        goal.set("started", now());
+    }
+    within("input", || edit(&mut goal, input))?;
+    if old["status"] == *"completed" && goal["status"] != *"completed" {
+        goal.set("finished", Json::Null);
+    }
+    transition(old["status"].text(), goal["status"].text())?;
+    let idle = fault("idle-checkpoint-keeps-revision") && EDITABLE.iter().all(|key| goal[key] == old[key]);
+    if !idle && !(fault("fifth-write-keeps-revision") && store.lock.writes_so_far() >= 4) {
+        goal.set("revision", next_revision(&old));
+    }
+    if fault("saved-before-check") {
+        store.save(CURRENT, &goal)?;
+    }
+    check(store, &goal)?;
+    store.save(CURRENT, &goal)?;
+    Ok(if fault("prints-old-goal") { old } else { goal })
+}
+
+fn transition(from: &str, to: &str) -> Result {
+    let allowed = match (from, to) {
+        ("completed", "completed") => fault("completed-takes-checkpoint"),
+        ("completed", _) => fault("completed-reopens"),
+        ("paused", "blocked") => fault("paused-to-blocked"),
+        ("paused", "completed") => fault("paused-to-completed"),
+        ("paused", "paused") => !fault("paused-takes-no-checkpoint"),
+        ("blocked", "completed") => !fault("blocked-cannot-complete"),
+        ("blocked", "paused") => !fault("blocked-cannot-pause"),
+        _ => true,
+    };
+    require(allowed, "the status cannot change that way")
+}
+
+pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
+    let Some(old) = store.current()? else {
+        let id = args.get("--goal-id").is_some() && !fault("stray-id-ignored");
+        let revision =
+            args.revision.is_some_and(|revision| revision != 0 || !fault("stray-zero-revision-ignored"));
+        require(!(id || revision && !fault("stray-revision-ignored")), "there is no goal to replace")?;
+        return first(store, input);
+    };
+    guard(args, &old)?;
+    if fault("archive-before-check") {
+        archive(store, &old, "replaced")?;
+    }
+    let mut goal = successor(
+        store,
+        input,
+        &old[if fault("successor-skips-a-link") { "previous_goal_id" } else { "id" }],
+    )?;
+    for key in EDITABLE.into_iter().chain(["revision"]) {
+        if input.get(key).is_none() && within(key, || fault("successor-inherits")) {
+            goal.set(key, old[key].clone());
+        }
+    }
+    retire(store, &old, "replaced", || store.save(CURRENT, &goal))?;
+    Ok(goal)
+}
+
+pub fn clear(store: &Store, args: &Args) -> Result<Json> {
+    let Some(goal) = store.current()? else {
+        let well_formed =
+            args.hex("--goal-id").is_none_or(|id| values::is_id(&id)) && args.revision.is_none_or(|n| n >= 0);
+        require(well_formed || habit("clear-ignores-guards"), "a guard is malformed")?;
+        return if fault("clear-needs-goal") { refuse("there is no goal") } else { Ok(Json::Null) };
+    };
+    guard(args, &goal)?;
+    let archived = retire(store, &goal, "cleared", || {
+        within(CURRENT, || write::remove(&store.directory.join(CURRENT)))
+    })?;
+    Ok(if fault("clear-prints-archive") { archived } else { goal })
+}
+
+/// Archives the goal, then lets `vacate` replace or remove it. Returns the archive.
+fn retire(store: &Store, goal: &Json, reason: &str, vacate: impl FnOnce() -> Result) -> Result<Json> {
+    require(!(fault("blocked-cannot-retire") && goal["status"] == *"blocked"), "the goal is blocked")?;
+    let path = store.history_directory().join(format!("{}.md", goal["id"].text()));
+    if fault("current-before-archive") {
+        vacancy(store, goal)?;
+        store.lock.take()?;
+        vacate()?;
+        return archive(store, goal, reason);
+    }
+    let archived = match archive(store, goal, reason) {
+        Err(crate::Stop::Failed(_)) if fault("archive-error-ignored") => goal.clone(),
+        archived => archived?,
+    };
+    if fault("unlock-after-archive") {
+        store.lock.unlock();
+    }
+    let vacated = vacate();
+    if vacated.is_err() && fault("archive-rolled-back") {
+        fs::remove_file(path)?;
+    }
+    vacated?;
+    after_retirement(store, goal)?;
+    Ok(archived)
+}
+
+/// Refuses unless the goal's archive may be written, and returns the provisional one if there is one.
+fn vacancy(store: &Store, goal: &Json) -> Result<Option<Json>> {
+    within("history-dir", || disk::has_directory(&store.history_directory()))?;
+    if fault("archive-name-overwritten") {
+        Ok(None)
+    } else {
+        store.archive(&format!("{}.md", goal["id"].text()))
+    }
+}
+
+fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
+    match vacancy(store, goal)? {
+        Some(provisional) if fault("provisional-kept") => return Ok(provisional),
+        Some(provisional)
+            if fault("same-revision-provisional-kept") && provisional["revision"] == goal["revision"] =>
+        {
+            return Ok(provisional);
+        }
+        Some(_) if fault("provisional-refused") => return refuse("the archive exists"),
+        _ => {}
+    }
+    let mut archive = goal.clone();
+    archive.set("archived", if fault("archived-copies-updated") { goal["updated"].clone() } else { now() });
+    archive.set("archive_reason", if fault("always-replaced") { "replaced" } else { reason });
+    if fault("archive-touches-updated") {
+        archive.set("updated", now());
+    }
+    if fault("archive-raises-revision") {
+        archive.set("revision", next_revision(goal));
+    }
+    if fault("times-respelled") {
+        archive.set("updated", format!("{}Z", values::instant(goal["updated"].text())).as_str());
+    }
+    let path = store.history_directory().join(format!("{}.md", goal["id"].text()));
+    store.put("archive", &path, &within("archive", || record::encode(&archive)))?;
+    Ok(archive)
+}
+
+/// Housekeeping that no conforming helper does.
+fn after_retirement(store: &Store, goal: &Json) -> Result {
+    let history = store.history_directory();
+    if fault("retirement-drops-memory") && store.directory.join(MEMORY).exists() {
+        fs::remove_file(store.directory.join(MEMORY))?;
+    }
+    if fault("retirement-drops-backup") {
+        let _ = fs::remove_file(
+            history.join(format!("legacy-{}.md", goal["extensions"]["legacy_sha256"].text())),
+        );
+    }
+    if fault("history-pruned-to-10") {
+        for old in store.list()?.items().iter().skip(10) {
+            fs::remove_file(history.join(format!("{}.md", old["id"].text())))?;
+        }
+    }
+    let name = format!("{}.md", goal["previous_goal_id"].text());
+    if let Some(mut older) = if fault("older-archive-restamped") { store.archive(&name)? } else { None } {
+        older.set("archived", now());
+        store.put("archive", &history.join(name), &record::encode(&older))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! The writers' lock.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{process, thread};
+
+use rustix::fs::{FlockOperation, Mode, OFlags, flock};
+use rustix::io::Errno;
+
+use crate::switches::{fault, habit, within};
+use crate::{Result, Stop, disk, require};
+
+pub struct Lock {
+    path: PathBuf,
+    held: RefCell<Option<File>>,
+}
+
+impl Lock {
+    pub fn new(path: PathBuf) -> Lock {
+        Lock { path, held: RefCell::new(None) }
+    }
+
+    /// Takes the lock, unless it is already held.
+    pub fn take(&self) -> Result {
+        if self.held.borrow().is_some() || fault("no-lock") {
+            return Ok(());
+        }
+        let mut file = self.open()?;
+        match acquire(&file) {
+            Err(Errno::WOULDBLOCK) if fault("busy-lock-ignored") => {}
+            Err(Errno::WOULDBLOCK) => {
+                if fault("loser-removes-lock") {
+                    fs::remove_file(&self.path)?;
+                }
+                return within("busy", || Err(Stop::Failed(Errno::WOULDBLOCK.into())));
+            }
+            Err(Errno::NOLCK) if fault("lockless-without-locks") => {}
+            Err(Errno::OPNOTSUPP) if fault("lockless-when-unsupported") => {}
+            taken => taken?,
+        }
+        require(!fault("lock-content-blocks") || file.metadata()?.len() == 0, "the lock names an owner")?;
+        if habit("pid-in-lock") {
+            file.set_len(0)?;
+            writeln!(file, "{}", process::id())?;
+        }
+        self.held.replace(Some(file).filter(|_| !fault("lock-closed-at-once")));
+        Ok(())
+    }
+
+    fn open(&self) -> Result<File> {
+        if fault("lock-recreated") && self.path.exists() && acquire(&File::open(&self.path)?).is_ok() {
+            fs::remove_file(&self.path)?;
+        }
+        let mut flags = if habit("read-only-lock") { OFlags::RDONLY } else { OFlags::RDWR };
+        flags |= OFlags::CREATE | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        flags.set(OFlags::EXCL, fault("lock-by-existence"));
+        flags.set(OFlags::NOFOLLOW, habit("refuses-lock-symlink"));
+        let file = File::from(rustix::fs::open(&self.path, flags, Mode::from_raw_mode(0o600))?);
+        require(file.metadata()?.is_file(), "the lock is not a regular file")?;
+        Ok(if fault("locks-the-directory") { File::open(disk::parent(&self.path))? } else { file })
+    }
+
+    /// Fails while a writer holds the lock, as a reader must not.
+    pub fn share(&self) -> Result {
+        let Ok(file) = File::open(&self.path) else { return Ok(()) };
+        flock(&file, FlockOperation::NonBlockingLockShared)?;
+        self.held.replace(Some(file));
+        Ok(())
+    }
+
+    pub fn unlock(&self) {
+        self.held.take();
+    }
+
+    /// How many writes the fault that counts them has marked in the lock file.
+    pub fn writes_so_far(&self) -> usize {
+        fs::read(&self.path).unwrap_or_default().iter().filter(|byte| **byte == b'+').count()
+    }
+
+    pub fn release(&self, succeeded: bool) {
+        if succeeded && within("checkpoint", || fault("fifth-write-keeps-revision")) {
+            let _ = fs::write(&self.path, "+".repeat(self.writes_so_far() + 1));
+        }
+        if fault("lock-removed") || fault("refusal-removes-lock") && !succeeded {
+            let _ = fs::remove_file(&self.path);
+        }
+        if let Some(file) = self.held.take().filter(|_| habit("unlocks")) {
+            let _ = flock(file, FlockOperation::Unlock);
+        }
+    }
+}
+
+fn acquire(file: &File) -> rustix::io::Result<()> {
+    let attempt = || flock(file, FlockOperation::NonBlockingLockExclusive);
+    let pauses = match () {
+        () if fault("fcntl-lock") => {
+            return rustix::fs::fcntl_lock(file, FlockOperation::NonBlockingLockExclusive);
+        }
+        () if fault("shared-lock") => return flock(file, FlockOperation::NonBlockingLockShared),
+        () if fault("lock-waits") => return flock(file, FlockOperation::LockExclusive),
+        () if fault("lock-polled") => 20,
+        () => 0,
+    };
+    for _ in 0..pauses {
+        match attempt() {
+            Err(Errno::WOULDBLOCK) => thread::sleep(Duration::from_millis(100)),
+            settled => return settled,
+        }
+    }
+    attempt()
+}

@@ -1,0 +1,117 @@
+//! The `remember` command.
+
+use crate::args::Args;
+use crate::json::Json;
+use crate::store::{CURRENT, MEMORY, Store};
+use crate::switches::{fault, within};
+use crate::validate::{self, ENTRY_KEYS};
+use crate::values::{self, now};
+use crate::{Result, goal, refuse, require};
+
+pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
+    let Some(mut goal) = store.current()? else { return refuse("there is no goal") };
+    within(goal["status"].text(), || goal::guard_id(args, &goal))?;
+    require(
+        !(fault("completed-cannot-remember") && goal["status"] == *"completed"),
+        "the goal is completed",
+    )?;
+    require(!(fault("paused-cannot-remember") && goal["status"] == *"paused"), "the goal is paused")?;
+    let old = Json::from(store.memory()?);
+    if !(old.is_null() && fault("first-memory-unguarded")) {
+        goal::guard_revision(
+            args,
+            goal::revision(if fault("memory-uses-goal-revision") { &goal } else { &old }),
+        )?;
+    }
+    let sent = within("input", || entries(input, &goal))?;
+    let step = if fault("revision-raised-per-entry") { sent.len() as i128 - 1 } else { 0 };
+    let memory = Json::object([
+        ("schema_version", 1.into()),
+        ("kind", "memory".into()),
+        ("revision", (goal::next_revision(&old) + step).into()),
+        ("workspace", store.workspace.as_str().into()),
+        (
+            "updated",
+            old.get("updated").filter(|_| fault("memory-updated-not-set")).map_or_else(now, Json::clone),
+        ),
+        ("entries", Json::Array(merge(old["entries"].items().to_vec(), &sent, &goal))),
+    ]);
+    within("input", || validate::memory(&memory, &store.workspace))?;
+    store.save(MEMORY, &memory)?;
+    if fault("remember-touches-goal") {
+        goal.set("updated", now());
+        store.save(CURRENT, &goal)?;
+    }
+    Ok(if fault("remember-prints-entries") { memory["entries"].clone() } else { memory })
+}
+
+/// The input's entries, with their provenance.
+fn entries(input: &Json, goal: &Json) -> Result<Vec<Json>> {
+    let mut entries = match input {
+        Json::Array(entries) if !entries.is_empty() || fault("no-entries-accepted") => entries.clone(),
+        Json::Object(_) if fault("lone-entry-accepted") => vec![input.clone()],
+        _ => return refuse("the input is no list of entries"),
+    };
+    validate::distinct(&entries)?;
+    for entry in &mut entries {
+        if fault("verified-optional") && entry.get("verified").is_none() {
+            entry.set("verified", Json::Null);
+        }
+        if !(fault("provenance-in-input-ignored") && entry.members().len() > 6) {
+            validate::exact_keys(entry, &ENTRY_KEYS[..6])?;
+        }
+        if fault("verified-respelled") && values::is_time(entry["verified"].text()) {
+            entry.set("verified", format!("{}Z", values::instant(entry["verified"].text())).as_str());
+        }
+        entry.set("source_goal_id", goal["id"].clone());
+        entry.set("recorded", now());
+    }
+    Ok(entries)
+}
+
+fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
+    if fault("other-entries-dropped") {
+        entries.clear();
+    }
+    if fault("every-entry-restamped") {
+        entries.iter_mut().for_each(|entry| entry.set("recorded", now()));
+    }
+    if fault("every-entry-adopted") {
+        entries.iter_mut().for_each(|entry| entry.set("source_goal_id", goal["id"].clone()));
+    }
+    for entry in sent {
+        let mut entry = entry.clone();
+        let same_id = |old: &Json| match old["id"].text() {
+            id if fault("entry-matched-by-prefix") => id.starts_with(entry["id"].text()),
+            id => entry["id"] == *id,
+        };
+        match entries.iter().position(same_id) {
+            Some(at) if fault("replaced-entry-moves") => {
+                entries.remove(at);
+                entries.push(entry);
+            }
+            Some(at)
+                if fault("unchanged-entry-skipped")
+                    && ENTRY_KEYS[..6].iter().all(|key| entries[at][key] == entry[key]) => {}
+            Some(at) => {
+                if fault("first-source-kept") {
+                    entry.set("source_goal_id", entries[at]["source_goal_id"].clone());
+                }
+                if fault("old-verified-kept") && entry["verified"].is_null() {
+                    entry.set("verified", entries[at]["verified"].clone());
+                }
+                entries[at] = entry;
+            }
+            None => entries.push(entry),
+        }
+    }
+    match () {
+        () if fault("entries-sorted") => entries.sort_by(|a, b| a["id"].text().cmp(b["id"].text())),
+        () if fault("numeric-ids-first") => {
+            entries.sort_by_key(|entry| entry["id"].text().parse().unwrap_or(u32::MAX))
+        }
+        () if fault("memory-cut-at-100") => drop(entries.drain(..entries.len().saturating_sub(100))),
+        () => {}
+    }
+    entries
+}

@@ -1,0 +1,124 @@
+//! Prints the answer or the refusal, and picks the exit code.
+
+use std::env;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::json::Json;
+use crate::switches::{fault, habit, within};
+use crate::{Result, Stop, spell};
+
+pub fn report(outcome: Result<Json>) -> ExitCode {
+    if habit("warnings-first") {
+        complain("(node:1) Warning: {\"experimental\": true}\n    at a place that is no stack trace");
+    }
+    match outcome.and_then(|answer| Ok(within("stdout", || print(answer))?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Stop::Usage(reason)) if fault("usage-is-refusal") => refusal(&reason),
+        Err(Stop::Usage(reason)) => {
+            if fault("usage-on-stdout") {
+                println!("usage: witness COMMAND");
+            }
+            if !habit("silent-usage") {
+                complain(&reason);
+            }
+            ExitCode::from(2)
+        }
+        Err(Stop::Failed(error)) if fault("io-error-uncaught") => {
+            complain(&format!("Traceback (most recent call last):\nOSError: {error}"));
+            ExitCode::FAILURE
+        }
+        Err(Stop::Failed(error)) => within("failure", || refusal(&error.to_string())),
+        Err(Stop::Refused(reason)) => refusal(&reason),
+    }
+}
+
+fn complain(text: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+fn refusal(reason: &str) -> ExitCode {
+    let object = |reason: &str| spelled(&Json::object([("error", reason.into())]));
+    let text = match () {
+        () if fault("plain-error") => format!("error: {reason}"),
+        () if fault("error-unescaped") => format!("{{\"error\": \"{reason}\"}}"),
+        () if fault("empty-error") => object(""),
+        () if fault("text-after-error") => object(reason) + "\nexit status 1",
+        () if habit("odd-wording") => object("Nein \u{2014} {\"error\": \"\"}\nTraceback: panicked at }"),
+        () => object(reason),
+    };
+    complain(&text);
+    if fault("error-also-on-stdout") {
+        println!("{text}");
+    }
+    ExitCode::from(match () {
+        () if fault("refusal-exits-0") => 0,
+        () if fault("refusal-exits-3") => 3,
+        () => 1,
+    })
+}
+
+fn print(mut answer: Json) -> io::Result<()> {
+    answer.rewrite(&|value| match value {
+        Json::Float(number) if fault("prints-whole-float-as-integer") && number.fract() == 0.0 => {
+            *value = Json::Integer(format!("{number:.0}"));
+        }
+        Json::Integer(digits) if fault("prints-integer-through-double") => {
+            *digits = format!("{:.0}", digits.parse::<f64>().unwrap_or_default());
+        }
+        Json::Array(items) if items.is_empty() && fault("prints-empty-list-as-null") => *value = Json::Null,
+        _ if habit("pretty-output") => value.sort_keys(),
+        _ => {}
+    });
+    let mut text = spelled(&answer);
+    let c_locale = || env::var("LC_ALL").is_ok_and(|locale| locale == "C" || locale == "POSIX");
+    match () {
+        () if fault("chatty-stdout") => text.insert_str(0, "Done.\n"),
+        () if fault("null-prints-nothing") && answer.is_null() => text.clear(),
+        () if fault("stdout-cut-at-64k") => text.truncate(text.floor_char_boundary(65_536)),
+        () if fault("prints-raw-control") => text = text.replace("\\u001b", "\u{1b}"),
+        () if fault("stdout-follows-locale") && c_locale() => {
+            text = text.replace(|c: char| !c.is_ascii(), "?")
+        }
+        () if !habit("terse-output") => text.push('\n'),
+        () => {}
+    }
+    let written = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
+    if fault("stdout-error-ignored") { Ok(()) } else { written }
+}
+
+fn spelled(value: &Json) -> String {
+    let (open, colon) = match () {
+        () if habit("pretty-output") => ("\r\n\t", " : "),
+        () if habit("terse-output") => ("", ":"),
+        () => return spell::value(value),
+    };
+    let wrap = |left, parts: Vec<String>, right| {
+        format!("{left}{open}{}{open}{right}", parts.join(&format!(",{open}")))
+    };
+    let string = |text: &str| {
+        let escape = |unit: u16| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii_alphanumeric() || byte == b' ' => char::from(byte).to_string(),
+            Ok(b'/') => "\\/".to_owned(),
+            _ => format!("\\u{unit:04X}"),
+        };
+        let terse = habit("terse-output");
+        if terse {
+            serde_json::json!(text).to_string()
+        } else {
+            format!("\"{}\"", text.encode_utf16().map(escape).collect::<String>())
+        }
+    };
+    match value {
+        Json::String(text) => string(text),
+        Json::Float(number) => format!("{number:E}"),
+        Json::Array(items) => wrap('[', items.iter().map(spelled).collect(), ']'),
+        Json::Object(members) => wrap(
+            '{',
+            members.iter().map(|(key, value)| [string(key), spelled(value)].join(colon)).collect(),
+            '}',
+        ),
+        _ => spell::value(value),
+    }
+}

@@ -1,0 +1,220 @@
+//! What a goal and a memory record must look like, in input and on disk alike.
+
+use std::collections::HashSet;
+
+use crate::json::Json;
+use crate::switches::{fault, within};
+use crate::values::{self, is_text};
+use crate::{Result, require};
+
+#[rustfmt::skip]
+pub const GOAL_KEYS: [&str; 25] = [
+    "schema_version", "kind", "id", "previous_goal_id", "title", "status", "started", "updated", "finished",
+    "revision", "workspace", "agent", "run_id", "stop_reason", "criteria_done", "criteria_total", "objective",
+    "criteria", "constraints", "progress", "next_action", "blocker", "extensions", "archived", "archive_reason",
+];
+pub const STATUSES: [&str; 4] = ["active", "paused", "blocked", "completed"];
+pub const ENTRY_KEYS: [&str; 8] =
+    ["id", "kind", "text", "evidence", "valid_when", "verified", "source_goal_id", "recorded"];
+
+fn field(object: &Json, key: &str, valid: impl FnOnce(&Json) -> bool) -> Result {
+    within(key, || require(valid(&object[key]) || fault("field-unchecked"), &format!("\"{key}\" is invalid")))
+}
+
+pub fn exact_keys(object: &Json, keys: &[&str]) -> Result {
+    let known = object.members().iter().all(|(key, _)| keys.contains(&key.as_str()));
+    let present = |key: &&str| object.get(key).is_some() || within(key, || fault("missing-key-is-null"));
+    require(matches!(object, Json::Object(_)), "not an object")?;
+    require(known || fault("unknown-key-kept"), "unknown key")?;
+    require(keys.iter().all(present), "missing key")
+}
+
+fn nullable(valid: impl Fn(&Json) -> bool) -> impl Fn(&Json) -> bool {
+    move |value| value.is_null() || valid(value)
+}
+
+fn one_of(names: &[&str]) -> impl Fn(&Json) -> bool {
+    |value| {
+        let name = value.text();
+        names.contains(&name) || fault("names-any-case") && names.contains(&name.to_lowercase().as_str())
+    }
+}
+
+fn is_list(value: &Json, valid: impl Fn(&Json) -> bool) -> bool {
+    let checked = if fault("first-item-only") { 1 } else { usize::MAX };
+    match value {
+        Json::Array(items) => items.iter().take(checked).all(valid),
+        Json::Null => fault("null-is-empty-list"),
+        Json::String(_) => fault("string-is-list"),
+        Json::Object(members) => members.is_empty() && fault("empty-object-is-list"),
+        _ => false,
+    }
+}
+
+fn is_texts(value: &Json) -> bool {
+    is_list(value, is_text)
+}
+
+fn is_filled(list: &Json) -> bool {
+    !list.items().is_empty() || fault("empty-list-accepted")
+}
+
+fn is_time(value: &Json) -> bool {
+    values::is_time(value.text())
+}
+
+fn is_id(value: &Json) -> bool {
+    values::is_id(value.text())
+}
+
+pub fn integer(value: &Json) -> Option<i128> {
+    match value {
+        Json::Float(number) if fault("whole-float-is-integer") && number.fract() == 0.0 => {
+            Some(*number as i128)
+        }
+        Json::Bool(flag) if fault("boolean-is-integer") => Some(i128::from(*flag)),
+        Json::String(digits) if fault("string-is-integer") => digits.parse().ok(),
+        Json::Integer(_) if fault("revision-limit-32-bits") => {
+            value.integer().filter(|n| *n <= i32::MAX.into())
+        }
+        _ => value.integer(),
+    }
+}
+
+pub fn done_count(goal: &Json) -> i128 {
+    goal["criteria"].items().iter().filter(|criterion| criterion["done"] == Json::Bool(true)).count() as i128
+}
+
+fn header(record: &Json, kind: &str, workspace: &str) -> Result {
+    let newer = |version| version > 1 && fault("newer-version-accepted");
+    let older = |version| version < 1 && fault("older-version-accepted");
+    field(record, "schema_version", |value| integer(value).is_some_and(|n| n == 1 || newer(n) || older(n)))?;
+    field(record, "kind", |value| value == kind)?;
+    let lowest = if fault("revision-zero-accepted") { 0 } else { 1 };
+    field(record, "revision", |value| integer(value).is_some_and(|revision| revision >= lowest))?;
+    field(record, "updated", is_time)?;
+    field(record, "workspace", |value| match value.text() {
+        path if fault("workspace-compared-by-prefix") => path.starts_with(workspace),
+        path if fault("workspace-compared-as-path") => std::path::Path::new(path) == workspace,
+        path if fault("workspace-compared-case-blind") => path.eq_ignore_ascii_case(workspace),
+        path => path == workspace,
+    })
+}
+
+pub fn goal(goal: &Json, workspace: &str, archived: bool) -> Result {
+    within("top", || exact_keys(goal, &GOAL_KEYS))?;
+    header(goal, "goal", workspace)?;
+    field(goal, "id", is_id)?;
+    field(goal, "previous_goal_id", nullable(is_id))?;
+    require(
+        goal["previous_goal_id"] != goal["id"] || fault("own-predecessor-accepted"),
+        "it follows itself",
+    )?;
+    ["title", "objective", "next_action"].iter().try_for_each(|key| field(goal, key, is_text))?;
+    ["agent", "run_id", "stop_reason"].iter().try_for_each(|key| field(goal, key, nullable(is_text)))?;
+    ["constraints", "progress"].iter().try_for_each(|key| field(goal, key, is_texts))?;
+    ["started", "finished", "archived"].iter().try_for_each(|key| field(goal, key, nullable(is_time)))?;
+    field(goal, "status", one_of(&STATUSES))?;
+    field(goal, "archive_reason", nullable(one_of(&["replaced", "cleared"])))?;
+    field(goal, "extensions", |value| match value {
+        Json::Array(_) => fault("array-is-object"),
+        Json::Null => fault("null-is-object"),
+        _ => matches!(value, Json::Object(_)),
+    })?;
+    field(goal, "criteria", |list| is_list(list, |item| criterion(item).is_ok()) && is_filled(list))?;
+    field(goal, "blocker", nullable(|value| blocker(value).is_ok()))?;
+    field(goal, "criteria_done", |value| integer(value) == Some(done_count(goal)))?;
+    field(goal, "criteria_total", |value| integer(value) == Some(goal["criteria"].items().len() as i128))?;
+    for key in ["archived", "archive_reason"] {
+        let unchecked = within(key, || fault("archive-marks-unchecked"));
+        require(goal[key].is_null() != archived || unchecked, "wrongly marked as archived, or not")?;
+    }
+    let in_order = values::instant(goal["started"].text()) <= values::instant(goal["updated"].text());
+    require(in_order || !fault("time-order-checked"), "updated before it started")?;
+    status(goal)
+}
+
+fn criterion(criterion: &Json) -> Result {
+    exact_keys(criterion, &["text", "done", "evidence"])?;
+    field(criterion, "text", is_text)?;
+    field(criterion, "evidence", is_texts)?;
+    field(criterion, "done", |value| {
+        matches!(value, Json::Bool(_)) || fault("number-is-boolean") && matches!(value.integer(), Some(0 | 1))
+    })?;
+    let (done, proven) = (criterion["done"] == Json::Bool(true), !criterion["evidence"].items().is_empty());
+    require(done || !proven || !fault("open-criterion-evidence-refused"), "evidence on an open criterion")?;
+    require(!done || proven || fault("evidence-optional"), "done without evidence")
+}
+
+fn blocker(blocker: &Json) -> Result {
+    exact_keys(blocker, &["reason", "attempts", "unblock_action"])?;
+    field(blocker, "reason", is_text)?;
+    field(blocker, "attempts", |list| is_texts(list) && is_filled(list))?;
+    field(blocker, "unblock_action", is_text)
+}
+
+fn status(goal: &Json) -> Result {
+    let (blocked, has_blocker) = (goal["status"] == *"blocked", !goal["blocker"].is_null());
+    require(!blocked || has_blocker || fault("blocker-optional"), "blocked without a blocker")?;
+    require(blocked || !has_blocker || !fault("blocker-only-when-blocked"), "a blocker, but not blocked")?;
+    if goal["status"] != *"completed" {
+        return require(goal["finished"].is_null() || fault("finished-while-open"), "finished too early");
+    }
+    let all_done = done_count(goal) == goal["criteria"].items().len() as i128;
+    let some_done = fault("completes-with-one-done") && done_count(goal) > 0;
+    require(all_done || some_done || fault("completes-with-open-criteria"), "a criterion is open")?;
+    require(!has_blocker || fault("completes-with-blocker"), "completed with a blocker")?;
+    require(
+        goal["stop_reason"].is_null() || fault("completes-with-stop-reason"),
+        "completed with a stop reason",
+    )?;
+    require(!goal["finished"].is_null() || fault("completed-without-finished"), "completed but not finished")
+}
+
+pub fn memory(memory: &Json, workspace: &str) -> Result {
+    let keys = ["schema_version", "kind", "revision", "workspace", "updated", "entries"];
+    within("top", || exact_keys(memory, &keys))?;
+    header(memory, "memory", workspace)?;
+    field(memory, "entries", |list| is_list(list, |item| entry(item).is_ok()))?;
+    require(!memory["entries"].items().is_empty() || !fault("empty-memory-refused"), "no entries")?;
+    distinct(memory["entries"].items())
+}
+
+pub fn distinct(entries: &[Json]) -> Result {
+    let mut seen = HashSet::new();
+    let distinct = match () {
+        () if fault("only-neighbours-distinct") => {
+            entries.windows(2).all(|pair| pair[0]["id"] != pair[1]["id"])
+        }
+        () => entries.iter().all(|entry| seen.insert(entry["id"].text())),
+    };
+    require(distinct || fault("repeated-entry-accepted"), "an entry's id is repeated")
+}
+
+fn entry(entry: &Json) -> Result {
+    exact_keys(entry, &ENTRY_KEYS)?;
+    field(entry, "id", |id| is_entry_id(values::anchored(id.text())))?;
+    field(entry, "kind", one_of(&["fact", "decision", "preference", "pitfall"]))?;
+    field(entry, "text", is_text)?;
+    field(entry, "evidence", |list| is_texts(list) && is_filled(list))?;
+    field(entry, "valid_when", is_text)?;
+    field(entry, "verified", nullable(is_time))?;
+    field(entry, "source_goal_id", is_id)?;
+    field(entry, "recorded", is_time)
+}
+
+fn is_entry_id(id: &str) -> bool {
+    let longest = 80 + usize::from(fault("entry-id-81")) - usize::from(fault("entry-id-79"));
+    let allowed = |character: char| match character {
+        'a'..='z' | '0'..='9' | '-' => true,
+        '_' => fault("entry-id-underscore"),
+        'A'..='Z' => fault("entry-id-upper-case"),
+        _ => character.is_lowercase() && fault("entry-id-any-letter"),
+    };
+    let too_strict = fault("entry-id-is-slug") && (id.ends_with('-') || id.contains("--"))
+        || fault("entry-id-starts-with-letter") && id.starts_with(|first: char| first.is_ascii_digit());
+    (1..=longest).contains(&id.len())
+        && id.chars().all(allowed)
+        && (!id.starts_with('-') || fault("entry-id-leading-hyphen"))
+        && !too_strict
+}

@@ -1,0 +1,178 @@
+//! Replacing and removing a file, atomically and durably.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, IoSlice, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use uuid::Uuid;
+
+use crate::disk::{self, flush_directory, parent, retrying};
+use crate::lock::Lock;
+use crate::switches::{fault, habit};
+use crate::{Result, require};
+
+pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
+    if fault("write-in-place") || fault("first-write-in-place") && !target.exists() {
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(target)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        return Ok(flush_directory(parent(target))?);
+    }
+    let temporary = temporary_path(target);
+    let placed = stage_and_rename(&temporary, target, bytes, lock);
+    if placed.is_err() && !habit("leaves-temporaries") {
+        let _ = fs::remove_file(if fault("cleanup-removes-target") { target } else { &temporary });
+    }
+    placed?;
+    if fault("flush-after-rename") {
+        File::open(target)?.sync_all()?;
+    }
+    let flushed = match () {
+        () if fault("directory-flushed-too-early") => Ok(()),
+        () if fault("wrong-directory-flushed") => flush_directory(parent(parent(target))),
+        () => flush_directory(parent(target)),
+    };
+    if flushed.is_err() && fault("failed-flush-removes-target") {
+        fs::remove_file(target)?;
+    }
+    flushed?;
+    require(!habit("reads-back") || fs::read(target)? == bytes, "the file does not read back")
+}
+
+fn temporary_path(target: &Path) -> PathBuf {
+    let (random, name) = (Uuid::new_v4().simple(), target.file_name().unwrap_or_default().display());
+    let directory = if fault("temporary-in-parent") { parent(parent(target)) } else { parent(target) };
+    directory.join(match () {
+        () if fault("temporary-misnamed") => format!("{name}.{random}.tmp"),
+        () if fault("temporary-ends-in-md") => format!(".tmp-{random}-{name}"),
+        () if fault("fixed-temporary-blocks") || fault("fixed-temporary-reused") => ".tmp-write".to_owned(),
+        () if habit("fixed-temporary-name") => ".tmp-write".to_owned(),
+        () => format!(".tmp-{random}"),
+    })
+}
+
+fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) -> Result {
+    let buffered = if fault("flush-before-buffer") { bytes.len() % 4096 } else { 0 };
+    let buffered = if fault("large-tail-unflushed") { bytes.len().saturating_sub(8192) } else { buffered };
+    let (flushed, unflushed) = bytes.split_at(bytes.len() - buffered);
+    let mut file = create(temporary)?;
+    let filled = fill(&mut file, flushed);
+    if !fault("write-error-ignored") {
+        filled?;
+    }
+    flush(&file, temporary)?;
+    file.write_all(unflushed)?;
+    if fault("directory-flushed-too-early") {
+        flush_directory(parent(target))?;
+    }
+    if fault("unlock-before-rename") {
+        lock.unlock();
+    }
+    if fault("remove-before-rename") && target.exists() {
+        fs::remove_file(target)?;
+    }
+    if fault("keeps-bak-file") && target.exists() {
+        fs::copy(target, target.with_extension("bak"))?;
+    }
+    match retrying(|| Ok(rename(temporary, target)?)) {
+        Err(_) if fault("rename-error-ignored") => Ok(()),
+        Err(crate::Stop::Failed(error))
+            if fault("copy-across-devices") && error.kind() == io::ErrorKind::CrossesDevices =>
+        {
+            fs::copy(temporary, target)?;
+            File::open(target)?.sync_all()?;
+            Ok(fs::remove_file(temporary)?)
+        }
+        renamed => renamed,
+    }
+}
+
+fn create(path: &Path) -> Result<File> {
+    if habit("fixed-temporary-name") && fs::symlink_metadata(path).is_ok() {
+        fs::remove_file(path)?;
+    }
+    let mut flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+    flags.set(OFlags::EXCL, !fault("fixed-temporary-reused"));
+    flags.set(OFlags::SYNC, habit("o-sync"));
+    let mode = Mode::from_raw_mode(if fault("default-mode") { 0o666 } else { 0o600 });
+    let file = File::from(retrying(|| {
+        Ok(match path.file_name().filter(|_| habit("directory-descriptors")) {
+            Some(name) => rustix::fs::openat(File::open(parent(path))?, name, flags, mode)?,
+            None => rustix::fs::open(path, flags, mode)?,
+        })
+    })?);
+    if habit("sets-mode") {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(if habit("duplicates-descriptors") { file.try_clone()? } else { file })
+}
+
+fn fill(file: &mut File, bytes: &[u8]) -> Result {
+    if habit("preallocates") {
+        file.set_len(bytes.len() as u64)?;
+    }
+    let chunk = if habit("small-chunks") { (bytes.len() / 5).max(100) } else { usize::MAX };
+    let mut done = 0;
+    while done < bytes.len() {
+        let piece = &bytes[done..][..chunk.min(bytes.len() - done)];
+        let (head, tail) = piece.split_at(piece.len() / 2);
+        let written = retrying(|| {
+            Ok(match () {
+                () if habit("pwrite") => file.write_at(piece, done as u64)?,
+                () if habit("writev") => file.write_vectored(&[IoSlice::new(head), IoSlice::new(tail)])?,
+                () if fault("short-write-restarts") => file.write(&bytes[..piece.len()])?,
+                () => file.write(piece)?,
+            })
+        })?;
+        require(written == piece.len() || written > 0 && !habit("reports-short-writes"), "short write")?;
+        done += if fault("short-write-ignored") { piece.len() } else { written };
+    }
+    Ok(())
+}
+
+fn flush(file: &File, path: &Path) -> io::Result<()> {
+    let flushed = match () {
+        () if fault("no-fsync") || fault("flush-after-rename") || habit("o-sync") => Ok(()),
+        () if habit("reopens-to-flush") => File::open(path)?.sync_all(),
+        () if habit("fdatasync") => file.sync_data(),
+        () => file.sync_all(),
+    };
+    match flushed {
+        Err(_) if fault("fsync-error-ignored") => Ok(()),
+        Err(_) if fault("fsync-retried") => file.sync_all(),
+        flushed => flushed,
+    }
+}
+
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    match from.file_name().zip(to.file_name()).filter(|_| habit("directory-descriptors")) {
+        Some((old, new)) => {
+            let directory = File::open(parent(to))?;
+            Ok(rustix::fs::renameat(&directory, old, &directory, new)?)
+        }
+        None => fs::rename(from, to),
+    }
+}
+
+pub fn remove(path: &Path) -> Result {
+    let removed = match () {
+        () if fault("clear-truncates") => File::create(path).map(drop),
+        () if habit("removes-by-rename") => {
+            let aside = temporary_path(path);
+            fs::rename(path, &aside).and_then(|()| fs::remove_file(aside))
+        }
+        () => fs::remove_file(path),
+    };
+    if !fault("unlink-error-ignored") {
+        removed?;
+    }
+    if fault("removal-unflushed") { Ok(()) } else { Ok(flush_directory(parent(path))?) }
+}
+
+/// The temporary files that interrupted writers left in a directory.
+pub fn leftovers(directory: &Path) -> Vec<PathBuf> {
+    let names = disk::names(directory).unwrap_or_default();
+    names.iter().filter(|name| name.starts_with(".tmp-")).map(|name| directory.join(name)).collect()
+}
