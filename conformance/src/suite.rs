@@ -11,6 +11,9 @@ type Group = fn(&Settings) -> Vec<Case>;
 #[rustfmt::skip]
 const STATE_GROUPS: &[Group] = &[
     |_| vec![crate::trial::case()],
+    crate::state::surroundings::cases,
+    crate::state::lock::cases,
+    crate::state::recovery::cases,
 ];
 
 #[rustfmt::skip]

@@ -104,24 +104,6 @@ impl<'a> Session<'a> {
         }
         Ok(Judged { before, call: started, output, violations })
     }
-
-    /// Runs each call that `next` makes for the state at hand, until one breaks a MUST.
-    pub fn play<T>(
-        &mut self,
-        steps: impl IntoIterator<Item = T>,
-        mut next: impl FnMut(&World, T) -> Call,
-    ) -> io::Result<Vec<Judged>> {
-        let mut played = Vec::new();
-        for step in steps {
-            let judged = self.run(&next(&self.world, step))?;
-            let broken = judged.breaks_a_must();
-            played.push(judged);
-            if broken {
-                break;
-            }
-        }
-        Ok(played)
-    }
 }
 
 impl Judged {
@@ -135,7 +117,7 @@ impl Judged {
 
     /// The findings, with a wrongful failure put down to the MUST that the case is aimed at. The model knows
     /// only that the command should have worked; the case knows what was special about it.
-    pub fn findings_aimed_at(mut self, rule: &'static str) -> Vec<Finding> {
+    pub fn findings_aimed_at(&mut self, rule: &'static str) -> Vec<Finding> {
         for violation in &mut self.violations {
             if violation.symptom == Symptom::WronglyFailed
                 && violation.level() == goal_spec::rules::Level::Must

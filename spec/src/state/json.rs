@@ -134,7 +134,7 @@ impl From<JiterError> for Refusal {
             ) => "input.unicode",
             _ => "input.syntax",
         };
-        Refusal { rule, reason: format!("malformed JSON: {error}") }
+        Refusal::new(rule, format!("malformed JSON: {error}"))
     }
 }
 

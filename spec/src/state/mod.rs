@@ -27,17 +27,41 @@ pub use world::{Change, Content, Entry, World};
 ///
 /// The rule's level says how firmly. Under an Open rule the contract says nothing about the outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Refusal {
     pub rule: &'static str,
     pub reason: String,
+    /// The line at fault in a record file, from 1.
+    pub line: Option<usize>,
+    /// The top-level key at fault in a record.
+    key: Option<String>,
+}
+
+impl Refusal {
+    fn new(rule: &'static str, reason: impl Into<String>) -> Refusal {
+        Refusal { rule, reason: reason.into(), line: None, key: None }
+    }
+
+    fn at_key(self, key: &str) -> Refusal {
+        Refusal { key: Some(key.to_owned()), ..self }
+    }
+
+    fn at_line(self, line: usize) -> Refusal {
+        Refusal { line: Some(line), ..self }
+    }
 }
 
 fn refuse<T>(rule: &'static str, reason: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal { rule, reason: reason.into() })
+    Err(Refusal::new(rule, reason))
 }
 
 fn require(holds: bool, rule: &'static str, reason: &str) -> Result<(), Refusal> {
     if holds { Ok(()) } else { refuse(rule, reason) }
+}
+
+/// The same, for a fault that lies with one key of a record.
+fn require_of(key: &str, holds: bool, rule: &'static str, reason: &str) -> Result<(), Refusal> {
+    require(holds, rule, reason).map_err(|refusal| refusal.at_key(key))
 }
 
 fn level(rule: &str) -> crate::rules::Level {

@@ -1,6 +1,8 @@
 //! The byte format of goal and memory files.
 
-use super::{Json, Object, Refusal, legacy, refuse, require, shape};
+use super::{Json, Object, Refusal, legacy, refuse, require, require_of, shape};
+
+const FIRST_KEY_LINE: usize = 2;
 
 /// Which record a file must hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,27 +24,37 @@ pub fn encode(record: &Json) -> String {
 pub fn decode(bytes: &[u8], kind: Kind, workspace: &str) -> Result<Json, Refusal> {
     let file = Parts::of(bytes)?;
     let record = file.values()?;
-    if kind == Kind::Memory {
-        shape::stored_memory(&record)?;
+    valid(&record, kind, workspace).map_err(|refusal| {
+        let index = record.members().position(|(key, _)| Some(key) == refusal.key.as_ref());
+        Refusal { line: index.map(|index| index + FIRST_KEY_LINE), ..refusal }
+    })?;
+    let generated = encode(&record);
+    if generated.as_bytes() == bytes {
+        return Ok(record);
+    }
+    let same = generated.bytes().zip(bytes).take_while(|(a, b)| a == *b).count();
+    let refusal = if same < "---\n".len() + file.frontmatter.len() {
+        Refusal::new("damage.spelling", "a value has another spelling")
     } else {
-        shape::stored_goal(&record)?;
-        let archived = !record["archived"].is_null();
-        require(
-            archived == (kind == Kind::Archive),
-            "record.archived",
-            "`archived` belies where the file is",
-        )?;
+        Refusal::new("damage.body", "the body is not the one that the frontmatter generates")
+    };
+    Err(refusal.at_line(line_at(bytes, same)))
+}
+
+fn valid(record: &Json, kind: Kind, workspace: &str) -> Result<(), Refusal> {
+    if kind == Kind::Memory {
+        shape::stored_memory(record)?;
+    } else {
+        shape::stored_goal(record)?;
+        let in_place = record["archived"].is_null() == (kind == Kind::Current);
+        require_of("archived", in_place, "record.archived", "`archived` belies where the file is")?;
     }
-    if record["workspace"] != *workspace {
-        return refuse(
-            "damage.workspace",
-            format!("it belongs to {}, not to {workspace:?}", record["workspace"]),
-        );
-    }
-    require(file.frontmatter == frontmatter(&record), "damage.spelling", "a value has another spelling")?;
-    let generated = file.after_fence.strip_prefix('\n') == Some(&body(&record));
-    require(generated, "damage.body", "the body is not the one that the frontmatter generates")?;
-    Ok(record)
+    let reason = format!("it belongs to {}, not to {}", record["workspace"], Json::from(workspace));
+    require_of("workspace", record["workspace"] == *workspace, "damage.workspace", &reason)
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
 /// The values in a file's frontmatter, whether or not they are valid and rightly spelled.
@@ -58,10 +70,16 @@ pub(super) struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub fn of(bytes: &'a [u8]) -> Result<Parts<'a>, Refusal> {
-        let Ok(text) = str::from_utf8(bytes) else { return refuse("damage.encoding", "it is not UTF-8") };
-        require(!text.starts_with('\u{feff}'), "damage.encoding", "it starts with a BOM")?;
-        require(!text.starts_with("---\r\n"), "damage.encoding", "it has CRLF line ends")?;
-        require(!text.starts_with(legacy::FIRST_LINE), "damage.legacy", "it is a legacy document")?;
+        let text = str::from_utf8(bytes).map_err(|error| {
+            Refusal::new("damage.encoding", "it is not UTF-8").at_line(line_at(bytes, error.valid_up_to()))
+        })?;
+        for (start, rule, reason) in [
+            ("\u{feff}", "damage.encoding", "it starts with a BOM"),
+            ("---\r\n", "damage.encoding", "it has CRLF line ends"),
+            (legacy::FIRST_LINE, "damage.legacy", "it is a legacy document"),
+        ] {
+            require(!text.starts_with(start), rule, reason).map_err(|refusal| refusal.at_line(1))?;
+        }
         let parts = text.strip_prefix("---\n").and_then(|rest| {
             let (frontmatter, fenced) = rest.split_at_checked(rest.find("\n---\n")? + 1)?;
             Some(Parts { frontmatter, after_fence: fenced.strip_prefix("---\n")? })
@@ -71,23 +89,28 @@ impl<'a> Parts<'a> {
 
     fn values(&self) -> Result<Json, Refusal> {
         let mut record = Object::new();
-        for (line, number) in self.frontmatter.split_terminator('\n').zip(2..) {
-            let Some((key, spelled)) = line.split_once(": ") else {
-                return refuse("damage.frontmatter", format!("line {number} is not `key: value`"));
-            };
-            let value = Json::parse(spelled.as_bytes()).map_err(|Refusal { rule, reason }| {
-                let rule = match rule {
-                    "open.limits" => rule,
-                    "input.duplicate-key" => "damage.keys",
-                    _ => "damage.frontmatter",
-                };
-                Refusal { rule, reason: format!("line {number}: {reason}") }
-            })?;
-            if record.insert(key.to_owned(), value).is_some() {
-                return refuse("damage.keys", format!("line {number} repeats the key {key:?}"));
-            }
+        for (line, number) in self.frontmatter.split_terminator('\n').zip(FIRST_KEY_LINE..) {
+            add_member(&mut record, line).map_err(|refusal| refusal.at_line(number))?;
         }
         Ok(Json::Object(record))
+    }
+}
+
+fn add_member(record: &mut Object, line: &str) -> Result<(), Refusal> {
+    let Some((key, spelled)) = line.split_once(": ") else {
+        return refuse("damage.frontmatter", "a line is not `key: value`");
+    };
+    let value = Json::parse(spelled.as_bytes()).map_err(|refusal| {
+        let rule = match refusal.rule {
+            "open.limits" => refusal.rule,
+            "input.duplicate-key" => "damage.keys",
+            _ => "damage.frontmatter",
+        };
+        Refusal::new(rule, format!("{key:?}: {}", refusal.reason))
+    })?;
+    match record.insert(key.to_owned(), value) {
+        Some(_) => refuse("damage.keys", format!("the key {key:?} is repeated")),
+        None => Ok(()),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::values::{instant, is_blank, is_entry_id, is_id};
-use super::{Json, Refusal, refuse, require};
+use super::{Json, Refusal, refuse, require, require_of};
 
 type Checked = Result<(), Refusal>;
 type Fields = [(&'static str, Shape)];
@@ -94,14 +94,24 @@ pub(super) fn goal_keys() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn stored_goal(goal: &Json) -> Checked {
     stored(goal, "goal", GOAL)?;
-    require(goal["previous_goal_id"] != goal["id"], "record.predecessor", "the goal follows itself")?;
+    require_of(
+        "previous_goal_id",
+        goal["previous_goal_id"] != goal["id"],
+        "record.predecessor",
+        "the goal follows itself",
+    )?;
     let (done, total) = counts(goal);
     let counted = goal["criteria_done"] == Json::from(done) && goal["criteria_total"] == Json::from(total);
-    require(counted, "record.counts", "the counts are not those of the criteria")?;
+    require_of("criteria_done", counted, "record.counts", "the counts are not those of the criteria")?;
     let finished = !goal["finished"].is_null();
-    require(finished == (goal["status"] == *"completed"), "record.finished", "`finished` belies the status")?;
+    require_of(
+        "finished",
+        finished == (goal["status"] == *"completed"),
+        "record.finished",
+        "`finished` belies the status",
+    )?;
     let paired = goal["archived"].is_null() == goal["archive_reason"].is_null();
-    require(paired, "record.archived", "only one of `archived` and `archive_reason` is set")?;
+    require_of("archived", paired, "record.archived", "only one of `archived` and `archive_reason` is set")?;
     coherent_goal(goal)
 }
 
@@ -113,20 +123,39 @@ pub(super) fn stored_memory(memory: &Json) -> Checked {
 /// The rules that tie a goal's editable values together.
 pub(super) fn coherent_goal(goal: &Json) -> Checked {
     let unproven = |criterion: &Json| is_done(criterion) && criterion["evidence"].items().is_empty();
-    require(
+    require_of(
+        "criteria",
         !goal["criteria"].items().iter().any(unproven),
         "record.evidence",
         "a done criterion has no evidence",
     )?;
     let (done, total) = counts(goal);
     match goal["status"].as_str() {
-        Some("blocked") => {
-            require(!goal["blocker"].is_null(), "record.blocked", "the blocked goal has no blocker")
-        }
+        Some("blocked") => require_of(
+            "status",
+            !goal["blocker"].is_null(),
+            "record.blocked",
+            "the blocked goal has no blocker",
+        ),
         Some("completed") => {
-            require(done == total, "record.completed", "the completed goal has an open criterion")?;
-            require(goal["blocker"].is_null(), "record.completed", "the completed goal has a blocker")?;
-            require(goal["stop_reason"].is_null(), "record.completed", "the completed goal has a stop reason")
+            require_of(
+                "status",
+                done == total,
+                "record.completed",
+                "the completed goal has an open criterion",
+            )?;
+            require_of(
+                "status",
+                goal["blocker"].is_null(),
+                "record.completed",
+                "the completed goal has a blocker",
+            )?;
+            require_of(
+                "status",
+                goal["stop_reason"].is_null(),
+                "record.completed",
+                "the completed goal has a stop reason",
+            )
         }
         _ => Ok(()),
     }
@@ -168,14 +197,24 @@ pub(super) fn counts(goal: &Json) -> (usize, usize) {
 
 fn stored(record: &Json, kind: &str, fields: &'static Fields) -> Checked {
     let other_kind = record.get("kind").is_some_and(|found| found != kind);
-    require(!other_kind, "damage.version", "the record is of another kind")?;
+    require_of("kind", !other_kind, "damage.version", "the record is of another kind")?;
     check(record, &Exactly(fields, "damage.keys"), &|| kind.into())?;
-    require(record["schema_version"] == Json::from(1), "damage.version", "the record is of another version")
+    require_of(
+        "schema_version",
+        record["schema_version"] == Json::from(1),
+        "damage.version",
+        "the record is of another version",
+    )
 }
 
 fn distinct(entries: &Json) -> Checked {
     let ids: HashSet<_> = entries.items().iter().map(|entry| entry["id"].as_str()).collect();
-    require(ids.len() == entries.items().len(), "memory.distinct", "two entries have the same id")
+    require_of(
+        "entries",
+        ids.len() == entries.items().len(),
+        "memory.distinct",
+        "two entries have the same id",
+    )
 }
 
 fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
@@ -212,10 +251,13 @@ fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
             if let Some((key, _)) =
                 value.members().find(|(key, _)| fields.iter().all(|(name, _)| name != key))
             {
-                return refuse(rule, format!("`{}` has the unknown key {key:?}", place()));
+                return Err(
+                    Refusal::new(rule, format!("`{}` has the unknown key {key:?}", place())).at_key(key)
+                );
             }
             fields.iter().try_for_each(|(key, shape)| match value.get(key) {
-                Some(member) => check(member, shape, &|| format!("{}.{key}", place())),
+                Some(member) => check(member, shape, &|| format!("{}.{key}", place()))
+                    .map_err(|refusal| refusal.at_key(key)),
                 None => refuse(rule, format!("`{}` lacks `{key}`", place())),
             })
         }
