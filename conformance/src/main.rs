@@ -8,6 +8,7 @@ mod context;
 mod diff;
 mod execute;
 mod finding;
+mod fuzz;
 mod grade;
 mod helper;
 mod interrupt;

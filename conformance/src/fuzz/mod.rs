@@ -1,0 +1,54 @@
+//! Searches for faults in any program with generated cases, and shrinks what it finds.
+//!
+//! The search knows nothing of goals. Each suite supplies a [`Target`].
+
+mod faults;
+mod search;
+pub(crate) mod shrink;
+
+use std::fmt::Debug;
+
+use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+
+pub(crate) use faults::Fault;
+pub(crate) use search::{Limits, Searched, search};
+
+use crate::case::CaseResult;
+use crate::context::Context;
+
+/// What the search needs to know about one suite.
+pub(crate) trait Target: Sync {
+    /// One generated case. It holds nothing that differs between runs, such as a path, or an id that the
+    /// program draws.
+    type Input: Clone + Debug + Send;
+
+    /// The file name extension of a saved case.
+    const EXTENSION: &str;
+
+    /// What case `number` is drawn from. Cases count from 1.
+    fn strategy(&self, number: u64) -> BoxedStrategy<Self::Input>;
+
+    /// Findings that share a `cause` are taken for one fault.
+    fn run(&self, context: &Context, input: &Self::Input) -> anyhow::Result<CaseResult>;
+
+    /// The smallest input that can be found for which `fails` holds. Once the effort is spent, `fails` is
+    /// false for every input.
+    fn shrink(&self, input: Self::Input, fails: shrink::Test<Self::Input>) -> Self::Input;
+
+    /// `input` without whatever sets off the fault that was shrunk to `minimal`, if it holds any of that.
+    fn avoiding(&self, _input: &Self::Input, _minimal: &Self::Input) -> Option<Self::Input> {
+        None
+    }
+
+    /// The file that replays a fault, if one can.
+    fn save(&self, context: &Context, id: &str, fault: &Fault<Self::Input>) -> anyhow::Result<Option<String>>;
+}
+
+/// Case `number` of `seed`, which depends on nothing else.
+pub(crate) fn generate<T: Target>(target: &T, seed: u64, number: u64) -> anyhow::Result<T::Input> {
+    let key = [seed, number, 0, 0].map(u64::to_le_bytes);
+    let random = TestRng::from_seed(RngAlgorithm::ChaCha, key.as_flattened());
+    let tree = target.strategy(number).new_tree(&mut TestRunner::new_with_rng(Config::default(), random));
+    Ok(tree.map_err(|reason| anyhow::anyhow!("cannot generate case {number}: {reason}"))?.current())
+}

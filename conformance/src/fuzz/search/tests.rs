@@ -1,0 +1,66 @@
+//! The search, against a made-up program that fails on certain numbers.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::case::CaseResult;
+use crate::finding::Finding;
+use crate::fuzz::shrink;
+use crate::helper::{DEFAULT_TIMEOUT, HelperArgs};
+
+/// Stops at the first number that it dislikes. Any even one hides the rarer 77.
+struct Picky;
+
+impl Target for Picky {
+    type Input = Vec<u8>;
+    const EXTENSION: &str = "txt";
+
+    fn strategy(&self, _: u64) -> BoxedStrategy<Vec<u8>> {
+        prop::collection::vec(any::<u8>(), 40).prop_map(|rest| [vec![2], rest].concat()).boxed()
+    }
+
+    fn run(&self, _: &Context, input: &Vec<u8>) -> anyhow::Result<CaseResult> {
+        let rule = input.iter().find_map(|number| match number {
+            77 => Some("format.float"),
+            _ => (number % 2 == 0).then_some("format.integer"),
+        });
+        Ok(Vec::from_iter(rule.map(|rule| Finding::new(rule, "disliked"))).into())
+    }
+
+    fn shrink(&self, input: Vec<u8>, fails: shrink::Test<Vec<u8>>) -> Vec<u8> {
+        shrink::drop_items(input, fails)
+    }
+
+    fn avoiding(&self, input: &Vec<u8>, minimal: &Vec<u8>) -> Option<Vec<u8>> {
+        (minimal[0] % 2 == 0).then(|| input.iter().copied().filter(|number| number % 2 == 1).collect())
+    }
+
+    fn save(&self, _: &Context, _: &str, _: &Fault<Vec<u8>>) -> anyhow::Result<Option<String>> {
+        Ok(None)
+    }
+}
+
+fn found(time: Option<Duration>, jobs: usize) -> (u64, Vec<(u64, Vec<u8>)>) {
+    let args = HelperArgs { timeout: DEFAULT_TIMEOUT, tmp_dir: None, peer: None, helper: Vec::new() };
+    let context = Context::new(&args, 1).unwrap();
+    let limits = Limits { time, cases: Some(100), jobs };
+    let searched = search(&Picky, &context, limits, &ProgressBar::hidden()).unwrap();
+    (searched.cases, searched.faults.into_iter().map(|fault| (fault.number, fault.minimal)).collect())
+}
+
+#[test]
+fn a_fault_in_every_case_hides_no_other_and_each_is_reported_once() {
+    let (cases, faults) = found(None, 1);
+    assert_eq!(cases, 100);
+    assert_eq!(faults.iter().map(|(_, minimal)| &minimal[..]).collect::<Vec<_>>(), [[2], [77]]);
+}
+
+#[test]
+fn the_number_of_threads_changes_nothing() {
+    assert_eq!(found(None, 1), found(None, 7));
+}
+
+#[test]
+fn one_case_runs_however_short_the_time() {
+    assert_eq!(found(Some(Duration::ZERO), 3).0, 1);
+}
