@@ -16,7 +16,7 @@ use crate::report::{CaseReport, Outcome};
 
 const STOPPED: &str = "--fail-fast stopped the run";
 /// As much as a main thread has, for the deeply nested values that cases hold.
-const STACK_SIZE: usize = 8 << 20;
+pub(crate) const STACK_SIZE: usize = 8 << 20;
 
 pub(crate) struct Executor<'a> {
     pub context: &'a Context,

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file with its `Args` and its `run`.
 
 mod explain;
+mod fuzz;
 mod list;
 mod run;
 
@@ -24,6 +25,9 @@ enum Command {
     /// Judge a helper: goal-conform run -- node port.mjs
     #[command(after_help = EXIT_CODES)]
     Run(Box<run::Args>),
+    /// Search for faults with generated cases: goal-conform fuzz -- node port.mjs
+    #[command(after_help = EXIT_CODES)]
+    Fuzz(Box<fuzz::Args>),
     /// List the cases, each with the rules that it enforces
     List(list::Args),
     /// Show a rule in full
@@ -37,6 +41,7 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Run(args) => run::run(&args),
+            Command::Fuzz(args) => fuzz::run(&args),
             Command::List(args) => list::run(&args),
             Command::Explain(args) => explain::run(&args),
             Command::Completions { shell } => completions(shell),

@@ -38,15 +38,19 @@ impl<Input: std::fmt::Debug> Fault<Input> {
     }
 }
 
+/// Hears of each fault as soon as it is shrunk.
+pub(super) type Announce<'a, T> = &'a mut (dyn FnMut(&Fault<<T as Target>::Input>) + Send);
+
 pub(super) struct Faults<'a, T: Target> {
     target: &'a T,
     pub found: Vec<Fault<T::Input>>,
+    announce: Announce<'a, T>,
     echoes: BTreeMap<String, u32>,
 }
 
 impl<'a, T: Target> Faults<'a, T> {
-    pub fn new(target: &'a T) -> Self {
-        Self { target, found: Vec::new(), echoes: BTreeMap::new() }
+    pub fn new(target: &'a T, announce: Announce<'a, T>) -> Self {
+        Self { target, found: Vec::new(), announce, echoes: BTreeMap::new() }
     }
 
     /// Takes in what case `number` showed.
@@ -81,9 +85,11 @@ impl<'a, T: Target> Faults<'a, T> {
             findings.retain(|finding| finding.cause != aim.cause);
             match self.fresh(shown) {
                 shown if shown.iter().any(|finding| finding.rule == aim.rule) => {
-                    self.found.push(Fault { number, minimal, findings: shown });
-                    // The case failed, so it is worth another run once this fault is avoided.
-                    findings.extend(self.found.last().and_then(|fault| fault.findings.first().cloned()));
+                    // The case still fails, so it is worth another run once this fault is avoided.
+                    findings.extend(shown.first().cloned());
+                    let fault = Fault { number, minimal, findings: shown };
+                    (self.announce)(&fault);
+                    self.found.push(fault);
                 }
                 _ => *self.echoes.entry(aim.rule).or_default() += 1,
             }

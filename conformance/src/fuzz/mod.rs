@@ -12,7 +12,7 @@ use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 pub(crate) use faults::Fault;
-pub(crate) use search::{Limits, Searched, search};
+pub(crate) use search::{Limits, search};
 
 use crate::case::CaseResult;
 use crate::context::Context;
@@ -25,6 +25,9 @@ pub(crate) trait Target: Sync {
 
     /// The file name extension of a saved case.
     const EXTENSION: &str;
+
+    /// The rules that the cases are aimed at.
+    fn rules(&self) -> Vec<&'static str>;
 
     /// What case `number` is drawn from. Cases count from 1.
     fn strategy(&self, number: u64) -> BoxedStrategy<Self::Input>;
@@ -41,8 +44,8 @@ pub(crate) trait Target: Sync {
         None
     }
 
-    /// The file that replays a fault, if one can.
-    fn save(&self, context: &Context, id: &str, fault: &Fault<Self::Input>) -> anyhow::Result<Option<String>>;
+    /// The file that replays a fault, or why none can.
+    fn save(&self, context: &Context, id: &str, fault: &Fault<Self::Input>) -> anyhow::Result<String>;
 }
 
 /// Case `number` of `seed`, which depends on nothing else.

@@ -1,14 +1,17 @@
 //! Runs generated cases on several threads, with the outcome that one thread would have.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use anyhow::Context as _;
 use indicatif::ProgressBar;
 
-use super::faults::{Fault, Faults};
+use super::faults::{Announce, Faults};
 use super::{Target, generate};
 use crate::context::Context;
+use crate::execute::STACK_SIZE;
 use crate::visible::counted;
 
 /// Past this, more faults are no help to anyone.
@@ -22,8 +25,7 @@ pub(crate) struct Limits {
     pub jobs: usize,
 }
 
-pub(crate) struct Searched<Input> {
-    pub faults: Vec<Fault<Input>>,
+pub(crate) struct Searched {
     /// How many cases were run.
     pub cases: u64,
     pub counters: BTreeMap<String, u64>,
@@ -57,7 +59,8 @@ pub(crate) fn search<T: Target>(
     context: &Context,
     limits: Limits,
     progress: &ProgressBar,
-) -> anyhow::Result<Searched<T::Input>> {
+    announce: Announce<T>,
+) -> anyhow::Result<Searched> {
     let search = Search {
         target,
         context,
@@ -66,18 +69,22 @@ pub(crate) fn search<T: Target>(
         progress,
         tally: Mutex::default(),
         case_finished: Condvar::new(),
-        faults: Mutex::new(Faults::new(target)),
+        faults: Mutex::new(Faults::new(target, announce)),
     };
-    rayon::ThreadPoolBuilder::new().num_threads(limits.jobs).build()?.broadcast(|_| search.work());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(limits.jobs).stack_size(STACK_SIZE).build();
+    pool.context("cannot start the workers; try fewer --jobs")?.broadcast(|_| search.work());
     let Tally { finished, counters, cut_short, .. } = std::mem::take(&mut *lock(&search.tally));
-    let faults = std::mem::take(&mut lock(&search.faults).found);
-    Ok(Searched { faults, cases: finished, counters, cut_short })
+    Ok(Searched { cases: finished, counters, cut_short })
 }
 
 impl<T: Target> Search<'_, T> {
     fn work(&self) {
         while let Some(number) = self.next_case() {
-            let outcome = self.try_case(number);
+            // Other workers may be waiting for this case, so it has to finish even then.
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| self.try_case(number))).unwrap_or_else(|_| {
+                    Err(anyhow::anyhow!("the runner panicked in case {number}; please report this bug"))
+                });
             let mut tally = lock(&self.tally);
             tally.running.remove(&number);
             match outcome {
@@ -92,7 +99,8 @@ impl<T: Target> Search<'_, T> {
     fn next_case(&self) -> Option<u64> {
         let mut tally = lock(&self.tally);
         // However short the time, one case runs: a search that tried nothing must not pass.
-        let time_is_up = tally.started > 0 && self.limits.time.is_some_and(|time| self.began.elapsed() >= time);
+        let time_is_up =
+            tally.started > 0 && self.limits.time.is_some_and(|time| self.began.elapsed() >= time);
         if time_is_up || self.limits.cases == Some(tally.started) || tally.cut_short.is_some() {
             return None;
         }

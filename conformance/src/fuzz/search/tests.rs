@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::case::CaseResult;
 use crate::finding::Finding;
-use crate::fuzz::shrink;
+use crate::fuzz::{Fault, shrink};
 use crate::helper::{DEFAULT_TIMEOUT, HelperArgs};
 
 /// Stops at the first number that it dislikes. Any even one hides the rarer 77.
@@ -14,6 +14,10 @@ struct Picky;
 impl Target for Picky {
     type Input = Vec<u8>;
     const EXTENSION: &str = "txt";
+
+    fn rules(&self) -> Vec<&'static str> {
+        vec!["format.float", "format.integer"]
+    }
 
     fn strategy(&self, _: u64) -> BoxedStrategy<Vec<u8>> {
         prop::collection::vec(any::<u8>(), 40).prop_map(|rest| [vec![2], rest].concat()).boxed()
@@ -35,8 +39,8 @@ impl Target for Picky {
         (minimal[0] % 2 == 0).then(|| input.iter().copied().filter(|number| number % 2 == 1).collect())
     }
 
-    fn save(&self, _: &Context, _: &str, _: &Fault<Vec<u8>>) -> anyhow::Result<Option<String>> {
-        Ok(None)
+    fn save(&self, _: &Context, _: &str, _: &Fault<Vec<u8>>) -> anyhow::Result<String> {
+        anyhow::bail!("the search leaves saving to its caller")
     }
 }
 
@@ -44,8 +48,10 @@ fn found(time: Option<Duration>, jobs: usize) -> (u64, Vec<(u64, Vec<u8>)>) {
     let args = HelperArgs { timeout: DEFAULT_TIMEOUT, tmp_dir: None, peer: None, helper: Vec::new() };
     let context = Context::new(&args, 1).unwrap();
     let limits = Limits { time, cases: Some(100), jobs };
-    let searched = search(&Picky, &context, limits, &ProgressBar::hidden()).unwrap();
-    (searched.cases, searched.faults.into_iter().map(|fault| (fault.number, fault.minimal)).collect())
+    let mut faults = Vec::new();
+    let mut note = |fault: &Fault<Vec<u8>>| faults.push((fault.number, fault.minimal.clone()));
+    let searched = search(&Picky, &context, limits, &ProgressBar::hidden(), &mut note).unwrap();
+    (searched.cases, faults)
 }
 
 #[test]
