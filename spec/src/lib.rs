@@ -1,4 +1,5 @@
 //! The goal state and autonomy contracts as rules and executable models.
 
+pub mod autonomy;
 pub mod rules;
 pub mod state;
