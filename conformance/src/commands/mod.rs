@@ -3,6 +3,7 @@
 mod explain;
 mod fuzz;
 mod list;
+mod report;
 mod run;
 
 use std::io::{self, Write};
@@ -32,6 +33,9 @@ enum Command {
     List(list::Args),
     /// Show a rule in full
     Explain(explain::Args),
+    /// Merge shards, set implementations side by side, or convert a JSON report
+    #[command(after_help = EXIT_CODES)]
+    Report(report::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -44,6 +48,7 @@ impl Cli {
             Command::Fuzz(args) => fuzz::run(&args),
             Command::List(args) => list::run(&args),
             Command::Explain(args) => explain::run(&args),
+            Command::Report(args) => report::run(&args),
             Command::Completions { shell } => completions(shell),
         }
     }

@@ -16,7 +16,7 @@ use crate::execute::Executor;
 use crate::grade::Grader;
 use crate::helper::{self, HelperArgs};
 use crate::last_failed::LastFailed;
-use crate::report::{Outcome, OutputArgs, Report, Verdict};
+use crate::report::{NOTHING_SELECTED, Outcome, OutputArgs, Report, Verdict};
 use crate::select::{self, SelectArgs};
 use crate::suite::Suite;
 use crate::{interrupt, shell};
@@ -95,7 +95,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         None if args.last_failed && last_failed.ids.is_empty() => {
             report.problems.push("no failure is on record for this helper; run without --last-failed".into());
         }
-        None => report.problems.push("no case is selected; `goal-conform list` shows them".into()),
+        None => report.problems.push(NOTHING_SELECTED.into()),
     }
     if interrupt::received() {
         return Ok(Verdict::Incomplete.into());

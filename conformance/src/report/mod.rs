@@ -2,7 +2,12 @@
 
 mod case;
 mod causes;
+mod html;
+mod junit;
+mod markdown;
+mod merge;
 mod outputs;
+mod standing;
 mod summary;
 mod text;
 
@@ -13,11 +18,14 @@ use goal_spec::rules::Level;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use case::{CaseReport, FindingReport, Outcome};
+pub(crate) use merge::merge;
 pub(crate) use outputs::OutputArgs;
 
 use crate::select::Shard;
 use crate::suite::Suite;
 use crate::version;
+
+pub(crate) const NOTHING_SELECTED: &str = "no case is selected; `goal-conform list` shows them";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Report {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Context as _;
 
-use super::{Report, Verdict, text};
+use super::{Report, Verdict, html, junit, markdown, text};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reports (a FILE of - is stdout)")]
@@ -15,6 +15,18 @@ pub(crate) struct OutputArgs {
     /// Write the JSON report
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Write Markdown for a job summary
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+
+    /// Write one self-contained HTML page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 
     /// Show every cause in full
     #[arg(long, short)]
@@ -32,7 +44,12 @@ pub(crate) struct Outputs {
 
 impl OutputArgs {
     pub fn open(&self) -> anyhow::Result<Outputs> {
-        let formats: [(_, Format); _] = [(&self.json, json)];
+        let formats: [(_, Format); _] = [
+            (&self.json, json),
+            (&self.junit, junit::write),
+            (&self.markdown, markdown::write),
+            (&self.html, html::write),
+        ];
         let mut targets: Vec<(PathBuf, _, _)> = Vec::new();
         for (path, format) in formats {
             let Some(path) = path else { continue };
@@ -70,7 +87,7 @@ impl Outputs {
         // A closed pipe must not cost the files or the exit code.
         let _ = match reports {
             [report] => text::write(&mut summary, report, self.verbose),
-            _ => Ok(()),
+            _ => text::write_side_by_side(&mut summary, reports, self.verbose),
         };
         for (path, file, format) in self.targets {
             let sink = file.map_or_else(|| Box::new(io::stdout()) as Box<dyn Write>, |file| Box::new(file));

@@ -3,6 +3,7 @@
 use goal_spec::rules;
 
 use super::causes::{Cause, by_frequency};
+use super::standing::Row;
 use super::{CaseReport, FindingReport, Outcome, Report};
 use crate::timeline::{Step, Timeline};
 use crate::visible::{self, counted};
@@ -11,6 +12,18 @@ const NAMES_LISTED: usize = 5;
 const STDERR_LINES: usize = 8;
 /// How many calls are shown on each side of the first one at which a fault did harm.
 const CALLS_AROUND: usize = 5;
+
+/// "pass", or "pass (partial)".
+pub(super) fn verdict(report: &Report) -> String {
+    format!("{}{}", report.verdict.name(), if report.complete { "" } else { " (partial)" })
+}
+
+/// Counts the rules that a short table leaves out.
+pub(super) fn other_rules(rows: &[Row]) -> String {
+    let all =
+        |outcome| rows.iter().filter(|row| row.standings.iter().all(|at| at.outcome() == outcome)).count();
+    format!("Rules that held throughout: {}. Unchecked: {}.", all(Some(Outcome::Pass)), all(None))
+}
 
 /// "412 passed, 3 failed".
 pub(super) fn tally(report: &Report) -> String {
@@ -110,6 +123,11 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
         rows.push(("with", listed(&cause.echoes)));
     }
     rows
+}
+
+/// Evidence as lines of plain text.
+pub(super) fn plain(rows: &[(&str, String)]) -> String {
+    rows.iter().map(|(label, text)| format!("{label:>7}  {}\n", text.replace('\n', "\n      |  "))).collect()
 }
 
 /// "a (3), b (1) and 4 more".

@@ -5,20 +5,21 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::causes::{self, Cause};
-use super::{Outcome, Report, Verdict, summary};
+use super::{Outcome, Report, Verdict, standing, summary};
 use crate::visible::{self, counted};
 
 const FAILURES_IN_FULL: usize = 4;
 const WARNINGS_IN_FULL: usize = 2;
 const ONE_LINERS: usize = 10;
+const COLUMN: usize = 20;
 
-pub(super) const BOLD: Style = Style::new().bold();
+const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 
-pub(super) fn style_of(outcome: Outcome) -> Style {
+fn style_of(outcome: Outcome) -> Style {
     match outcome {
         Outcome::Pass => GREEN,
         Outcome::Fail => RED,
@@ -46,21 +47,48 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, verbose: bool) -> io::
     if stale.len() > shown {
         writeln!(out, "{RED}stale:{RED:#} and {} more; --write-baseline drops them", stale.len() - shown)?;
     }
-    for (label, sentence) in summary::caveats(report) {
-        writeln!(out, "{YELLOW}{label}:{YELLOW:#} {sentence}")?;
-    }
     write_verdict(out, report)
 }
 
+/// A table of the rules on which the reports have something to say, or with `verbose` of all rules.
+pub(super) fn write_side_by_side(out: &mut dyn Write, reports: &[Report], verbose: bool) -> io::Result<()> {
+    let rows = standing::rows(reports);
+    let width = rows.iter().map(|row| row.rule.id.len()).max().unwrap_or_default();
+    let heading = |(index, report): (usize, &Report)| {
+        let name = format!("[{}] {}", index + 1, visible::line(&report.name));
+        format!("  {:COLUMN$}", visible::clip(&name, COLUMN - 1))
+    };
+    let headings: String = reports.iter().enumerate().map(heading).collect();
+    writeln!(out, "{BOLD}{:width$}  level {}{BOLD:#}", "rule", headings.trim_end())?;
+    for row in rows.iter().filter(|row| verbose || row.is_notable()) {
+        write!(out, "{:width$}  {:6}", row.rule.id, row.rule.level)?;
+        for (index, standing) in row.standings.iter().enumerate() {
+            let style = standing.outcome().map_or(DIM, style_of);
+            let padding = if index + 1 < reports.len() { COLUMN } else { 0 };
+            write!(out, "  {style}{:padding$}{style:#}", standing.label())?;
+        }
+        writeln!(out)?;
+    }
+    writeln!(out, "{}", summary::other_rules(&rows))?;
+    for (index, report) in reports.iter().enumerate() {
+        writeln!(out, "\n{BOLD}[{}] {}{BOLD:#}", index + 1, visible::line(&report.name))?;
+        write_verdict(out, report)?;
+    }
+    Ok(())
+}
+
 fn write_verdict(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    for (label, sentence) in summary::caveats(report) {
+        writeln!(out, "{YELLOW}{label}:{YELLOW:#} {sentence}")?;
+    }
     let style = match report.verdict {
         Verdict::Pass => GREEN.bold(),
         Verdict::Incomplete => YELLOW.bold(),
         Verdict::Fail => RED.bold(),
     };
-    let partial = if report.complete { "" } else { " (partial)" };
-    let (verdict, tally, effort) = (report.verdict.name(), summary::tally(report), summary::effort(report));
-    writeln!(out, "{style}{verdict}{partial}{style:#}: {tally} {DIM}({effort}){DIM:#}")
+    let (verdict, tally, effort) =
+        (summary::verdict(report), summary::tally(report), summary::effort(report));
+    writeln!(out, "{style}{verdict}{style:#}: {tally} {DIM}({effort}){DIM:#}")
 }
 
 fn headline(cause: &Cause<'_>) -> String {
