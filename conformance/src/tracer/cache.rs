@@ -76,9 +76,9 @@ impl Cache {
         self.safe_bytes.keys().copied()
     }
 
-    /// The names whose latest change is not safe, each with its directory.
-    pub(crate) fn unflushed_names(&self) -> impl Iterator<Item = (Inode, &OsStr)> {
-        self.earlier.keys().map(|(directory, name)| (*directory, name.as_os_str()))
+    /// The names whose latest change is not safe.
+    pub(crate) fn unflushed_names(&self) -> impl Iterator<Item = &OsStr> {
+        self.earlier.keys().map(|(_, name)| name.as_os_str())
     }
 
     /// The disks that a cut at this moment could leave. Of the names, only those that `matter` are undone.

@@ -18,7 +18,7 @@ mod platform;
 #[path = "unsupported.rs"]
 mod platform;
 
-pub(crate) use cache::{Cache, Ordering};
+pub(crate) use cache::{Cache, Ordering, Remains};
 pub(crate) use call::{Errno, Fault, FileCall, Op, Outcome};
 pub(crate) use disk::{Disk, Entries, Inode};
 pub(crate) use journal::{Journal, Step};

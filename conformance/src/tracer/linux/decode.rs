@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::syscalls::{Name, Shape};
 use super::task::Task;
 use crate::tracer::call::OpenFile;
-use crate::tracer::{FileCall, Inode, Op};
+use crate::tracer::{FileCall, Op};
 
 const FICLONE: u32 = 0x4004_9409;
 
@@ -79,8 +79,11 @@ impl Decoder<'_> {
                 self.call(Op::RecordLock, Name::Descriptor(0), false)?
             }
             Shape::SyncFs => {
-                let device = fs::metadata(self.task.handle(self.arguments[0]))?.dev();
-                (device == fs::metadata(self.root)?.dev()).then(|| bare(Op::FlushAll, PathBuf::new()))
+                let handle = self.task.handle(self.arguments[0]);
+                let metadata = fs::metadata(&handle)?;
+                let file = Some(OpenFile::new(handle, &metadata));
+                let call = FileCall { file, ..bare(Op::FlushAll, PathBuf::new()) };
+                (metadata.dev() == fs::metadata(self.root)?.dev()).then_some(call)
             }
             Shape::Sync => Some(bare(Op::FlushAll, PathBuf::new())),
             Shape::Ioctl => None,
@@ -110,11 +113,7 @@ impl Decoder<'_> {
         if metadata.as_ref().is_some_and(|it| !it.is_file() && !it.is_dir()) && op != Op::Remove {
             return Ok(None);
         }
-        let file = handle.zip(metadata).map(|(handle, metadata)| OpenFile {
-            inode: Inode::of(&metadata),
-            is_directory: metadata.is_dir(),
-            handle,
-        });
+        let file = handle.zip(metadata).map(|(handle, metadata)| OpenFile::new(handle, &metadata));
         Ok(Some(FileCall { file, ..bare(op, inside.to_owned()) }))
     }
 
@@ -162,6 +161,12 @@ impl Decoder<'_> {
     fn copy_length(&self, from: usize, length: usize) -> u64 {
         let source = fs::metadata(self.task.handle(self.arguments[from])).ok().filter(fs::Metadata::is_file);
         self.arguments[length].min(source.map_or(u64::MAX, |source| source.len()))
+    }
+}
+
+impl OpenFile {
+    fn new(handle: PathBuf, metadata: &fs::Metadata) -> OpenFile {
+        OpenFile { inode: crate::tracer::Inode::of(metadata), is_directory: metadata.is_dir(), handle }
     }
 }
 

@@ -1,0 +1,82 @@
+//! Builds, from one recorded run, the disks that a power cut could leave after each call.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::aftermath::{Side, Sides, Verdicts};
+use super::conduct;
+use super::masks::matters;
+use super::scenario::{self, Scenario};
+use super::stage::Stage;
+use super::tally::{self, Tally, Trial};
+use super::timeline::quote;
+use crate::case::Case;
+use crate::context::Context;
+use crate::finding::Finding;
+use crate::tracer::{Cache, Ordering, Remains};
+
+const RULES: &[&str] = &["power.ordered", "power.directories", "power.durable", "write.flushed"];
+
+pub(super) fn cases(verdicts: &Arc<Verdicts>) -> Vec<Case> {
+    let case = |scenario: &'static Scenario| {
+        let verdicts = Arc::clone(verdicts);
+        tally::case(format!("power/{}", scenario.name), RULES, "disk states", move |context, tally| {
+            check(context, scenario, &verdicts, tally)
+        })
+    };
+    scenario::WRITES.iter().map(case).collect()
+}
+
+fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mut Tally) -> Result<()> {
+    let mut stage = Stage::new(context, scenario.opening)?;
+    let start = stage.start.clone();
+    let clean = stage.record(&start, &scenario.call(&start), false)?;
+    let (Some(first), Some(last), true) = (clean.moments.first(), clean.moments.last(), tally.accepts(&clean)) else {
+        return Ok(());
+    };
+    let sides = Sides::new(&stage, &clean);
+    let sampled: HashSet<_> = clean.sampled().map(|moment| &moment.site).collect();
+    let mut cache = Cache::new(first.step.before.clone());
+    let mut shapes = HashSet::new();
+
+    // The stricter file system goes first, so that a state which both can leave counts against the MUST.
+    for (ordering, rule) in [(Ordering::InOrder, "power.ordered"), (Ordering::OnceFlushed, "power.directories")] {
+        cache = Cache::new(first.step.before.clone());
+        for moment in &clean.moments {
+            cache.apply(&moment.step);
+            // A flush only takes states away.
+            if !moment.step.changed() || !sampled.contains(&moment.site) {
+                continue;
+            }
+            for remains in cache.remains(ordering, matters) {
+                let state = stage.world_of(&remains.disk);
+                if !shapes.insert(stage.masks.shape(&state)) {
+                    continue;
+                }
+                let findings = match sides.side_of(&stage, &state) {
+                    Err(loss) => vec![loss.finding(rule, &state)],
+                    Ok(_) => verdicts.recovery(&mut stage, &sides, &state, false, rule)?,
+                };
+                let setting = format!("with the power cut after {}{}", quote(&moment.site), losses(&remains));
+                tally.tried(Trial { run: &clean, site: &moment.site, mark: "power cut after".into(), setting }, findings)?;
+            }
+        }
+    }
+
+    for remains in cache.remains(Ordering::OnceFlushed, matters) {
+        let survives = sides.side_of(&stage, &stage.world_of(&remains.disk)).is_ok_and(|side| side == Side::After);
+        let lost = Finding::new("power.durable", "the change that it reported as done is lost");
+        let findings = if survives { Vec::new() } else { vec![clean.with_evidence(lost)] };
+        let setting = format!("with the power cut after {} exited 0{}", clean.name(), losses(&remains));
+        tally.tried(Trial { run: &clean, site: &last.site, mark: "power cut after exit".into(), setting }, findings)?;
+    }
+    tally.add(conduct::findings(&clean, &["write.flushed"]));
+    tally.chart(&clean);
+    Ok(())
+}
+
+fn losses(remains: &Remains) -> String {
+    if remains.losses.is_empty() { String::new() } else { format!(" ({})", remains.losses.join("; ")) }
+}

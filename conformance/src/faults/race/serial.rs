@@ -1,0 +1,99 @@
+//! Looks for a serial order that explains what racing writers answered and left.
+
+use goal_spec::rules::Level;
+use goal_spec::state::{Command, Content, Ending, Entry, Fresh, Json, Observation, World, step};
+
+use super::schedule::Race;
+use crate::faults::io::form_of_failure;
+use crate::faults::masks::read_answers;
+use crate::faults::stage::{Hold, Recording, Stage};
+use crate::finding::Finding;
+use crate::process::Exit;
+use crate::state::scenes::LOCK;
+
+pub(super) fn judge(stage: &Stage, race: &Race) -> Vec<Finding> {
+    let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
+    let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
+    let mut findings: Vec<Finding> = [&race.paused].into_iter().chain(writers.clone()).flat_map(form).collect();
+    for reader in readers.into_iter().filter(|_| !race.overlapped) {
+        findings.extend(of_reader(reader, race.lock));
+    }
+    let fits = (0..=writers.len()).any(|place| {
+        let mut order = writers.clone();
+        order.insert(place, &race.paused);
+        let end = order.iter().try_fold(race.paused.before.clone(), |world, run| after(&world, run));
+        end.is_some_and(|end| same_but_for_times(stage, &end, &race.end))
+    });
+    if !fits {
+        let outcomes: Vec<_> = writers.iter().copied().chain([&race.paused]).map(outcome).collect();
+        let message = format!("no serial order fits the answers and the final state: {}", outcomes.join(", then "));
+        findings.push(race.paused.with_evidence(Finding::new("race.serial", message)));
+        let locked_at_all = race.paused.moments.iter().any(|moment| moment.lock == Hold::Exclusive);
+        if race.lock == Hold::Free && locked_at_all {
+            let message = "the lock was free, although the paused writer had read or had yet to change the state";
+            findings.push(race.paused.with_evidence(Finding::new("lock.scope", message).cause("race.serial")));
+        }
+    }
+    findings
+}
+
+/// What is wrong with the form of a writer's failure.
+pub(super) fn form(run: &Recording) -> Option<Finding> {
+    let output = run.output.as_ref()?;
+    let finding = match output.exit {
+        Exit::TimedOut(_) => Finding::new("lock.no-wait", format!("{} {}", run.name(), output.exit)),
+        _ => form_of_failure(&run.name(), output)?,
+    };
+    Some(run.with_evidence(finding))
+}
+
+/// While the writer is paused nothing moves, so a reader has just one right answer.
+fn of_reader(reader: &Recording, lock: Hold) -> Option<Finding> {
+    let finding = reader.findings().into_iter().next()?;
+    let rule = match (reader.succeeded(), lock) {
+        (true, _) => return Some(finding),
+        (false, Hold::Free) => "race.reader-succeeds",
+        (false, _) => "lock.readers",
+    };
+    Some(Finding { rule: rule.into(), ..finding })
+}
+
+/// The world after a writer, if it could have answered as it did in `world`.
+fn after(world: &World, run: &Recording) -> Option<World> {
+    let due = step(world, &run.call, &Fresh::at(run.began));
+    let output = run.output.as_ref().filter(|_| run.succeeded());
+    let Some(output) = output else {
+        // Every command here overlaps another, so any may be refused for the lock, unless it had the lock.
+        let had_lock = run.moments.windows(2).any(|pair| {
+            pair[0].site.op == crate::tracer::Op::Lock && pair[0].step.succeeded() && pair[1].lock == Hold::Exclusive
+        });
+        return (!had_lock || due.outcome.is_err()).then(|| world.clone());
+    };
+    let mut changes = due.outcome.ok()?.changes;
+    if let Some(Content::Record(record)) = changes.last_mut().map(|change| &mut change.content) {
+        *record = Json::parse(&output.stdout).ok()?;
+    }
+    let mut next = world.clone();
+    changes.iter().for_each(|change| next.apply(change));
+    next.put(LOCK, Entry::file(""));
+    let (stdout, stderr, began, ended) = (&output.stdout, &output.stderr, run.began, run.ended);
+    let seen = Observation { ending: Ending::Exit(0), stdout, stderr, began, ended, after: &next };
+    let violations = goal_spec::state::judge(world, &run.call, &seen);
+    violations.iter().all(|violation| violation.level() != Level::Must).then_some(next)
+}
+
+/// No writer prints the time of its archive, so the model has had to guess those.
+fn same_but_for_times(stage: &Stage, expected: &World, actual: &World) -> bool {
+    let [expected_goal, expected_memory, ..] = read_answers(expected);
+    let [goal, memory, ..] = read_answers(actual);
+    (expected_goal, expected_memory) == (goal, memory) && stage.masks.answers(expected) == stage.masks.answers(actual)
+}
+
+fn outcome(run: &Recording) -> String {
+    let printed = run.output.as_ref().and_then(|output| Json::parse(&output.stdout).ok());
+    match printed.filter(|_| run.succeeded()) {
+        Some(Json::Null) => format!("{} printed null", run.name()),
+        Some(record) => format!("{} printed revision {}", run.name(), record["revision"]),
+        None => format!("{} failed", run.name()),
+    }
+}
