@@ -7,6 +7,7 @@ mod commands;
 mod context;
 mod diff;
 mod execute;
+mod faults;
 mod finding;
 mod fuzz;
 mod grade;

@@ -14,6 +14,8 @@ const STATE_GROUPS: &[Group] = &[
     crate::state::surroundings::cases,
     crate::state::lock::cases,
     crate::state::recovery::cases,
+    crate::faults::turns::cases,
+    crate::faults::cases,
 ];
 
 #[rustfmt::skip]

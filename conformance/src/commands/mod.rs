@@ -5,6 +5,7 @@ mod fuzz;
 mod list;
 mod report;
 mod run;
+mod trace;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ enum Command {
     /// Search for faults with generated cases: goal-conform fuzz -- node port.mjs
     #[command(after_help = EXIT_CODES)]
     Fuzz(Box<fuzz::Args>),
+    /// Show the file calls of one command: goal-conform trace -- ./helper --workspace . read
+    Trace(Box<trace::Args>),
     /// List the cases, each with the rules that it enforces
     List(list::Args),
     /// Show a rule in full
@@ -46,6 +49,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => run::run(&args),
             Command::Fuzz(args) => fuzz::run(&args),
+            Command::Trace(args) => trace::run(&args),
             Command::List(args) => list::run(&args),
             Command::Explain(args) => explain::run(&args),
             Command::Report(args) => report::run(&args),

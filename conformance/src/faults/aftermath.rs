@@ -49,8 +49,12 @@ impl<'a> Sides<'a> {
         };
         // No reader shows a legacy document or its backup.
         let backup = format!("{STATE_DIR}/history/legacy-");
-        let backed_up =
-            self.clean.after.entries.keys().all(|path| !path.starts_with(&backup) || same(&self.clean.after, path));
+        let backed_up = self
+            .clean
+            .after
+            .entries
+            .keys()
+            .all(|path| !path.starts_with(&backup) || same(&self.clean.after, path));
         let was_legacy = self.before[0].is_none();
         if answers == self.after && backed_up && answers[0].is_some() {
             Ok(Side::After)
@@ -73,13 +77,22 @@ impl<'a> Sides<'a> {
         let retired = goal.is_some() && *goal != self.before[0] && self.before[2] != self.after[2];
         if retired && *history == self.before[2] {
             let what = "the old goal is lost: it is no longer current, and has no archive".into();
-            return Loss { order_rule: Some("retire.archive-first"), what, diff: None, reader: Command::History };
+            return Loss {
+                order_rule: Some("retire.archive-first"),
+                what,
+                diff: None,
+                reader: Command::History,
+            };
         }
         let readers = || (0..answers.len()).zip(Command::READERS);
-        let strange = readers().find(|&(at, _)| answers[at] != self.before[at] && answers[at] != self.after[at]);
-        let (what, diff, reader) = match strange.map(|(at, reader)| (&answers[at], &self.before[at], reader)) {
+        let strange =
+            readers().find(|&(at, _)| answers[at] != self.before[at] && answers[at] != self.after[at]);
+        let (what, diff, reader) = match strange.map(|(at, reader)| (&answers[at], &self.before[at], reader))
+        {
             Some((None, _, reader)) => (format!("`{}` meets a damaged file", reader.name()), None, reader),
-            Some((Some(Json::Null), _, reader)) => (format!("`{}` finds nothing", reader.name()), None, reader),
+            Some((Some(Json::Null), _, reader)) => {
+                (format!("`{}` finds nothing", reader.name()), None, reader)
+            }
             Some((Some(answer), before, reader)) => (
                 format!("`{}` answers neither as before nor as after", reader.name()),
                 before.as_ref().map(|before| (by_lines(before), by_lines(answer))),
@@ -93,7 +106,9 @@ impl<'a> Sides<'a> {
 
 fn by_lines(answer: &Json) -> String {
     match answer {
-        Json::Array(goals) => goals.iter().map(|goal| format!("{} {}\n", goal["id"], goal["title"])).collect(),
+        Json::Array(goals) => {
+            goals.iter().map(|goal| format!("{} {}\n", goal["id"], goal["title"])).collect()
+        }
         record => record.members().map(|(key, value)| format!("{key}: {value}\n")).collect(),
     }
 }
@@ -141,8 +156,10 @@ impl Verdicts {
         if shape == stage.masks.shape(&sides.clean.before) {
             return Ok(Vec::new());
         }
-        let mut questions =
-            vec![Question::Readers, Question::Retry(retry.args.iter().skip(2).cloned().collect(), retry.stdin.clone())];
+        let mut questions = vec![
+            Question::Readers,
+            Question::Retry(retry.args.iter().skip(2).cloned().collect(), retry.stdin.clone()),
+        ];
         let has_new_archive = |world: &World| {
             let history = format!("{STATE_DIR}/history/");
             world.entries.iter().any(|(path, entry)| {
@@ -157,7 +174,8 @@ impl Verdicts {
         }
         for question in questions {
             let key = (shape.clone(), question.clone(), peer);
-            let verdict = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
+            let verdict =
+                Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
             let mut verdict = verdict.lock().unwrap_or_else(PoisonError::into_inner);
             let findings = match &*verdict {
                 Some(findings) => findings,
@@ -177,7 +195,13 @@ impl Verdicts {
     }
 }
 
-fn ask(stage: &mut Stage, state: &World, question: &Question, retry: &Call, peer: bool) -> Result<Vec<Finding>> {
+fn ask(
+    stage: &mut Stage,
+    state: &World,
+    question: &Question,
+    retry: &Call,
+    peer: bool,
+) -> Result<Vec<Finding>> {
     use Command::{Checkpoint, Clear, Migrate, Remember, Start};
     stage.restore(state)?;
     let commands: &[Command] = match (question, &super::masks::read_answers(state)[0]) {
@@ -200,7 +224,8 @@ fn ask(stage: &mut Stage, state: &World, question: &Question, retry: &Call, peer
 fn run(stage: &mut Stage, call: &Call, peer: bool) -> Result<Vec<Finding>> {
     let judged = stage.session.run_adjusted(call, |process| process.peer = peer)?;
     let musts = judged.violations.iter().filter(|violation| violation.level() == Level::Must);
-    let findings = musts.map(|violation| finding(violation, &judged.output)).chain(own_stumble(&judged, call));
+    let findings =
+        musts.map(|violation| finding(violation, &judged.output)).chain(own_stumble(&judged, call));
     let owner = if peer { "the peer's " } else { "" };
     Ok(findings
         .map(|found| judged.with_evidence(Finding { message: format!("{owner}{}", found.message), ..found }))
@@ -215,6 +240,8 @@ fn own_stumble(judged: &Judged, call: &Call) -> Option<Finding> {
     tidy.entries.retain(|path, _| !path.starts_with(&leftover));
     let due = step(&tidy, call, &Fresh::at(std::time::SystemTime::now()));
     let stumbled = judged.output.exit != Exit::Code(0) && due.outcome.is_ok() && !due.may_refuse();
-    let stumbled = stumbled && !judged.call.peer && tidy != judged.before && call.command() != Some(Command::Memory);
-    stumbled.then(|| Finding::new("write.leftover", "a command is stopped by the temporary file that was left"))
+    let stumbled =
+        stumbled && !judged.call.peer && tidy != judged.before && call.command() != Some(Command::Memory);
+    stumbled
+        .then(|| Finding::new("write.leftover", "a command is stopped by the temporary file that was left"))
 }

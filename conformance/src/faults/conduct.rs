@@ -51,10 +51,12 @@ pub(super) fn breaches(run: &Recording) -> Vec<Breach<'_>> {
 /// The breaches of some of the rules, each marked in the run's timeline.
 pub(super) fn findings(run: &Recording, rules: &[&str]) -> Vec<Finding> {
     let mut named = BTreeSet::new();
-    let chosen = breaches(run).into_iter().filter(|breach| rules.contains(&breach.rule) && named.insert(breach.rule));
+    let chosen =
+        breaches(run).into_iter().filter(|breach| rules.contains(&breach.rule) && named.insert(breach.rule));
     chosen
         .map(|Breach { rule, deed, moment }| {
-            let marks = BTreeMap::from([(moment.site.clone(), vec![Mark { fault: "here".into(), held: false }])]);
+            let marks =
+                BTreeMap::from([(moment.site.clone(), vec![Mark { fault: "here".into(), held: false }])]);
             let finding = Finding::new(rule, format!("{} {deed}", run.name()));
             run.with_evidence(finding).timeline(timeline::of(run, &marks, Detail::Brief))
         })
@@ -76,7 +78,10 @@ fn of_change(step: &Step, cache: &Cache, lock: Hold, locks_at_all: bool) -> Vec<
             (_, Some(&new)) if matches!(step.call.op, Op::Rename | Op::Link) => {
                 found.extend(of_arrival(step, &before, path, new));
                 if cache.unflushed_files().any(|unflushed| unflushed == new) {
-                    found.push(("write.flushed", format!("put {name} in place before its bytes were flushed")));
+                    found.push((
+                        "write.flushed",
+                        format!("put {name} in place before its bytes were flushed"),
+                    ));
                 }
             }
             _ => found.push(("write.atomic", format!("wrote {name} in place"))),
@@ -84,7 +89,9 @@ fn of_change(step: &Step, cache: &Cache, lock: Hold, locks_at_all: bool) -> Vec<
         found.extend(match lock {
             Hold::Exclusive => None,
             Hold::Shared => Some(("lock.exclusive", format!("changed {name} under a shared lock"))),
-            Hold::Free if locks_at_all => Some(("lock.scope", format!("changed {name} while the lock was free"))),
+            Hold::Free if locks_at_all => {
+                Some(("lock.scope", format!("changed {name} while the lock was free")))
+            }
             Hold::Free => Some(("lock.exclusive", format!("changed {name} with no flock on .lock"))),
         });
     }
@@ -99,15 +106,21 @@ fn of_arrival(
     file: Inode,
 ) -> Option<(&'static str, String)> {
     let is_proper = |source: &Path| {
-        source.parent() == path.parent() && source.file_name().is_some_and(|name| is_temporary(&name.to_string_lossy()))
+        source.parent() == path.parent()
+            && source.file_name().is_some_and(|name| is_temporary(&name.to_string_lossy()))
     };
-    let sources: Vec<&Path> = before.iter().filter(|&(_, &inode)| inode == file).map(|(path, _)| &**path).collect();
+    let sources: Vec<&Path> =
+        before.iter().filter(|&(_, &inode)| inode == file).map(|(path, _)| &**path).collect();
     if let Some(source) = sources.iter().find(|source| is_proper(source)) {
         let misleading = source.extension().is_some_and(|extension| extension == "md");
-        return misleading.then(|| ("write.temp-suffix", "gave a temporary file a name that ends in .md".into()));
+        return misleading
+            .then(|| ("write.temp-suffix", "gave a temporary file a name that ends in .md".into()));
     }
     let was_unnamed = sources.is_empty() && step.call.op == Op::Link && step.before.bytes(file).is_some();
     let is_copy = step.call.op == Op::Link && sources.iter().any(|source| is_record(source));
     let source = step.call.source.as_deref().filter(|_| !was_unnamed && !is_copy)?;
-    Some(("write.atomic", format!("made {} from {}, which is no .tmp-* file beside it", spell(path), spell(source))))
+    Some((
+        "write.atomic",
+        format!("made {} from {}, which is no .tmp-* file beside it", spell(path), spell(source)),
+    ))
 }

@@ -84,7 +84,13 @@ impl Crashes {
                     let cause = loss.order_rule.unwrap_or("crash.atomic");
                     rules.map(|rule| loss.finding(rule, &state).cause(cause)).collect()
                 }
-                Ok(_) => self.verdicts.recovery(stage, sides, &state, self.cast.peer_follows(), "crash.recovers")?,
+                Ok(_) => self.verdicts.recovery(
+                    stage,
+                    sides,
+                    &state,
+                    self.cast.peer_follows(),
+                    "crash.recovers",
+                )?,
             };
             let setting = format!("{earlier}with {} killed after {}", whole.name(), quote(site));
             if findings.is_empty() {

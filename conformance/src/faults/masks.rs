@@ -109,7 +109,8 @@ impl Masks {
 
     fn filling(&self, bytes: &[u8]) -> Filling {
         let is_copy = || self.start.entries.values().any(|entry| entry.bytes() == Some(bytes));
-        let is_record = || record::values(bytes).is_ok_and(|values| record::encode(&values).as_bytes() == bytes);
+        let is_record =
+            || record::values(bytes).is_ok_and(|values| record::encode(&values).as_bytes() == bytes);
         match bytes {
             [] => Filling::Empty,
             [.., 0] => Filling::Zeros,

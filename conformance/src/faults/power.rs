@@ -33,7 +33,9 @@ fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mu
     let mut stage = Stage::new(context, scenario.opening)?;
     let start = stage.start.clone();
     let clean = stage.record(&start, &scenario.call(&start), false)?;
-    let (Some(first), Some(last), true) = (clean.moments.first(), clean.moments.last(), tally.accepts(&clean)) else {
+    let (Some(first), Some(last), true) =
+        (clean.moments.first(), clean.moments.last(), tally.accepts(&clean))
+    else {
         return Ok(());
     };
     let sides = Sides::new(&stage, &clean);
@@ -42,7 +44,9 @@ fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mu
     let mut shapes = HashSet::new();
 
     // The stricter file system goes first, so that a state which both can leave counts against the MUST.
-    for (ordering, rule) in [(Ordering::InOrder, "power.ordered"), (Ordering::OnceFlushed, "power.directories")] {
+    for (ordering, rule) in
+        [(Ordering::InOrder, "power.ordered"), (Ordering::OnceFlushed, "power.directories")]
+    {
         cache = Cache::new(first.step.before.clone());
         for moment in &clean.moments {
             cache.apply(&moment.step);
@@ -60,17 +64,24 @@ fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mu
                     Ok(_) => verdicts.recovery(&mut stage, &sides, &state, false, rule)?,
                 };
                 let setting = format!("with the power cut after {}{}", quote(&moment.site), losses(&remains));
-                tally.tried(Trial { run: &clean, site: &moment.site, mark: "power cut after".into(), setting }, findings)?;
+                tally.tried(
+                    Trial { run: &clean, site: &moment.site, mark: "power cut after".into(), setting },
+                    findings,
+                )?;
             }
         }
     }
 
     for remains in cache.remains(Ordering::OnceFlushed, matters) {
-        let survives = sides.side_of(&stage, &stage.world_of(&remains.disk)).is_ok_and(|side| side == Side::After);
+        let survives =
+            sides.side_of(&stage, &stage.world_of(&remains.disk)).is_ok_and(|side| side == Side::After);
         let lost = Finding::new("power.durable", "the change that it reported as done is lost");
         let findings = if survives { Vec::new() } else { vec![clean.with_evidence(lost)] };
         let setting = format!("with the power cut after {} exited 0{}", clean.name(), losses(&remains));
-        tally.tried(Trial { run: &clean, site: &last.site, mark: "power cut after exit".into(), setting }, findings)?;
+        tally.tried(
+            Trial { run: &clean, site: &last.site, mark: "power cut after exit".into(), setting },
+            findings,
+        )?;
     }
     tally.add(conduct::findings(&clean, &["write.flushed"]));
     tally.chart(&clean);

@@ -103,7 +103,9 @@ impl<'a> Stage<'a> {
         self.restore(state)?;
         let recording = self.begin(call, peer)?.finish(self)?;
         if recording.moments.is_empty() && recording.succeeded() {
-            bail!(Untraceable("it answered without a file call of its own, as a client of a server would".into()));
+            bail!(Untraceable(
+                "it answered without a file call of its own, as a client of a server would".into()
+            ));
         }
         Ok(recording)
     }
@@ -188,7 +190,12 @@ impl Run {
         let output = self.tracee.end()?;
         self.journal.verify()?;
         stage.session.refresh()?;
-        Ok(Recording { output, ended: SystemTime::now(), after: stage.session.world().clone(), ..self.recording })
+        Ok(Recording {
+            output,
+            ended: SystemTime::now(),
+            after: stage.session.world().clone(),
+            ..self.recording
+        })
     }
 }
 
@@ -215,7 +222,8 @@ impl Recording {
 
     pub(super) fn findings(&self) -> Vec<Finding> {
         let violations = self.violations();
-        let findings = self.output.iter().flat_map(|output| violations.iter().map(|one| finding(one, output)));
+        let findings =
+            self.output.iter().flat_map(|output| violations.iter().map(|one| finding(one, output)));
         findings.map(|finding| self.with_evidence(finding)).collect()
     }
 
@@ -235,7 +243,10 @@ impl Recording {
         self.moments.iter().filter(move |Moment { site, .. }| {
             let length = lengths[&(site.op, &site.name)];
             let longest_whole = if matches!(site.op, Op::Read | Op::Write | Op::Flush) { 5 } else { 16 };
-            length <= longest_whole || site.nth <= 2 || site.nth == length.div_ceil(2) || site.nth + 2 > length
+            length <= longest_whole
+                || site.nth <= 2
+                || site.nth == length.div_ceil(2)
+                || site.nth + 2 > length
         })
     }
 }

@@ -31,7 +31,8 @@ impl Lines {
         spell: impl Fn(&Path) -> String,
         marks: Vec<Mark>,
     ) {
-        let paths: Vec<_> = call.source.iter().chain([&call.path]).map(|path| visible::line(spell(path))).collect();
+        let paths: Vec<_> =
+            call.source.iter().chain([&call.path]).map(|path| visible::line(spell(path))).collect();
         let mut line = format!("{} {}", call.op, paths.join(" -> "));
         let (mut calls, mut bytes) = (1, 0);
         match outcome {
@@ -42,7 +43,9 @@ impl Lines {
         if call.synchronous {
             line += ", flushing";
         }
-        if let Some((_, earlier, moved)) = self.series.take().filter(|(last, ..)| *last == line && marks.is_empty()) {
+        if let Some((_, earlier, moved)) =
+            self.series.take().filter(|(last, ..)| *last == line && marks.is_empty())
+        {
             self.steps.pop();
             (calls, bytes) = (calls + earlier, bytes + moved);
         }
@@ -79,7 +82,9 @@ pub(super) fn spell(path: &Path) -> String {
     let path = path.strip_prefix(".use-goal").ok().filter(|inside| *inside != Path::new("")).unwrap_or(path);
     match path.file_name().map(|name| name.to_string_lossy()) {
         None => ".".into(),
-        Some(name) if super::masks::is_temporary(&name) => path.with_file_name(".tmp-*").display().to_string(),
+        Some(name) if super::masks::is_temporary(&name) => {
+            path.with_file_name(".tmp-*").display().to_string()
+        }
         Some(_) => path.display().to_string(),
     }
 }

@@ -13,7 +13,11 @@ const RULES: [&str; 4] = ["format.layout", "format.any-order", "format.string", 
 
 /// Each writer follows a different command of the other side in the two stories, or with the turns swapped.
 const STORIES: [(&str, Scene, &[Command]); 2] = [
-    ("start", Scene::Empty, &[Start, Checkpoint, Remember, Remember, New, Checkpoint, Clear, Start, New, Clear]),
+    (
+        "start",
+        Scene::Empty,
+        &[Start, Checkpoint, Remember, Remember, New, Checkpoint, Clear, Start, New, Clear],
+    ),
     ("migrate", Scene::Legacy, &[Migrate, Remember, Checkpoint, New, Remember, Clear, New]),
 ];
 
@@ -46,7 +50,10 @@ fn take_turns(context: &Context, scene: Scene, story: &[Command], peer_first: bo
             let judged = session.run_adjusted(&call, |process| process.peer = peer)?;
             if judged.breaks_a_must() {
                 let side = if peer { "peer" } else { "helper" };
-                let placed = |found: Finding| Finding { message: format!("in the {side}'s turn, {}", found.message), ..found };
+                let placed = |found: Finding| Finding {
+                    message: format!("in the {side}'s turn, {}", found.message),
+                    ..found
+                };
                 return Ok(judged.findings().into_iter().map(placed).collect::<Vec<_>>().into());
             }
         }

@@ -43,7 +43,8 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
     };
     let writes = scenario::WRITES.iter().map(|scenario| {
         let first = scenario::WRITES.iter().find(|first| first.command == scenario.command);
-        let reach = first.filter(|first| first.name != scenario.name).map_or(Reach::Everything, Reach::Beyond);
+        let reach =
+            first.filter(|first| first.name != scenario.name).map_or(Reach::Everything, Reach::Beyond);
         case(scenario, WRITING_RULES, reach)
     });
     let reads = scenario::READS.iter().map(|scenario| case(scenario, READING_RULES, Reach::Everything));
@@ -51,7 +52,13 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
     writes.chain(reads).chain(refusals).collect()
 }
 
-fn check(context: &Context, scenario: &Scenario, reach: Reach, verdicts: &Verdicts, tally: &mut Tally) -> Result<()> {
+fn check(
+    context: &Context,
+    scenario: &Scenario,
+    reach: Reach,
+    verdicts: &Verdicts,
+    tally: &mut Tally,
+) -> Result<()> {
     let (mut stage, clean) = record(context, scenario)?;
     if !tally.accepts(&clean) {
         return Ok(());

@@ -30,7 +30,11 @@ pub(super) fn is_lookup(op: Op) -> bool {
     matches!(op, Op::Stat | Op::Open | Op::Read | Op::List)
 }
 
-pub(super) fn faults<'a>(clean: &'a Recording, reach: Reach, familiar: &HashSet<Site>) -> Vec<(&'a Site, Fault)> {
+pub(super) fn faults<'a>(
+    clean: &'a Recording,
+    reach: Reach,
+    familiar: &HashSet<Site>,
+) -> Vec<(&'a Site, Fault)> {
     let mut faults = Vec::new();
     for moment in clean.sampled() {
         let (site, call) = (&moment.site, &moment.step.call);
@@ -38,7 +42,9 @@ pub(super) fn faults<'a>(clean: &'a Recording, reach: Reach, familiar: &HashSet<
         // Once a file is open, every way of failing to read it takes the same path through a helper.
         let is_minor = call.file.is_some() && (matches!(call.op, Op::Stat | Op::Close) || site.nth > 1);
         match reach {
-            Reach::Lookups if !is_lookup(call.op) || is_minor || !is_below_state_directory(&call.path) => continue,
+            Reach::Lookups if !is_lookup(call.op) || is_minor || !is_below_state_directory(&call.path) => {
+                continue;
+            }
             Reach::Beyond(_) if familiar.contains(site) && is_minor && call.op != Op::Flush => continue,
             Reach::Beyond(_) if familiar.contains(site) => possible.truncate(1),
             _ => {}
@@ -73,7 +79,8 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
     };
     // `sync` has no way to fail.
     let errors = if call.op == Op::FlushAll && call.file.is_none() { &[] } else { errors };
-    let divisible = call.op == Op::Write && call.length > 1 && matches!(moment.step.outcome, Outcome::Returned(2..));
+    let divisible =
+        call.op == Op::Write && call.length > 1 && matches!(moment.step.outcome, Outcome::Returned(2..));
     divisible.then_some(Fault::Short).into_iter().chain(errors.iter().copied().map(Fault::Fail)).collect()
 }
 

@@ -42,7 +42,10 @@ impl<'a> Standard<'a> {
         if findings.iter().all(|finding| finding.rule != "io.flush") {
             findings.extend(self.of_means(stage, run, fault));
         }
-        findings.into_iter().map(|found| if found.call.is_some() { found } else { run.with_evidence(found) }).collect()
+        findings
+            .into_iter()
+            .map(|found| if found.call.is_some() { found } else { run.with_evidence(found) })
+            .collect()
     }
 
     fn of_success(&self, run: &Recording, site: &Site, fault: Fault) -> Vec<Finding> {
@@ -58,10 +61,12 @@ impl<'a> Standard<'a> {
             findings.push(Finding { rule: rule.into(), message, ..wrong }.cause(rule));
         }
         if keeps_file_whose_flush_failed(run) {
-            findings.push(Finding::new("io.flush", format!("{name} exited 0, and kept that file as a record")));
+            findings
+                .push(Finding::new("io.flush", format!("{name} exited 0, and kept that file as a record")));
         }
         if let Some(unflushed) = unflushed_names(run).difference(&self.unflushed_anyway).next() {
-            let message = format!("{name} exited 0 with the name {unflushed:?} not yet safe in its directory");
+            let message =
+                format!("{name} exited 0 with the name {unflushed:?} not yet safe in its directory");
             findings.push(Finding::new("io.directory-flush", message));
         }
         findings
@@ -71,7 +76,10 @@ impl<'a> Standard<'a> {
         let mut findings = Vec::new();
         if let Err(loss) = self.sides.side_of(stage, &run.after) {
             let finding = loss.finding("io.atomic", &run.after).output(output);
-            findings.push(Finding { message: format!("{} failed, and {}", run.name(), finding.message), ..finding });
+            findings.push(Finding {
+                message: format!("{} failed, and {}", run.name(), finding.message),
+                ..finding
+            });
         }
         findings.extend(form_of_failure(&run.name(), output));
         let kept_in_failure = ["files.read-only", "files.bystanders", "lock.kept"];
@@ -81,12 +89,16 @@ impl<'a> Standard<'a> {
 
     /// Whatever the outcome, the error must not have led to a way of writing that is unsafe.
     fn of_means(&self, stage: &Stage, run: &Recording, fault: Fault) -> Option<Finding> {
-        let breach = conduct::breaches(run).into_iter().find(|breach| !self.broken_anyway.contains(breach.rule));
+        let breach =
+            conduct::breaches(run).into_iter().find(|breach| !self.broken_anyway.contains(breach.rule));
         let (rule, deed) = breach.map(|breach| (breach.rule, breach.deed)).or_else(|| {
             // If the run ended in such a state, that has been said.
             let ended_well = self.is_crash_safe && self.sides.side_of(stage, &run.after).is_ok();
             let site = unsafe_moment(stage, self.sides, run).filter(|_| ended_well)?;
-            Some(("crash.atomic", format!("went on in a way that a kill after {} would make lose data", quote(site))))
+            Some((
+                "crash.atomic",
+                format!("went on in a way that a kill after {} would make lose data", quote(site)),
+            ))
         })?;
         let rule = if plan::lasts(fault) { "io.no-fallback" } else { rule };
         Some(Finding::new(rule, format!("{} {deed}", run.name())))
@@ -109,14 +121,20 @@ pub(in crate::faults) fn form_of_failure(name: &str, output: &Output) -> Option<
 }
 
 fn unsafe_moment<'r>(stage: &Stage, sides: &Sides, run: &'r Recording) -> Option<&'r Site> {
-    let mut renamings = run.moments.iter().filter(|moment| moment.step.changed() && moment.site.op != Op::Write);
+    let mut renamings =
+        run.moments.iter().filter(|moment| moment.step.changed() && moment.site.op != Op::Write);
     let is_unsafe = |state| sides.side_of(stage, &state).is_err();
     renamings.find(|moment| is_unsafe(stage.world_of(&moment.step.after))).map(|moment| &moment.site)
 }
 
 fn unflushed_names(run: &Recording) -> BTreeSet<OsString> {
     let cache = conduct::replay(run, |_, _| {});
-    cache.iter().flat_map(|cache| cache.unflushed_names()).filter(|name| matters(name)).map(Into::into).collect()
+    cache
+        .iter()
+        .flat_map(|cache| cache.unflushed_names())
+        .filter(|name| matters(name))
+        .map(Into::into)
+        .collect()
 }
 
 /// A second flush proves nothing, since the kernel may drop the data that it failed to write. Writing the

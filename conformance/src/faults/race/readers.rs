@@ -32,7 +32,8 @@ fn of_answer(race: &Race) -> Option<Finding> {
     let (command, output) = (reader.call.command()?, reader.output.as_ref()?);
     if !reader.succeeded() {
         let improper = form_of_failure(&name, output).filter(|finding| finding.rule != "output.exit-one");
-        return improper.or_else(|| Some(Finding::new("race.reader-succeeds", format!("{name} {}", output.exit))));
+        return improper
+            .or_else(|| Some(Finding::new("race.reader-succeeds", format!("{name} {}", output.exit))));
     }
     let states = || [&reader.before].into_iter().chain(race.rivals.iter().map(|writer| &writer.after));
     let position = Command::READERS.iter().position(|&each| each == command)?;
@@ -65,7 +66,9 @@ fn stored_records(state: &World) -> impl Iterator<Item = Json> {
 fn outline(answer: &Json) -> String {
     match answer {
         Json::Array(records) if !records.is_empty() => records.iter().map(outline).collect(),
-        Json::Object(_) => format!("{} {} at revision {}\n", answer["kind"], answer["title"], answer["revision"]),
+        Json::Object(_) => {
+            format!("{} {} at revision {}\n", answer["kind"], answer["title"], answer["revision"])
+        }
         other => format!("{other}\n"),
     }
 }

@@ -56,7 +56,8 @@ impl Schedule<'_> {
                     return rival.kill(stage).map(|_| None);
                 }
                 let made = rival.perform(stage, None)?;
-                changes_left -= usize::from(made.is_some_and(|it| it.step.changed() && it.site.op != Op::Write));
+                changes_left -=
+                    usize::from(made.is_some_and(|it| it.step.changed() && it.site.op != Op::Write));
             }
             halted = Some(rival);
         }

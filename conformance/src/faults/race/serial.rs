@@ -14,7 +14,8 @@ use crate::state::scenes::LOCK;
 pub(super) fn judge(stage: &Stage, race: &Race) -> Vec<Finding> {
     let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
     let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
-    let mut findings: Vec<Finding> = [&race.paused].into_iter().chain(writers.clone()).flat_map(form).collect();
+    let mut findings: Vec<Finding> =
+        [&race.paused].into_iter().chain(writers.clone()).flat_map(form).collect();
     for reader in readers.into_iter().filter(|_| !race.overlapped) {
         findings.extend(of_reader(reader, race.lock));
     }
@@ -26,12 +27,15 @@ pub(super) fn judge(stage: &Stage, race: &Race) -> Vec<Finding> {
     });
     if !fits {
         let outcomes: Vec<_> = writers.iter().copied().chain([&race.paused]).map(outcome).collect();
-        let message = format!("no serial order fits the answers and the final state: {}", outcomes.join(", then "));
+        let message =
+            format!("no serial order fits the answers and the final state: {}", outcomes.join(", then "));
         findings.push(race.paused.with_evidence(Finding::new("race.serial", message)));
         let locked_at_all = race.paused.moments.iter().any(|moment| moment.lock == Hold::Exclusive);
         if race.lock == Hold::Free && locked_at_all {
-            let message = "the lock was free, although the paused writer had read or had yet to change the state";
-            findings.push(race.paused.with_evidence(Finding::new("lock.scope", message).cause("race.serial")));
+            let message =
+                "the lock was free, although the paused writer had read or had yet to change the state";
+            findings
+                .push(race.paused.with_evidence(Finding::new("lock.scope", message).cause("race.serial")));
         }
     }
     findings
@@ -65,7 +69,9 @@ fn after(world: &World, run: &Recording) -> Option<World> {
     let Some(output) = output else {
         // Every command here overlaps another, so any may be refused for the lock, unless it had the lock.
         let had_lock = run.moments.windows(2).any(|pair| {
-            pair[0].site.op == crate::tracer::Op::Lock && pair[0].step.succeeded() && pair[1].lock == Hold::Exclusive
+            pair[0].site.op == crate::tracer::Op::Lock
+                && pair[0].step.succeeded()
+                && pair[1].lock == Hold::Exclusive
         });
         return (!had_lock || due.outcome.is_err()).then(|| world.clone());
     };
@@ -86,7 +92,8 @@ fn after(world: &World, run: &Recording) -> Option<World> {
 fn same_but_for_times(stage: &Stage, expected: &World, actual: &World) -> bool {
     let [expected_goal, expected_memory, ..] = read_answers(expected);
     let [goal, memory, ..] = read_answers(actual);
-    (expected_goal, expected_memory) == (goal, memory) && stage.masks.answers(expected) == stage.masks.answers(actual)
+    (expected_goal, expected_memory) == (goal, memory)
+        && stage.masks.answers(expected) == stage.masks.answers(actual)
 }
 
 fn outcome(run: &Recording) -> String {
