@@ -12,6 +12,7 @@ mod finding;
 mod fuzz;
 mod grade;
 mod helper;
+mod inspection;
 mod interrupt;
 mod last_failed;
 mod patience;

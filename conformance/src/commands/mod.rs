@@ -2,6 +2,7 @@
 
 mod explain;
 mod fuzz;
+mod inspect;
 mod list;
 mod report;
 mod run;
@@ -39,6 +40,9 @@ enum Command {
     /// Merge shards, set implementations side by side, or convert a JSON report
     #[command(after_help = EXIT_CODES)]
     Report(report::Args),
+    /// Check a real state directory, changing nothing
+    #[command(after_help = "Exit codes: 0 nothing is damaged, 1 something is, 2 bad arguments.")]
+    Inspect(inspect::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -53,6 +57,7 @@ impl Cli {
             Command::List(args) => list::run(&args),
             Command::Explain(args) => explain::run(&args),
             Command::Report(args) => report::run(&args),
+            Command::Inspect(args) => inspect::run(&args),
             Command::Completions { shell } => completions(shell),
         }
     }
