@@ -10,7 +10,8 @@ const GUIDE: &str = include_str!("../../docs/porting.md");
 fn rows(heading: &str) -> Vec<Vec<&'static str>> {
     let section = GUIDE.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let lines = section.lines().filter(|line| line.starts_with('|')).skip(2);
-    let rows: Vec<Vec<_>> = lines.map(|line| line.trim_matches('|').split('|').map(str::trim).collect()).collect();
+    let rows: Vec<Vec<_>> =
+        lines.map(|line| line.trim_matches('|').split('|').map(str::trim).collect()).collect();
     assert!(rows.len() > 5, "{heading}");
     rows
 }

@@ -63,14 +63,19 @@ fn input_schemas_agree_with_the_model() {
     let plain = r#"{"title": "T", "objective": "O", "next_action": "N",
         "criteria": [{"text": "C", "done": false, "evidence": []}]}"#;
     let started = run(&empty, &["start"], plain).unwrap();
-    let mut schemas = ["start-input", "checkpoint-input", "remember-input", "migrate-input"].map(Schema::load);
+    let mut schemas =
+        ["start-input", "checkpoint-input", "remember-input", "migrate-input"].map(Schema::load);
     let [start, checkpoint, remember, migrate] = &mut schemas;
 
-    let inputs: BTreeSet<Vec<u8>> = steps().map(|step| step.stdin).filter(|input| input.len() < LARGEST).collect();
+    let inputs: BTreeSet<Vec<u8>> =
+        steps().map(|step| step.stdin).filter(|input| input.len() < LARGEST).collect();
     for value in inputs.iter().filter_map(|input| Json::parse(input).ok()) {
         let input = value.to_string();
         start.agrees(&value, run(&empty, &["start"], &input));
-        remember.agrees(&value, run(&started, &["remember", "--goal-id", SOME_ID, "--expected-revision", "0"], &input));
+        remember.agrees(
+            &value,
+            run(&started, &["remember", "--goal-id", SOME_ID, "--expected-revision", "0"], &input),
+        );
         // Whether a status fits depends on the stored goal too.
         match run(&started, &["checkpoint", "--goal-id", SOME_ID, "--expected-revision", "1"], &input) {
             Err(refusal) if ["record.blocked", "record.completed"].contains(&refusal.rule) => {}
@@ -83,7 +88,10 @@ fn input_schemas_agree_with_the_model() {
         );
         let mut old = empty.clone();
         old.put("ws/.use-goal/current.md", Entry::file(&document));
-        migrate.agrees(&value, run(&old, &["migrate", "--expected-sha256", &legacy::sha256(document.as_bytes())], &input));
+        migrate.agrees(
+            &value,
+            run(&old, &["migrate", "--expected-sha256", &legacy::sha256(document.as_bytes())], &input),
+        );
     }
     schemas.iter().for_each(Schema::saw_both_verdicts);
 }
