@@ -58,7 +58,7 @@ impl StateFile {
             return Err(Damage("not valid UTF-8".into()));
         }
         let value =
-            strict_json::parse(text.as_bytes()).map_err(|error| Damage(format!("not JSON: {error}")))?;
+            strict_json::parse(text.as_bytes()).map_err(|error| Damage(format!("bad JSON: {error}")))?;
         Fields::read(value, |file| {
             file.required("schemaVersion", version)?;
             let enabled = file.required("enabled", fields::boolean)?;

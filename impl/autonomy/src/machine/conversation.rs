@@ -67,6 +67,9 @@ pub(super) struct Turn {
     /// Messages that share its outcome.
     pub(super) messages: Vec<MessageId>,
     pub(super) permissions: Vec<Permission>,
+    /// Whether it has used a tool other than `get_goal`.
+    #[serde(default)]
+    pub(super) acted: bool,
 }
 
 /// A request for permission whose answer the agent has not yet collected.
@@ -123,5 +126,12 @@ impl Conversation {
         let wanted =
             |goal: &Goal| matches!(goal.status, Status::Active | Status::Complete) && !goal.is_exhausted();
         turn.serves_goal && self.goal.as_ref().is_some_and(wanted)
+    }
+
+    /// Whether to cut the turn short. One that has just called its goal blocked may still say why.
+    pub(super) fn should_interrupt(&self) -> bool {
+        let explaining =
+            self.goal_is(Status::Blocked) && self.turn.as_ref().is_some_and(|turn| turn.serves_goal);
+        !self.may_proceed() && !explaining
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::conversation::Origin;
 use super::draft::{Answer, Draft, not_in_flight, present};
-use super::event::Cause;
+use super::event::{Cause, Happened};
 use super::permissions::unknown_permission;
 use super::{Change, Machine};
 use crate::goal::Goal;
@@ -67,7 +67,9 @@ impl Machine {
                     return false;
                 };
                 match action {
-                    Action::Watch { after } => state.may_proceed() && turn.steered.last() <= after.as_ref(),
+                    Action::Watch { after } => {
+                        !state.should_interrupt() && turn.steered.last() <= after.as_ref()
+                    }
                     Action::AwaitPermission(permission) => turn.awaits_owner(permission),
                     _ => false,
                 }
@@ -135,6 +137,7 @@ impl Draft<'_> {
             Action::GetSession => Ok(present(json!({"session": self.state.session}))),
             Action::SetSession(session) => {
                 self.state.session = Some(session.clone());
+                self.emit(Happened::SessionStarted { session });
                 Ok(json!({}))
             }
             Action::AskPermission { action, details } => self.ask_permission(action, details.as_deref()),
@@ -143,6 +146,7 @@ impl Draft<'_> {
     }
 
     fn use_tool(&mut self, tool: &Tool) -> Answer {
+        self.turn()?.acted |= !matches!(tool, Tool::GetGoal);
         match tool {
             Tool::CreateGoal(_) if self.turn()?.origin != Origin::Human => Err(Code::AutonomousTurn
                 .because("only a turn that the owner started can create a goal; propose it instead")),

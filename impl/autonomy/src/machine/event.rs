@@ -60,6 +60,9 @@ pub(super) enum Happened<'a> {
         reason: &'a str,
         attempts: u32,
     },
+    SessionStarted {
+        session: &'a str,
+    },
     PermissionRequested {
         permission: PermissionId,
         turn: TurnId,

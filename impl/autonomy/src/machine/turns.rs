@@ -62,6 +62,7 @@ impl Draft<'_> {
             steered: Vec::new(),
             messages: self.handed_over.clone(),
             permissions: Vec::new(),
+            acted: false,
         });
         self.emit(Happened::TurnStarted { turn: id, origin });
         offer["turn"] = json!(id);
@@ -85,7 +86,10 @@ impl Draft<'_> {
     /// Like a step, but it only looks.
     pub(super) fn watch(&mut self, after: Option<MessageId>) -> Answer {
         let messages = self.turn()?.steered.iter().copied().filter(|id| Some(*id) > after).collect();
-        Ok(json!({"proceed": self.state.may_proceed(), "messages": self.texts(messages)}))
+        let acted = self.turn()?.acted;
+        Ok(
+            json!({"interrupt": self.state.should_interrupt(), "acted": acted, "messages": self.texts(messages)}),
+        )
     }
 
     pub(super) fn take_message(&mut self, message: MessageId) -> Result<(), Refusal> {

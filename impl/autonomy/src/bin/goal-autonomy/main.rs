@@ -1,5 +1,7 @@
 //! The command line.
 
+#[cfg(feature = "agents")]
+mod agents;
 mod client;
 mod owner;
 mod service;
@@ -51,6 +53,9 @@ enum Command {
         #[arg(long, value_name = "TIME")]
         manual_clock: Option<Time>,
     },
+    #[cfg(feature = "agents")]
+    #[command(flatten)]
+    Agents(agents::Command),
     #[command(flatten)]
     Owner(owner::Command),
 }
@@ -80,6 +85,8 @@ fn run(Arguments { state_dir, conversation, json, command }: Arguments) -> Resul
     let dir = StateDir::choose(state_dir)?;
     match command {
         Command::Serve { manual_clock } => match service::start(&dir, manual_clock)?.run()? {},
+        #[cfg(feature = "agents")]
+        Command::Agents(command) => agents::run(command, dir, conversation),
         Command::Owner(command) => owner::run(command, &dir, conversation.as_deref().unwrap_or("main"), json),
     }
 }

@@ -115,6 +115,7 @@ pub fn event(event: &Value) -> String {
         "wake_scheduled" => format!("wake scheduled for {}: {}", key("wakeAt"), key("reason")),
         "wake_cleared" => "wake cleared".into(),
         "wake_held" => format!("wake held after {} failed attempts: {}", key("attempts"), key("reason")),
+        "session_started" => format!("the agent began a new session, {}", key("session")),
         "permission_requested" => {
             let details = clause("\n    | ", event, "details", "");
             format!("{} asks ({}): {}{details}", key("turn"), how_to_answer(event), key("action"))
