@@ -1,6 +1,7 @@
 //! Judges any goal state helper or autonomy service against its contract.
 #![allow(dead_code, unused_imports)]
 
+mod autonomy;
 mod baseline;
 mod case;
 mod commands;

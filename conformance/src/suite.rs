@@ -20,6 +20,7 @@ const STATE_GROUPS: &[Group] = &[
 
 #[rustfmt::skip]
 const AUTONOMY_GROUPS: &[Group] = &[
+    crate::autonomy::cases,
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]

@@ -72,7 +72,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let mut hunt = Hunt { args, context: &context, grader, report: &mut report };
         let searched: anyhow::Result<()> = match args.suite {
             Suite::State => Err(anyhow::anyhow!("this suite has no generator yet")),
-            Suite::Autonomy => Err(anyhow::anyhow!("this suite has no generator yet")),
+            Suite::Autonomy => hunt.run(&crate::autonomy::Interleavings),
         };
         report.invocations = context.invocations();
         searched

@@ -75,6 +75,11 @@ impl File {
     }
 }
 
+/// Whether a service has to understand `autonomy.json` with these bytes, rather than fail closed.
+pub fn is_readable(bytes: &[u8]) -> bool {
+    File::read(Some(bytes)).is_ok()
+}
+
 /// The text without surrounding white space, if that has 1 to `limit` characters.
 pub(super) fn trimmed(text: &str, limit: usize) -> Option<String> {
     let text = text.trim();

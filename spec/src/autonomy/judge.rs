@@ -52,14 +52,14 @@ impl Violation {
         Violation { rule, message: message.into() }
     }
 
-    /// Whether the rule is a MUST. After any other violation a [`Judge`] can go on.
+    /// Only after a broken SHOULD can a [`Judge`] go on.
     pub fn is_fatal(&self) -> bool {
         is_must(self.rule)
     }
 }
 
 fn is_must(rule: &str) -> bool {
-    rules::find(rule).is_none_or(|rule| rule.level == Level::Must)
+    rules::find(rule).is_none_or(|rule| rule.level != Level::Should)
 }
 
 /// The oracle for one state directory, which starts out empty.

@@ -19,6 +19,7 @@ mod tests;
 mod tools;
 mod turns;
 
+pub use file::is_readable;
 pub use journal::Journal;
 pub use judge::{Action, Judge, Snapshot, Violation};
 pub use protocol::{Reply, Request, Socket};

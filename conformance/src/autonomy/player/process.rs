@@ -1,0 +1,107 @@
+//! Kills and starts the service, and checks what has to outlive that.
+
+use anyhow::Context as _;
+use goal_spec::autonomy::{Action, Socket, Violation};
+use rustix::process::Signal;
+use serde_json::Value;
+
+use super::Player;
+use crate::autonomy::pattern;
+use crate::autonomy::recorder::Recorder;
+use crate::autonomy::service::STATE_FILE;
+use crate::autonomy::stop::{Stop, require};
+use crate::finding::Finding;
+use crate::sandbox::Content;
+
+impl Player<'_> {
+    pub fn start(&mut self, now: Option<&str>, file: Option<&Value>) -> Result<(), Stop> {
+        if self.owner.is_some() {
+            self.catch_up_everywhere()?;
+        }
+        self.kill()?;
+        let file = file.map(|file| match pattern::expand(file) {
+            Value::String(text) => text.into_bytes(),
+            value => value.to_string().into_bytes(),
+        });
+        if let Some(bytes) = &file {
+            std::fs::write(self.dir.path().join(STATE_FILE), bytes)?;
+            self.note(&format!("{STATE_FILE} is replaced with {}", String::from_utf8_lossy(bytes)));
+        }
+        if let Some(now) = now {
+            self.memory.now = now.to_owned();
+        }
+        let clock = self.memory.now.clone();
+        self.note(&format!("the service starts at {clock}"));
+        let action = Action::Start { now: clock.parse().context("`now` is no time")?, file: file.clone() };
+        let restarts = std::mem::replace(&mut self.memory.has_started, true);
+        if let Some(recorder) = self.recorder {
+            recorder.begin(&self.memory, &action);
+            recorder.serve(self.context, self.dir, &clock)?;
+        } else {
+            let rule = match &file {
+                Some(bytes) if !goal_spec::autonomy::is_readable(bytes) => "store.fail-closed",
+                Some(_) => "store.load",
+                None if restarts => "service.restart",
+                None => "service.start",
+            };
+            self.running = Some(self.dir.serve(self.context, Some(&clock), rule)?);
+        }
+        self.owner = Some(self.dir.connect(self.context, Socket::Owner)?);
+
+        let abandoned = self.memory.end_turns(|_| true);
+        if !abandoned.is_empty() || file.is_some() || now.is_some() {
+            self.last_refusal = None;
+        }
+        self.memory.damaged.extend(file.filter(|bytes| !goal_spec::autonomy::is_readable(bytes)));
+        self.judge(&action, None)?;
+        self.recorder.map(Recorder::acknowledge).inspect(|moment| moment.knowing(&self.memory));
+        if restarts {
+            self.reread_events()?;
+        }
+        for turn in abandoned.iter().filter(|turn| turn.is_human) {
+            let told = self.catch_up(&turn.conversation, 0)?;
+            require(told, "admission.no-loss", || {
+                "no event tells that a message's turn died with the service".into()
+            })?;
+        }
+        Ok(())
+    }
+
+    fn kill(&mut self) -> Result<(), Stop> {
+        self.running = None;
+        self.recorder.map(Recorder::kill).transpose()?;
+        if let Some(owner) = self.owner.take() {
+            self.note("the service is killed");
+            owner.await_close();
+        }
+        self.agents.clear();
+        Ok(())
+    }
+
+    /// The checks that end every script.
+    pub(super) fn conclude(&mut self) -> Result<(), Stop> {
+        self.catch_up_everywhere()?;
+        self.reread_events()?;
+        self.kill()?;
+        if self.memory.damaged.is_empty() {
+            return Ok(());
+        }
+        let files = self.dir.0.snapshot()?;
+        let is_kept = |bytes: &Vec<u8>| {
+            let holds = |file: &[u8]| bytes.is_empty() || file.windows(bytes.len()).any(|part| part == bytes);
+            bytes.is_empty()
+                || files.values().any(|entry| matches!(&entry.content, Content::File(file) if holds(file)))
+        };
+        if self.memory.damaged.iter().all(is_kept) {
+            return Ok(());
+        }
+        self.report(Violation::new("store.keep-damaged", "no file in the directory holds the damaged bytes"))
+    }
+
+    /// Ends the service, if it still runs, and gives the end of its stderr.
+    pub(super) fn last_words(&mut self) -> String {
+        let Some(running) = self.running.take() else { return String::new() };
+        running.signal(Signal::KILL);
+        running.wait().map(|output| Finding::default().output(&output).stderr).unwrap_or_default()
+    }
+}
