@@ -1,13 +1,13 @@
 //! The one call before the state suite, so that a helper that does not work at all is explained once.
 
+use goal_spec::state::reports_error;
 use serde_json::Value;
 
 use crate::case::{Case, CaseResult};
 use crate::context::Context;
 use crate::finding::Finding;
-use crate::process::{Call, Exit, Output};
+use crate::process::{Call, Exit};
 use crate::sandbox::Tree;
-use crate::visible;
 
 pub(crate) fn case() -> Case {
     Case::new("cli/trial", ["output.success", "output.finishes"], read_empty_workspace)
@@ -21,7 +21,7 @@ fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
     let finding = match output.exit {
         // Any answer in the contract's form shows a working helper. The other cases judge what it says.
         Exit::Code(0) if serde_json::from_slice::<Value>(&output.stdout).is_ok() => None,
-        Exit::Code(1..) if refuses_in_form(&output) => None,
+        Exit::Code(1..) if output.stdout.is_empty() && reports_error(&output.stderr) => None,
         Exit::Code(0) if output.stdout.is_empty() => Some(failure("output.success", "printed nothing")),
         Exit::Code(0) => {
             Some(failure("output.success", "printed no JSON value").diff("null\n", &output.stdout))
@@ -31,12 +31,6 @@ fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
     };
     let with_evidence = |found: Finding| found.call(&call).output(&output).files(sandbox.path(), Tree::new());
     Ok(Vec::from_iter(finding.map(with_evidence)).into())
-}
-
-fn refuses_in_form(output: &Output) -> bool {
-    let stderr = visible::tail(&output.stderr, 4096);
-    let last_line = serde_json::from_str::<Value>(stderr.lines().last().unwrap_or_default());
-    output.stdout.is_empty() && last_line.is_ok_and(|value| value["error"].is_string())
 }
 
 fn failure(rule: &str, conduct: impl std::fmt::Display) -> Finding {

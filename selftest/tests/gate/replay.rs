@@ -1,0 +1,50 @@
+//! A failure can be had again: by its line, by its script, and by `--last-failed`.
+
+use crate::{MEMORY_CASE, MEMORY_IS_WRONG, NO_FAULT, Port, assert_exit, ids};
+
+#[test]
+fn the_rerun_line_repeats_one_case_from_anywhere() {
+    let port = Port::with(MEMORY_IS_WRONG);
+    let run = port.run_readers(&["--seed", "7", "--timeout", "1m 30s", "--tmp-dir", "scratch"]);
+    let line = run.cases("fail")[0]["rerun"].as_str().unwrap();
+    assert!(run.output.contains(line));
+
+    let again = port.shell(line);
+    let summary = String::from_utf8(again.stdout).unwrap();
+    assert_eq!(again.status.code(), Some(1));
+    assert!(summary.contains("0 passed, 1 failed") && summary.contains("seed 7"), "{summary}");
+}
+
+#[test]
+fn a_kept_script_repeats_the_command_without_the_runner() {
+    let port = Port::with(
+        r#"case " $* " in *" checkpoint "*) [ -n "$FIXED" ] || { echo 'bad $(day)' >&2; exit 9; };; esac"#,
+    );
+    let options = ["--only", "lock/leftover-empty-lets-checkpoint-through", "--keep", r#"kept "here""#];
+    port.run(&options);
+    let run = port.run(&options);
+    let script = run.cases("fail")[0]["findings"][0]["script"].as_str().unwrap();
+
+    let failing = port.shell(script);
+    assert_eq!((failing.status.code(), &failing.stderr[..]), (Some(9), &b"bad $(day)\n"[..]));
+    // The checkpoint succeeds only on the right files, workspace and stdin, and twice only if they are restored.
+    for _ in 0..2 {
+        let fixed = port.shell(&format!("{script} env FIXED=1"));
+        assert!(fixed.status.success(), "{fixed:?}");
+    }
+}
+
+#[test]
+fn last_failed_takes_a_case_until_it_passes() {
+    let port = Port::with(MEMORY_IS_WRONG);
+    assert_exit(&port.run(&["--last-failed"]), 3);
+    port.run_readers(&[]);
+    port.run(&["--only", "cli/trial"]);
+    let run = port.run(&["--last-failed"]);
+    assert_eq!((ids(&run, "fail"), ids(&run, "pass")), (vec![MEMORY_CASE], vec![]));
+
+    port.change(NO_FAULT);
+    let run = port.run(&["--last-failed"]);
+    assert_eq!((run.exit_code, ids(&run, "pass")), (0, vec![MEMORY_CASE]));
+    assert!(port.run(&["--last-failed"]).output.contains("no failure is on record"));
+}
