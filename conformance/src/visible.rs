@@ -16,7 +16,8 @@ pub(crate) fn line(bytes: impl AsRef<[u8]>) -> String {
             let _ = write!(shown, "\\x{byte:02x}");
         }
     }
-    shown
+    // GitHub's and Azure's runners obey these anywhere in a line of a log.
+    shown.replace("##[", r"##\u{5b}").replace("##vso[", r"##vso\u{5b}")
 }
 
 /// As [`line`], but keeps line feeds.
@@ -54,6 +55,7 @@ mod tests {
     fn invisible_characters_and_invalid_bytes_show() {
         assert_eq!(line("\u{feff}a\r\n\x1b[0m\u{202e}\u{a0}é😀"), r"\u{feff}a\r\n\u{1b}[0m\u{202e}\u{a0}é😀");
         assert_eq!(line(b"\xff\0\"\\"), r#"\xff\0"\"#);
+        assert_eq!(line("a ##[error]b"), r"a ##\u{5b}error]b");
         assert_eq!(lines("a\r\nb"), "a\\r\nb");
     }
 
