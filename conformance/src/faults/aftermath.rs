@@ -187,7 +187,7 @@ impl Verdicts {
                 }
             };
             if let Some(first) = findings.first() {
-                let message = format!("later {} ({})", first.message, first.rule);
+                let message = format!("a later command went wrong: {} ({})", first.message, first.rule);
                 return Ok(vec![Finding { rule: rule.into(), message, ..first.clone() }.cause(rule)]);
             }
         }

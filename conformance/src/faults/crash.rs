@@ -43,9 +43,7 @@ struct Crashes {
 
 impl Crashes {
     fn check(&self, context: &Context, scenario: &Scenario, tally: &mut Tally) -> Result<()> {
-        let mut stage = Stage::new(context, scenario.opening)?;
-        let start = stage.start.clone();
-        let clean = stage.record(&start, &scenario.call(&start), self.cast.traces_peer())?;
+        let (mut stage, clean) = Stage::rehearse(context, scenario, self.cast.traces_peer())?;
         if !tally.accepts(&clean) {
             return Ok(());
         }

@@ -1,16 +1,14 @@
 //! Blanks out what differs between two runs of one command: new ids, times and temporary names.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use goal_spec::state::{Entry, Json, World, answers, record};
-use regex_lite::{Captures, Regex};
 
 use crate::state::scenes::WORKSPACE;
 
-const ID: &str = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
-const TIME: &str = r"\d{4}-\d\d-\d\dT[\d:.]+Z";
-const CONTRACT_NAME: &str = r"^(\.use-goal|history|current\.md|memory\.md|\.lock|legacy-[0-9a-f]{64}\.md)$";
+const CONTRACT_NAMES: [&str; 5] = [".use-goal", "history", "current.md", "memory.md", ".lock"];
 
 /// What the four readers print, where `None` is a refusal.
 pub(super) type Answers = [Option<Json>; 4];
@@ -46,18 +44,23 @@ pub(super) struct Masks {
     start: World,
     /// The ids and times of the starting state, which are the same in every run.
     known: BTreeSet<String>,
-    particular: Regex,
-    contract_name: Regex,
+    /// Most faults leave the same records, and the model takes time to read them.
+    answered: RefCell<HashMap<Vec<(String, Entry)>, Answers>>,
+}
+
+/// Whether a string is spelled like an id or a time.
+fn is_particular(text: &str) -> bool {
+    let made_of = |marks: &str| text.chars().all(|it| it.is_ascii_hexdigit() || marks.contains(it));
+    (text.len() == 36 && made_of("-")) || (text.ends_with('Z') && made_of("-T:.Z"))
 }
 
 impl Masks {
-    pub(super) fn new(start: &World) -> anyhow::Result<Masks> {
-        let particular = Regex::new(&format!("{ID}|{TIME}"))?;
+    pub(super) fn new(start: &World) -> Masks {
         let mut known = BTreeSet::new();
         for text in start.entries.values().filter_map(Entry::bytes).map(String::from_utf8_lossy) {
-            known.extend(particular.find_iter(&text).map(|found| found.as_str().to_owned()));
+            known.extend(text.split('"').filter(|string| is_particular(string)).map(str::to_owned));
         }
-        Ok(Masks { start: start.clone(), known, particular, contract_name: Regex::new(CONTRACT_NAME)? })
+        Masks { start: start.clone(), known, answered: RefCell::default() }
     }
 
     /// A path in the workspace, with `*` for whatever the helper made up.
@@ -70,20 +73,24 @@ impl Masks {
         match name.strip_suffix(".md") {
             Some(_) if is_temporary(name) => ".tmp-*.md",
             None if is_temporary(name) => ".tmp-*",
-            Some(id) if self.known.contains(id) => name,
-            _ if name == "/" || self.contract_name.is_match(name) => name,
+            Some(id) if self.known.contains(id) || id.starts_with("legacy-") => name,
+            _ if name == "/" || CONTRACT_NAMES.contains(&name) => name,
             Some(_) => "*.md",
             None => "*",
         }
     }
 
     pub(super) fn answers(&self, world: &World) -> Answers {
-        read_answers(world).map(|answer| answer.map(|answer| self.value(answer)))
+        let lasting =
+            world.entries.iter().filter(|(path, _)| !path.rsplit('/').next().is_some_and(is_temporary));
+        let key = lasting.map(|(path, entry)| (path.clone(), entry.clone())).collect();
+        let masked = || read_answers(world).map(|answer| answer.map(|answer| self.value(answer)));
+        self.answered.borrow_mut().entry(key).or_insert_with(masked).clone()
     }
 
     fn value(&self, value: Json) -> Json {
         match value {
-            Json::String(text) => Json::String(self.text(&text)),
+            Json::String(text) => self.string(&text).into(),
             Json::Array(items) => Json::Array(items.into_iter().map(|item| self.value(item)).collect()),
             Json::Object(members) => {
                 Json::Object(members.into_iter().map(|(key, member)| (key, self.value(member))).collect())
@@ -92,9 +99,12 @@ impl Masks {
         }
     }
 
-    fn text(&self, text: &str) -> String {
-        let mask = |found: &Captures| if self.known.contains(&found[0]) { &found[0] } else { "*" }.to_owned();
-        self.particular.replace_all(&text.replace(&self.start.root, ""), mask).into_owned()
+    fn string<'s>(&self, text: &'s str) -> &'s str {
+        match text.strip_prefix(&self.start.root) {
+            Some(inside) => inside,
+            None if is_particular(text) && !self.known.contains(text) => "*",
+            None => text,
+        }
     }
 
     pub(super) fn shape(&self, world: &World) -> Shape {
@@ -115,9 +125,10 @@ impl Masks {
             [] => Filling::Empty,
             [.., 0] => Filling::Zeros,
             _ if is_copy() || is_record() => {
-                // The body follows from the frontmatter, and matching patterns in it would only cost time.
+                // The body follows from the frontmatter.
                 let text = String::from_utf8_lossy(bytes);
-                Filling::Whole(self.text(text.split("\n---\n").next().unwrap_or_default()))
+                let frontmatter = text.split("\n---\n").next().unwrap_or_default();
+                Filling::Whole(frontmatter.split('"').map(|string| self.string(string)).collect())
             }
             _ => Filling::Partial,
         }

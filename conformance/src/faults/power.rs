@@ -4,18 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use goal_spec::state::{Command, World, answers};
 
 use super::aftermath::{Side, Sides, Verdicts};
 use super::conduct;
 use super::masks::matters;
 use super::scenario::{self, Scenario};
-use super::stage::Stage;
+use super::stage::{Recording, Stage};
 use super::tally::{self, Tally, Trial};
 use super::timeline::quote;
 use crate::case::Case;
 use crate::context::Context;
 use crate::finding::Finding;
-use crate::tracer::{Cache, Ordering, Remains};
+use crate::state::scenes;
+use crate::tracer::{Cache, Disk, Ordering, Remains};
 
 const RULES: &[&str] = &["power.ordered", "power.directories", "power.durable", "write.flushed"];
 
@@ -26,18 +28,14 @@ pub(super) fn cases(verdicts: &Arc<Verdicts>) -> Vec<Case> {
             check(context, scenario, &verdicts, tally)
         })
     };
-    scenario::WRITES.iter().map(case).collect()
+    let nested =
+        tally::case("power/start-nested-state-dir".into(), &["power.durable"], "disk states", nested);
+    scenario::WRITES.iter().chain(scenario::LARGE_WRITES).map(case).chain([nested]).collect()
 }
 
 fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mut Tally) -> Result<()> {
-    let mut stage = Stage::new(context, scenario.opening)?;
-    let start = stage.start.clone();
-    let clean = stage.record(&start, &scenario.call(&start), false)?;
-    let (Some(first), Some(last), true) =
-        (clean.moments.first(), clean.moments.last(), tally.accepts(&clean))
-    else {
-        return Ok(());
-    };
+    let (mut stage, clean) = Stage::rehearse(context, scenario, false)?;
+    let Some(first) = clean.moments.first().filter(|_| tally.accepts(&clean)) else { return Ok(()) };
     let sides = Sides::new(&stage, &clean);
     let sampled: HashSet<_> = clean.sampled().map(|moment| &moment.site).collect();
     let mut cache = Cache::new(first.step.before.clone());
@@ -72,19 +70,48 @@ fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mu
         }
     }
 
+    let is_done =
+        |disk: &Disk| sides.side_of(&stage, &stage.world_of(disk)).is_ok_and(|side| side == Side::After);
+    check_durable(&clean, &cache, is_done, tally)?;
+    tally.add(conduct::findings(&clean, &["write.flushed"]));
+    tally.chart(&clean);
+    Ok(())
+}
+
+/// Every directory on the way to a new state directory must be safe too.
+fn nested(context: &Context, tally: &mut Tally) -> Result<()> {
+    let mut stage = Stage::new(context, scenario::EMPTY)?;
+    let start = stage.start.clone();
+    let mut call = scenes::call(&start, Command::Start, "nested");
+    let options = ["--state-dir", "one/two/.use-goal"];
+    call.args.splice(..0, options.map(String::from));
+    let clean = stage.record(&start, &call, false)?;
+    let Some(cache) = conduct::replay(&clean, |_, _| {}).filter(|_| tally.accepts(&clean)) else {
+        return Ok(());
+    };
+    let workspace = format!("{}/{}", start.root, scenes::WORKSPACE);
+    let read = |state: &World| answers(state, &[&["--workspace", &workspace], &options[..]].concat());
+    let after = read(&clean.after);
+    check_durable(&clean, &cache, |disk| read(&stage.world_of(disk)) == after, tally)
+}
+
+/// `cache` holds what was unflushed when the command exited.
+fn check_durable(
+    clean: &Recording,
+    cache: &Cache,
+    is_done: impl Fn(&Disk) -> bool,
+    tally: &mut Tally,
+) -> Result<()> {
+    let Some(last) = clean.moments.last() else { return Ok(()) };
     for remains in cache.remains(Ordering::OnceFlushed, matters) {
-        let survives =
-            sides.side_of(&stage, &stage.world_of(&remains.disk)).is_ok_and(|side| side == Side::After);
-        let lost = Finding::new("power.durable", "the change that it reported as done is lost");
-        let findings = if survives { Vec::new() } else { vec![clean.with_evidence(lost)] };
+        let lost = || Finding::new("power.durable", "the change that it reported as done is lost");
+        let findings = if is_done(&remains.disk) { Vec::new() } else { vec![clean.with_evidence(lost())] };
         let setting = format!("with the power cut after {} exited 0{}", clean.name(), losses(&remains));
         tally.tried(
-            Trial { run: &clean, site: &last.site, mark: "power cut after exit".into(), setting },
+            Trial { run: clean, site: &last.site, mark: "power cut after exit".into(), setting },
             findings,
         )?;
     }
-    tally.add(conduct::findings(&clean, &["write.flushed"]));
-    tally.chart(&clean);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The commands that are put under faults, and the states that they start from.
 
 use goal_spec::state::Command::{self, *};
-use goal_spec::state::{Call, Entry, World};
+use goal_spec::state::{Call, Entry, Json, World, record};
 
 use crate::state::scenes::{self, Scene};
 
@@ -13,6 +13,8 @@ pub(super) enum Opening {
     Scene(Scene),
     /// As an interrupted retirement and a later checkpoint leave it: with an outdated provisional archive.
     Provisional,
+    /// The goal and the memory are each longer than a runtime's output buffer.
+    Large,
     /// A legacy document whose backup is already there.
     BackedUp,
     /// The name that the command would write in `history/` holds something else.
@@ -29,6 +31,7 @@ impl Opening {
     pub(super) fn build(self, world: &mut World) {
         let (scene, interrupted) = match self {
             Opening::Scene(scene) => return scene.build(world),
+            Opening::Large => return build_large(world),
             Opening::Provisional => (Scene::Lived, New),
             Opening::BackedUp => (Scene::Legacy, Migrate),
             Opening::NameTaken(command) => (Scene::fit_for(command), command),
@@ -43,6 +46,24 @@ impl Opening {
         if self == Opening::Provisional {
             scenes::changes(world, Checkpoint, TICK + 1).iter().for_each(|change| world.apply(change));
         }
+    }
+}
+
+fn build_large(world: &mut World) {
+    Scene::Lived.build(world);
+    for path in [scenes::CURRENT, scenes::MEMORY] {
+        let Some(Ok(mut values)) = world.entries.get(path).and_then(Entry::bytes).map(record::values) else {
+            continue;
+        };
+        let long = "A long text. ".repeat(400);
+        match values["entries"].items().first().cloned() {
+            Some(mut entry) => {
+                entry.set("text", long.as_str());
+                values.set("entries", Json::Array(vec![entry]));
+            }
+            None => values.set("objective", long.as_str()),
+        }
+        world.put(path, Entry::file(record::encode(&values)));
     }
 }
 
@@ -70,7 +91,6 @@ pub(super) const fn scenario(name: &'static str, command: Command, opening: Open
     Scenario { name, command, opening, twist: Twist::Plain }
 }
 
-/// Each command's first scenario is the one in which it has the most to do.
 pub(super) const WRITES: &[Scenario] = &[
     scenario("start", Start, CLEARED),
     scenario("start-first", Start, EMPTY),
@@ -87,6 +107,13 @@ pub(super) const WRITES: &[Scenario] = &[
     scenario("remember-first", Remember, GOAL),
     scenario("migrate", Migrate, LEGACY),
     scenario("migrate-backed-up", Migrate, Opening::BackedUp),
+];
+
+/// A buffered stream treats these differently, and may be left holding their ends.
+pub(super) const LARGE_WRITES: &[Scenario] = &[
+    scenario("clear-large", Clear, Opening::Large),
+    scenario("checkpoint-large", Checkpoint, Opening::Large),
+    scenario("remember-large", Remember, Opening::Large),
 ];
 
 pub(super) const READS: &[Scenario] = &[

@@ -11,7 +11,7 @@ use goal_spec::state::{Call, Entry, Observation, Violation, World, judge};
 use rustix::fs::{FlockOperation, flock};
 
 use super::masks::Masks;
-use super::scenario::Opening;
+use super::scenario::{Opening, Scenario};
 use crate::context::Context;
 use crate::finding::Finding;
 use crate::process::{self, Output};
@@ -71,7 +71,7 @@ impl<'a> Stage<'a> {
         let mut session = Session::new(context)?;
         session.edit(|world| opening.build(world))?;
         let start = session.world().clone();
-        Ok(Stage { context, session, masks: Masks::new(&start)?, start })
+        Ok(Stage { context, session, masks: Masks::new(&start), start })
     }
 
     pub(super) fn restore(&mut self, state: &World) -> Result<()> {
@@ -96,6 +96,18 @@ impl<'a> Stage<'a> {
             ended: began,
         };
         Ok(Run { tracee, journal, sites: Sites::default(), stopped_at: None, recording })
+    }
+
+    /// Sets the stage for a scenario, and records its command.
+    pub(super) fn rehearse(
+        context: &'a Context,
+        scenario: &Scenario,
+        peer: bool,
+    ) -> Result<(Stage<'a>, Recording)> {
+        let mut stage = Stage::new(context, scenario.opening)?;
+        let start = stage.start.clone();
+        let clean = stage.record(&start, &scenario.call(&start), peer)?;
+        Ok((stage, clean))
     }
 
     /// Runs a command from `state` to its end, with no fault.

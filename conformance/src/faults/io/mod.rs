@@ -3,7 +3,6 @@
 mod plan;
 mod verdict;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,7 +15,7 @@ use super::timeline::quote;
 use crate::case::{Case, Settings};
 use crate::context::Context;
 use crate::tracer::{Fault, Site};
-use plan::Reach;
+use plan::{Reach, Spell};
 use verdict::Standard;
 pub(super) use verdict::form_of_failure;
 
@@ -30,6 +29,11 @@ const WRITING_RULES: &[&str] = &[
     "io.short-write",
     "io.read-error",
     "output.refusal",
+    "crash.atomic",
+    "lock.exclusive",
+    "power.durable",
+    "write.atomic",
+    "write.flushed",
 ];
 
 pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> {
@@ -41,12 +45,7 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
             check(context, scenario, reach, &verdicts, tally)
         })
     };
-    let writes = scenario::WRITES.iter().map(|scenario| {
-        let first = scenario::WRITES.iter().find(|first| first.command == scenario.command);
-        let reach =
-            first.filter(|first| first.name != scenario.name).map_or(Reach::Everything, Reach::Beyond);
-        case(scenario, WRITING_RULES, reach)
-    });
+    let writes = scenario::WRITES.iter().map(|scenario| case(scenario, WRITING_RULES, Reach::Everything));
     let reads = scenario::READS.iter().map(|scenario| case(scenario, READING_RULES, Reach::Everything));
     let refusals = scenario::REFUSALS.iter().map(|scenario| case(scenario, READING_RULES, Reach::Lookups));
     writes.chain(reads).chain(refusals).collect()
@@ -59,45 +58,47 @@ fn check(
     verdicts: &Verdicts,
     tally: &mut Tally,
 ) -> Result<()> {
-    let (mut stage, clean) = record(context, scenario)?;
+    let (mut stage, clean) = Stage::rehearse(context, scenario, false)?;
     if !tally.accepts(&clean) {
         return Ok(());
     }
-    let mut familiar = HashSet::new();
-    if let Reach::Beyond(first) = reach {
-        familiar.extend(record(context, first)?.1.moments.into_iter().map(|moment| moment.site));
-    }
     let sides = Sides::new(&stage, &clean);
     let standard = Standard::new(&stage, &sides);
-    for (site, fault) in plan::faults(&clean, reach, &familiar) {
-        let Some(run) = run_with(&mut stage, &clean, site, fault)? else { continue };
-        let mut findings = standard.judge(&stage, &run, site, fault);
-        if findings.is_empty() && !run.succeeded() {
-            findings = verdicts.recovery(&mut stage, &sides, &run.after, false, "io.atomic")?;
+    for (site, fault) in plan::faults(&clean, reach) {
+        for spell in [Spell::Passing, Spell::Stubborn] {
+            let Some(run) = run_with(&mut stage, &clean, site, fault, spell)? else { break };
+            let mut findings = standard.judge(&stage, &run, site, fault);
+            if findings.is_empty() && !run.succeeded() {
+                findings = verdicts.recovery(&mut stage, &sides, &run.after, false, "io.atomic")?;
+            }
+            let is_settled = !findings.is_empty() || !plan::got_by_on_repeating(&clean, &run, site, fault);
+            let mark = match (fault, spell) {
+                (Fault::Short, _) => "a short count".into(),
+                (Fault::Fail(errno), Spell::Passing) => errno.to_string(),
+                (Fault::Fail(errno), Spell::Stubborn) => format!("{errno} again and again"),
+            };
+            let setting = format!("with {mark} from {}", quote(site));
+            tally.tried(Trial { run: &run, site, mark, setting }, findings)?;
+            if is_settled {
+                break;
+            }
         }
-        let mark = match fault {
-            Fault::Fail(errno) => errno.to_string(),
-            Fault::Short => "a short count".into(),
-        };
-        let setting = format!("with {mark} from {}", quote(site));
-        tally.tried(Trial { run: &run, site, mark, setting }, findings)?;
     }
     tally.chart(&clean);
     Ok(())
 }
 
-fn record<'a>(context: &'a Context, scenario: &Scenario) -> Result<(Stage<'a>, Recording)> {
-    let mut stage = Stage::new(context, scenario.opening)?;
-    let start = stage.start.clone();
-    let clean = stage.record(&start, &scenario.call(&start), false)?;
-    Ok((stage, clean))
-}
-
-fn run_with(stage: &mut Stage, clean: &Recording, site: &Site, fault: Fault) -> Result<Option<Recording>> {
+fn run_with(
+    stage: &mut Stage,
+    clean: &Recording,
+    site: &Site,
+    fault: Fault,
+    spell: Spell,
+) -> Result<Option<Recording>> {
     let Some(mut run) = stage.replay_to(clean, site)? else { return Ok(None) };
     run.perform(stage, Some(fault))?;
     while let Some(next) = run.next(stage)? {
-        if plan::lasts(fault) && plan::same_facility(site.op, next.op) {
+        if spell.strikes_again(fault, site, &next) {
             run.perform(stage, Some(fault))?;
         }
     }

@@ -1,9 +1,5 @@
 //! Which errors to place at which calls.
 
-use std::collections::HashSet;
-use std::path::Path;
-
-use crate::faults::scenario::Scenario;
 use crate::faults::stage::{Moment, Recording};
 use crate::tracer::{Errno, Fault, Op, Outcome, Site};
 
@@ -11,8 +7,6 @@ use crate::tracer::{Errno, Fault, Op, Outcome, Site};
 pub(super) enum Reach {
     /// Every error at every call.
     Everything,
-    /// Every error at the calls that this other scenario lacks, and one at the rest.
-    Beyond(&'static Scenario),
     /// Only where a record is looked for or read.
     Lookups,
 }
@@ -22,49 +16,66 @@ pub(super) fn lasts(fault: Fault) -> bool {
     matches!(fault, Fault::Fail(Errno::ENOLCK | Errno::EOPNOTSUPP | Errno::EXDEV))
 }
 
-pub(super) fn same_facility(failed: Op, next: Op) -> bool {
-    failed == next || (failed, next) == (Op::Rename, Op::Link)
+/// How long an error goes on.
+#[derive(Clone, Copy)]
+pub(super) enum Spell {
+    /// For one call, unless it is of the kind that [`lasts`].
+    Passing,
+    /// For the same call on the same file, until only a helper that never gives up is still trying.
+    Stubborn,
+}
+
+const STUBBORN_REPEATS: usize = 16;
+
+impl Spell {
+    pub(super) fn strikes_again(self, fault: Fault, first: &Site, next: &Site) -> bool {
+        match self {
+            _ if lasts(fault) => first.op == next.op || (first.op, next.op) == (Op::Rename, Op::Link),
+            Spell::Passing => false,
+            Spell::Stubborn => is_repeat(first, next) && next.nth < first.nth + STUBBORN_REPEATS,
+        }
+    }
+}
+
+fn is_repeat(first: &Site, next: &Site) -> bool {
+    (first.op, &first.name) == (next.op, &next.name) && next.nth > first.nth
+}
+
+/// Whether a run may owe its success to making the failed call again, which would hide how it treats the error.
+pub(super) fn got_by_on_repeating(clean: &Recording, run: &Recording, site: &Site, fault: Fault) -> bool {
+    let repeats = |run: &Recording| run.moments.iter().filter(|moment| is_repeat(site, &moment.site)).count();
+    let expected = if site.nth == 1 { 0 } else { repeats(clean) };
+    run.succeeded() && fault != Fault::Short && !lasts(fault) && repeats(run) > expected
 }
 
 pub(super) fn is_lookup(op: Op) -> bool {
     matches!(op, Op::Stat | Op::Open | Op::Read | Op::List)
 }
 
-pub(super) fn faults<'a>(
-    clean: &'a Recording,
-    reach: Reach,
-    familiar: &HashSet<Site>,
-) -> Vec<(&'a Site, Fault)> {
-    let mut faults = Vec::new();
-    for moment in clean.sampled() {
-        let (site, call) = (&moment.site, &moment.step.call);
-        let mut possible = possible(moment, clean);
-        // Once a file is open, every way of failing to read it takes the same path through a helper.
-        let is_minor = call.file.is_some() && (matches!(call.op, Op::Stat | Op::Close) || site.nth > 1);
-        match reach {
-            Reach::Lookups if !is_lookup(call.op) || is_minor || !is_below_state_directory(&call.path) => {
-                continue;
-            }
-            Reach::Beyond(_) if familiar.contains(site) && is_minor && call.op != Op::Flush => continue,
-            Reach::Beyond(_) if familiar.contains(site) => possible.truncate(1),
-            _ => {}
-        }
-        faults.extend(possible.into_iter().map(|fault| (site, fault)));
-    }
-    faults
+pub(super) fn faults(clean: &Recording, reach: Reach) -> Vec<(&Site, Fault)> {
+    let in_reach = |moment: &&Moment| matches!(reach, Reach::Everything) || looks_for_record(moment);
+    let moments = clean.sampled().filter(in_reach);
+    moments
+        .flat_map(|moment| possible(moment, clean).into_iter().map(|fault| (&moment.site, fault)))
+        .collect()
 }
 
-fn is_below_state_directory(path: &Path) -> bool {
-    path.iter().count() > 1 && !path.ends_with(".lock")
+/// Of the calls on an open file, the first read stands for all.
+fn looks_for_record(Moment { site, step, .. }: &Moment) -> bool {
+    let call = &step.call;
+    let is_first = call.file.is_none() || (call.op != Op::Stat && site.nth == 1);
+    is_lookup(call.op) && is_first && call.path.iter().count() > 1 && !call.path.ends_with(".lock")
 }
 
-/// The faults that a call can meet, with the one that tells the most first.
+/// The faults that a call can meet.
 fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
     use Errno as E;
     let call = &moment.step.call;
     let errors: &[Errno] = match call.op {
-        // A runtime or a wrapper may look at the workspace before the helper's own code has begun.
+        // `sync` has no way to fail.
+        Op::FlushAll if call.file.is_none() => &[],
         Op::Flush | Op::FlushAll => &[E::EIO, E::ENOSPC],
+        // A runtime or a wrapper may look at the workspace before the helper's own code has begun.
         _ if !call.path.starts_with(".use-goal") => &[],
         Op::Stat if call.file.is_some() => &[E::EIO],
         Op::Stat | Op::Open | Op::Remove => &[E::EIO, E::EACCES],
@@ -77,8 +88,6 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
         Op::Close if was_written(moment, clean) => &[E::EIO],
         Op::Close | Op::Unlock | Op::RecordLock => &[],
     };
-    // `sync` has no way to fail.
-    let errors = if call.op == Op::FlushAll && call.file.is_none() { &[] } else { errors };
     let divisible =
         call.op == Op::Write && call.length > 1 && matches!(moment.step.outcome, Outcome::Returned(2..));
     divisible.then_some(Fault::Short).into_iter().chain(errors.iter().copied().map(Fault::Fail)).collect()

@@ -67,7 +67,9 @@ impl<'a> Standard<'a> {
         if let Some(unflushed) = unflushed_names(run).difference(&self.unflushed_anyway).next() {
             let message =
                 format!("{name} exited 0 with the name {unflushed:?} not yet safe in its directory");
-            findings.push(Finding::new("io.directory-flush", message));
+            let was_flush = matches!(site.op, Op::Flush | Op::FlushAll);
+            findings
+                .push(Finding::new(if was_flush { "io.directory-flush" } else { "power.durable" }, message));
         }
         findings
     }

@@ -29,6 +29,7 @@ const fn ahead(name: &'static str, command: Command, rivals: &'static [Command])
 pub(super) const USUAL: &[Contest] = &[
     race("start", Start, CLEARED, &[Start, Clear]),
     race("start-first", Start, EMPTY, &[Start]),
+    race("start-first", Start, EMPTY, &[Clear]),
     race("new", New, LIVED, &[New]),
     race("new", New, LIVED, &[Checkpoint]),
     race("new-without-goal", New, CLEARED, &[Start]),

@@ -14,7 +14,7 @@ use super::timeline::quote;
 use super::{Cast, conduct};
 use crate::case::{Case, Settings};
 use crate::context::Context;
-use crate::tracer::{Op, Site};
+use crate::tracer::{Errno, Op, Outcome, Site};
 use contests::Contest;
 use schedule::Schedule;
 
@@ -42,9 +42,7 @@ pub(super) fn cases(settings: &Settings) -> Vec<Case> {
 }
 
 fn check(context: &Context, contest: &Contest, cast: Cast, thorough: bool, tally: &mut Tally) -> Result<()> {
-    let mut stage = Stage::new(context, contest.paused.opening)?;
-    let start = stage.start.clone();
-    let clean = stage.record(&start, &contest.paused.call(&start), cast.traces_peer())?;
+    let (mut stage, clean) = Stage::rehearse(context, &contest.paused, cast.traces_peer())?;
     if !tally.accepts(&clean) {
         return Ok(());
     }
@@ -86,7 +84,9 @@ fn pauses(clean: &Recording, thorough: bool) -> Vec<&Site> {
             sites.push(site);
             (is_news, last_lock) = (false, *lock);
         }
-        let looks_inside = call.path.iter().count() > 1 || call.op == Op::List || !step.succeeded();
+        let looks_inside = call.path.iter().count() > 1
+            || call.op == Op::List
+            || step.outcome == Outcome::Failed(Errno::ENOENT);
         let is_made = call.op == Op::Mkdir && !step.changed();
         is_news |= step.changed() || (unguarded && meets_others && looks_inside && !is_made);
     }

@@ -6,10 +6,11 @@ use goal_spec::state::{Command, Content, Ending, Entry, Fresh, Json, Observation
 use super::schedule::Race;
 use crate::faults::io::form_of_failure;
 use crate::faults::masks::read_answers;
-use crate::faults::stage::{Hold, Recording, Stage};
+use crate::faults::stage::{Hold, Moment, Recording, Stage};
 use crate::finding::Finding;
 use crate::process::Exit;
 use crate::state::scenes::LOCK;
+use crate::tracer::Op;
 
 pub(super) fn judge(stage: &Stage, race: &Race) -> Vec<Finding> {
     let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
@@ -67,13 +68,11 @@ fn after(world: &World, run: &Recording) -> Option<World> {
     let due = step(world, &run.call, &Fresh::at(run.began));
     let output = run.output.as_ref().filter(|_| run.succeeded());
     let Some(output) = output else {
-        // Every command here overlaps another, so any may be refused for the lock, unless it had the lock.
-        let had_lock = run.moments.windows(2).any(|pair| {
-            pair[0].site.op == crate::tracer::Op::Lock
-                && pair[0].step.succeeded()
-                && pair[1].lock == Hold::Exclusive
-        });
-        return (!had_lock || due.outcome.is_err()).then(|| world.clone());
+        // A rival overlaps the paused writer, so it may be refused for the lock. Of one that was traced,
+        // it is known whether it met a taken lock.
+        let met_lock = |moment: &Moment| moment.site.op == Op::Lock && !moment.step.succeeded();
+        let is_excused = run.moments.is_empty() || run.moments.iter().any(met_lock);
+        return (is_excused || due.outcome.is_err()).then(|| world.clone());
     };
     let mut changes = due.outcome.ok()?.changes;
     if let Some(Content::Record(record)) = changes.last_mut().map(|change| &mut change.content) {
