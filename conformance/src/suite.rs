@@ -16,6 +16,7 @@ const STATE_GROUPS: &[Group] = &[
     crate::state::recovery::cases,
     crate::faults::turns::cases,
     crate::faults::cases,
+    crate::fuzz::state::group::cases,
 ];
 
 #[rustfmt::skip]

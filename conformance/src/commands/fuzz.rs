@@ -70,8 +70,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let searched = Context::new(&args.helper, seed).and_then(|context| {
         let grader = Grader { strict: args.strict, ..Grader::default() };
         let mut hunt = Hunt { args, context: &context, grader, report: &mut report };
-        let searched: anyhow::Result<()> = match args.suite {
-            Suite::State => Err(anyhow::anyhow!("this suite has no generator yet")),
+        let searched = match args.suite {
+            Suite::State => hunt.run(&fuzz::state::Helper),
             Suite::Autonomy => hunt.run(&crate::autonomy::Interleavings),
         };
         report.invocations = context.invocations();

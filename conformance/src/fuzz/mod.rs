@@ -5,6 +5,7 @@
 mod faults;
 mod search;
 pub(crate) mod shrink;
+pub(crate) mod state;
 
 use std::fmt::Debug;
 

@@ -1,0 +1,77 @@
+//! Finds the kind of value that sets a fault off, and takes it out of other scripts.
+
+use std::collections::BTreeSet;
+
+use super::script::{Action, Script};
+use super::value::Value;
+
+/// A script with more kinds than this was not shrunk far enough to tell which of them matter.
+const MOST_TRIGGERS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Trigger {
+    /// One ASCII sign, blank or line break.
+    Sign(char),
+    /// Any character that the byte format spells with `\u`.
+    HexEscape,
+    Blank,
+    BasicPlane,
+    OtherPlane,
+    Float,
+    /// Past 32 bits.
+    LargeInteger,
+}
+
+pub(super) fn avoiding(script: &Script, minimal: &Script) -> Option<Script> {
+    let mut triggers = BTreeSet::new();
+    replace(&mut minimal.clone(), &mut |trigger| {
+        triggers.insert(trigger);
+        false
+    });
+    let mut without = script.clone();
+    replace(&mut without, &mut |trigger| triggers.len() <= MOST_TRIGGERS && triggers.contains(&trigger));
+    (without != *script).then_some(without)
+}
+
+/// Puts a harmless character or number for each that `unwanted` picks.
+fn replace(script: &mut Script, unwanted: &mut dyn FnMut(Trigger) -> bool) {
+    let in_text = |text: &mut String, unwanted: &mut dyn FnMut(Trigger) -> bool| {
+        *text =
+            text.chars().map(|c| if of_character(c).is_some_and(&mut *unwanted) { 'a' } else { c }).collect();
+    };
+    for whole in script.iter_mut().filter_map(Action::value_mut) {
+        whole.visit(&mut |value| match value {
+            Value::Text(text) => in_text(text, unwanted),
+            Value::Number(token) if of_number(token).is_some_and(&mut *unwanted) => *token = "1".into(),
+            Value::Map(members) => {
+                let mut keys = BTreeSet::new();
+                // Keys that differed only in what is replaced must not come out as a repeated key.
+                members.retain_mut(|(key, _)| {
+                    let old = key.clone();
+                    in_text(key, unwanted);
+                    keys.insert(key.clone()) || old == *key
+                });
+            }
+            _ => {}
+        });
+    }
+}
+
+fn of_character(character: char) -> Option<Trigger> {
+    Some(match character {
+        _ if character.is_ascii_alphanumeric() => return None,
+        ' '..='~' | '\x08' | '\t' | '\n' | '\x0c' | '\r' => Trigger::Sign(character),
+        '\0'..='\u{9f}' | '\u{2028}' | '\u{2029}' => Trigger::HexEscape,
+        _ if character.is_whitespace() => Trigger::Blank,
+        ..='\u{ffff}' => Trigger::BasicPlane,
+        _ => Trigger::OtherPlane,
+    })
+}
+
+fn of_number(token: &str) -> Option<Trigger> {
+    if token.contains(['.', 'e', 'E']) {
+        Some(Trigger::Float)
+    } else {
+        token.parse::<i32>().is_err().then_some(Trigger::LargeInteger)
+    }
+}
