@@ -1,5 +1,7 @@
 //! The groups that make up each suite.
 
+use std::path::Path;
+
 use goal_spec::rules::{self, Contract, Rule};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,7 @@ type Group = fn(&Settings) -> Vec<Case>;
 #[rustfmt::skip]
 const STATE_GROUPS: &[Group] = &[
     |_| vec![crate::trial::case()],
+    crate::state::golden::cases,
     crate::state::surroundings::cases,
     crate::state::lock::cases,
     crate::state::recovery::cases,
@@ -42,6 +45,14 @@ impl Suite {
             Self::Autonomy => AUTONOMY_GROUPS,
         };
         groups.iter().flat_map(|group| group(settings)).collect()
+    }
+
+    /// The cases that a user keeps in a file or a directory.
+    pub fn saved_cases(self, path: &Path) -> anyhow::Result<Vec<Case>> {
+        match self {
+            Self::State => crate::state::golden::load(path),
+            Self::Autonomy => anyhow::bail!("--cases holds cases of the state suite only"),
+        }
     }
 
     pub fn rules(self) -> impl Iterator<Item = &'static Rule> {

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file with its `Args` and its `run`.
 
 mod explain;
+mod export;
 mod fuzz;
 mod inspect;
 mod list;
@@ -43,6 +44,8 @@ enum Command {
     /// Check a real state directory, changing nothing
     #[command(after_help = "Exit codes: 0 nothing is damaged, 1 something is, 2 bad arguments.")]
     Inspect(inspect::Args),
+    /// Print the golden cases as plain JSON, for a port's own unit tests
+    Export(export::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -58,6 +61,7 @@ impl Cli {
             Command::Explain(args) => explain::run(&args),
             Command::Report(args) => report::run(&args),
             Command::Inspect(args) => inspect::run(&args),
+            Command::Export(args) => export::run(&args),
             Command::Completions { shell } => completions(shell),
         }
     }

@@ -57,6 +57,10 @@ pub(crate) struct Args {
     #[command(flatten)]
     select: SelectArgs,
 
+    /// Run the cases in this file or directory, in place of the built-in ones
+    #[arg(long, value_name = "PATH")]
+    cases: Option<PathBuf>,
+
     /// Take only the cases that failed when they last ran on this helper
     #[arg(long)]
     last_failed: bool,
@@ -70,7 +74,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let baseline = args.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
     let baseline_to_write = args.write_baseline.as_deref().map(Baseline::load_or_new).transpose()?;
     let grader = Grader { strict: args.strict, baseline, keep: args.keep.clone() };
-    let all = args.select.suite.cases(&args.select.settings(args.helper.peer.is_some()));
+    let mut all = args.select.suite.cases(&args.select.settings(args.helper.peer.is_some()));
+    let mut cases_in_suite = all.len();
+    if let Some(path) = &args.cases {
+        let saved = args.select.suite.saved_cases(path)?;
+        // The built-in cases still count, so that such a run is never taken for a complete one.
+        cases_in_suite += saved.len();
+        all.splice(1.., saved);
+    }
     let outputs = args.outputs.open()?;
 
     let last_failed = LastFailed::load(args.select.suite, &helper::anchored(&args.helper.helper));
@@ -82,7 +93,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         strict: args.strict,
         shard: args.select.shard,
         selection: selection.digest,
-        cases_in_suite: all.len(),
+        cases_in_suite,
         notes: selection.notes,
         ..report
     };
@@ -167,6 +178,7 @@ fn rerun_line(args: &Args, context: &Context, case: &str) -> String {
         ),
         ("--tmp-dir", args.helper.tmp_dir.as_ref().map(absolute)),
         ("--peer", context.peer().map(|peer| shell::join(peer).into())),
+        ("--cases", args.cases.as_ref().map(absolute)),
         ("--only", Some(case.into())),
     ];
 

@@ -1,5 +1,6 @@
 //! What the state suite's groups share: a sandbox under the model's eye, and ready-made starting states.
 
+pub(crate) mod golden;
 pub(crate) mod lock;
 pub(crate) mod recovery;
 pub(crate) mod scenes;
