@@ -112,7 +112,7 @@ pub(super) fn step_in_order(world: &World, call: &Call, fresh: &Fresh, order: Ti
             Some(path) => read_input(input_file(world, &cwd, path)?, store.leeway)?,
         };
         store.require_directory("")?;
-        store.survey();
+        store.survey(command);
         Run { store, arguments: &arguments, input, input_size, fresh }.command(command)
     });
     Step { outcome, command: arguments.command, leeway, directory }

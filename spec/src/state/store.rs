@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::leeway::{Leeway, STORED_BYTES, open_point};
 use super::record::{Kind, decode};
 use super::values::instant;
-use super::{Change, Content, Entry, Json, Refusal, World, refuse, require};
+use super::{Change, Command, Content, Entry, Json, Refusal, World, refuse, require};
 
 pub(super) const CURRENT: &str = "current.md";
 pub(super) const MEMORY: &str = "memory.md";
@@ -67,7 +67,7 @@ impl<'a> Store<'a> {
     }
 
     /// Notes what a helper might stumble over, whether or not the command needs it.
-    pub fn survey(&mut self) {
+    pub fn survey(&mut self, command: Command) {
         let inside = self.world.children(&self.directory);
         let archives = self.world.children(&self.path(HISTORY));
         let odd = |(name, entry): &(&str, &Entry)| match *name {
@@ -83,7 +83,8 @@ impl<'a> Store<'a> {
             // `files.symlink` and `files.irregular` do not say which commands refuse, so all may.
             self.leeway.refusal_under("open.hidden-files");
         }
-        let mut damaged = self.current().is_err() | self.memory().is_err();
+        // To `migrate` a legacy document is no damage, but the file that it needs.
+        let mut damaged = (command != Command::Migrate && self.current().is_err()) | self.memory().is_err();
         for name in self.archive_names() {
             damaged |= self.archive(name).is_err();
         }
