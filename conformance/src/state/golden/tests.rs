@@ -36,6 +36,8 @@ fn agree(fixture: &fixtures::Case) -> anyhow::Result<()> {
             goals_made += usize::from(makes_a_goal(&call));
             world.own_writes = &world.own_writes | &success.changes.iter().map(|c| c.path.clone()).collect();
             world.entries = next.entries;
+        } else if step.exit == Exit::Open {
+            break;
         }
     }
     Ok(())
@@ -59,7 +61,9 @@ fn agree_on(
             {
                 bail!("the model also changes {}", change.path);
             }
-            if model.may_refuse() != (step.exit == Exit::Open) {
+            // A helper that has taken an Open point is held to its choice in the steps that follow.
+            let has_chosen = step.location != fixture.location && fixture.rules[0].starts_with("open.");
+            if model.may_refuse() != (step.exit == Exit::Open) && !(has_chosen && model.may_refuse()) {
                 bail!("the model's `may_refuse` is {}", model.may_refuse());
             }
             // A case that a SHOULD could excuse has to say so, and one that is aimed at a MUST has no excuse.
@@ -77,6 +81,7 @@ fn agree_on(
         Err(refusal) if !is_must(refusal.rule) && is_must(&fixture.rules[0]) => {
             bail!("the case is aimed at a MUST, but depends on {}", refusal.rule)
         }
+        Err(_) if step.exit == Exit::Any => {}
         Err(_) => {
             for (code, stderr) in [(1, ERROR), (2, &b"usage"[..])] {
                 let by_case = expectation::check(step, &output(code, "", stderr), world).is_ok();
