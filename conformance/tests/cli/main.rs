@@ -5,6 +5,7 @@ mod arguments;
 mod broken_helpers;
 mod formats;
 mod merging;
+mod saved_cases;
 
 use std::process::Command;
 
