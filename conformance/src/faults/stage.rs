@@ -113,13 +113,7 @@ impl<'a> Stage<'a> {
     /// Runs a command from `state` to its end, with no fault.
     pub(super) fn record(&mut self, state: &World, call: &Call, peer: bool) -> Result<Recording> {
         self.restore(state)?;
-        let recording = self.begin(call, peer)?.finish(self)?;
-        if recording.moments.is_empty() && recording.succeeded() {
-            bail!(Untraceable(
-                "it answered without a file call of its own, as a client of a server would".into()
-            ));
-        }
-        Ok(recording)
+        self.begin(call, peer)?.finish(self)
     }
 
     /// Runs a recorded command again, and stops it before one of its calls.
@@ -202,12 +196,13 @@ impl Run {
         let output = self.tracee.end()?;
         self.journal.verify()?;
         stage.session.refresh()?;
-        Ok(Recording {
-            output,
-            ended: SystemTime::now(),
-            after: stage.session.world().clone(),
-            ..self.recording
-        })
+        let (ended, after) = (SystemTime::now(), stage.session.world().clone());
+        let recording = Recording { output, ended, after, ..self.recording };
+        if recording.moments.is_empty() && recording.output.is_some() && recording.violations().is_empty() {
+            let cause = "it answered without a file call of its own, as a client of a server would";
+            bail!(Untraceable(cause.into()));
+        }
+        Ok(recording)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::disk::Slot;
 use super::{Disk, Inode, Op, Step};
 
-/// Up to this many unflushed names are lost in every combination; more are lost singly, or all but one.
+/// Up to this many unflushed names are lost in every combination; more are lost one at a time.
 const MAX_COMBINED_NAMES: usize = 8;
 
 /// What a file system promises about changes to directories.
@@ -95,24 +95,12 @@ impl Cache {
 
     fn with_names_undone(&self, slots: &[&Slot]) -> Vec<Remains> {
         let mut all = vec![Remains { disk: (*self.now).clone(), losses: Vec::new() }];
-        for (index, &slot) in slots.iter().enumerate() {
-            let few = |remains: &&Remains| {
-                slots.len() <= MAX_COMBINED_NAMES
-                    || remains.losses.is_empty()
-                    || remains.losses.len() + 1 >= index
-            };
-            let history = &self.earlier[slot];
-            let values: Vec<_> = history.first().into_iter().chain(history.iter().skip(1).last()).collect();
-            let undone = all.iter().filter(few).flat_map(|remains| {
-                values.iter().take(if slots.len() <= MAX_COMBINED_NAMES { 2 } else { 1 }).map(|value| {
-                    let mut disk = remains.disk.clone();
-                    match value {
-                        Some(inode) => Arc::make_mut(&mut disk.names).insert(slot.clone(), *inode),
-                        None => Arc::make_mut(&mut disk.names).remove(slot),
-                    };
-                    remains.and(disk, format!("the unflushed change to the name {:?} is undone", slot.1))
-                })
-            });
+        for &slot in slots {
+            let bases = if slots.len() <= MAX_COMBINED_NAMES { &all[..] } else { &all[..1] };
+            // The safe value, and the one just before the latest.
+            let earlier = &self.earlier[slot];
+            let values: BTreeSet<_> = earlier.first().into_iter().chain(earlier.last()).collect();
+            let undone = bases.iter().flat_map(|base| values.iter().map(|&&value| base.undoing(slot, value)));
             all.extend(undone.collect::<Vec<_>>());
         }
         all
@@ -140,6 +128,15 @@ impl Cache {
 }
 
 impl Remains {
+    fn undoing(&self, slot: &Slot, earlier: Option<Inode>) -> Remains {
+        let mut disk = self.disk.clone();
+        match earlier {
+            Some(inode) => Arc::make_mut(&mut disk.names).insert(slot.clone(), inode),
+            None => Arc::make_mut(&mut disk.names).remove(slot),
+        };
+        self.and(disk, format!("the unflushed change to the name {:?} is undone", slot.1))
+    }
+
     fn and(&self, disk: Disk, loss: String) -> Remains {
         Remains { disk, losses: self.losses.iter().cloned().chain([loss]).collect() }
     }
@@ -173,3 +170,6 @@ impl Tear {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -56,10 +56,7 @@ fn check(context: &Context, contest: &Contest, cast: Cast, thorough: bool, tally
             };
             let rivals = schedule.describe_rivals();
             let setting = format!("with {} paused before {} while {rivals}", clean.name(), quote(site));
-            tally.tried(
-                Trial { run: &race.paused, site, mark: format!("pause before: {rivals}"), setting },
-                findings,
-            )?;
+            tally.tried(Trial { run: &race.paused, site, mark: "pause before".into(), setting }, findings)?;
             if !thorough {
                 break;
             }
