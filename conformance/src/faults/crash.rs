@@ -4,18 +4,23 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use goal_spec::state::{Command, World};
 
-use super::aftermath::{Sides, Verdicts};
+use super::recovery::Verdicts;
 use super::scenario::{self, Scenario};
+use super::sides::Sides;
 use super::stage::{Recording, Stage};
 use super::tally::{self, Tally, Trial};
 use super::timeline::quote;
 use super::{Cast, conduct};
 use crate::case::{Case, Settings};
 use crate::context::Context;
-use goal_spec::state::{Command, World};
+use crate::tracer::Op;
 
 const WRITING_RULES: &[&str] = &["write.atomic", "write.temp-suffix"];
+const LARGE_RULES: &[&str] = &["write.atomic", "write.flushed"];
+/// A helper that needs more writes than this for a large record would take too long over a huge one.
+const MOST_WRITES_BEFORE_HUGE: usize = 24;
 
 pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> {
     let case = |cast: Cast, scenario: &'static Scenario| {
@@ -31,7 +36,28 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
         })
     };
     let casts = Cast::all(settings).iter();
-    casts.flat_map(|&cast| scenario::WRITES.iter().map(move |scenario| case(cast, scenario))).collect()
+    let kills = casts.flat_map(|&cast| scenario::WRITES.iter().map(move |scenario| case(cast, scenario)));
+    let large = scenario::LARGE_WRITES.iter().map(|scenario| {
+        let check = move |context: &Context, tally: &mut Tally| watch_large_write(context, scenario, tally);
+        tally::case(format!("crash/{}", scenario.name), LARGE_RULES, "crash points", check)
+    });
+    kills.chain(large).collect()
+}
+
+/// A helper may take another way for a large record. Its calls show whether a kill could hurt.
+fn watch_large_write(context: &Context, scenario: &Scenario, tally: &mut Tally) -> Result<()> {
+    for opening in [scenario.opening, scenario::HUGE] {
+        let (_, clean) = Stage::rehearse(context, &Scenario { opening, ..*scenario }, false)?;
+        if !tally.accepts(&clean) {
+            break;
+        }
+        tally.add(conduct::findings(&clean, LARGE_RULES));
+        if clean.moments.iter().filter(|moment| moment.site.op == Op::Write).count() > MOST_WRITES_BEFORE_HUGE
+        {
+            break;
+        }
+    }
+    Ok(())
 }
 
 struct Crashes {

@@ -1,14 +1,15 @@
 //! The `crash`, `io`, `power` and `race` groups: one fault at a time, placed by the tracer and judged by
 //! the model.
 
-mod aftermath;
 mod conduct;
 mod crash;
 mod io;
 mod masks;
 mod power;
 mod race;
+mod recovery;
 mod scenario;
+mod sides;
 mod stage;
 mod tally;
 pub(crate) mod timeline;
@@ -20,7 +21,7 @@ use crate::case::{Case, Settings};
 
 pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     // Different faults often leave the same state, and asking the helper about one is the main cost.
-    let verdicts = Arc::new(aftermath::Verdicts::default());
+    let verdicts = Arc::new(recovery::Verdicts::default());
     let groups = [
         crash::cases(settings, &verdicts),
         io::cases(settings, &verdicts),

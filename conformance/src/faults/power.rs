@@ -6,10 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use goal_spec::state::{Command, World, answers};
 
-use super::aftermath::{Side, Sides, Verdicts};
 use super::conduct;
 use super::masks::matters;
+use super::recovery::Verdicts;
 use super::scenario::{self, Scenario};
+use super::sides::{Side, Sides};
 use super::stage::{Recording, Stage};
 use super::tally::{self, Tally, Trial};
 use super::timeline::quote;

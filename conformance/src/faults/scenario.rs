@@ -8,13 +8,19 @@ use crate::state::scenes::{self, Scene};
 /// Later than everything in the scenes.
 const TICK: u8 = 30;
 
+const TWO_KEYS: &str = r#"{"progress": ["Did the work under test."], "next_action": "Check it."}"#;
+/// Where there is a memory, the first replaces an entry.
+const TWO_ENTRIES: &str = r#"[
+    {"id": "step-2", "kind": "pitfall", "text": "Not so.", "evidence": ["Tried it."], "valid_when": "Always.", "verified": null},
+    {"id": "under-test", "kind": "fact", "text": "So.", "evidence": ["Saw it."], "valid_when": "Always.", "verified": null}]"#;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Opening {
     Scene(Scene),
     /// As an interrupted retirement and a later checkpoint leave it: with an outdated provisional archive.
     Provisional,
-    /// The goal and the memory are each longer than a runtime's output buffer.
-    Large,
+    /// The goal and the memory each hold a text of this many bytes, which their files have twice.
+    Large(usize),
     /// A legacy document whose backup is already there.
     BackedUp,
     /// The name that the command would write in `history/` holds something else.
@@ -26,12 +32,14 @@ pub(super) const GOAL: Opening = Opening::Scene(Scene::Goal);
 pub(super) const LIVED: Opening = Opening::Scene(Scene::Lived);
 pub(super) const CLEARED: Opening = Opening::Scene(Scene::Cleared);
 pub(super) const LEGACY: Opening = Opening::Scene(Scene::Legacy);
+const PAST_A_BUFFER: Opening = Opening::Large(5_000);
+pub(super) const HUGE: Opening = Opening::Large(70_000);
 
 impl Opening {
     pub(super) fn build(self, world: &mut World) {
         let (scene, interrupted) = match self {
             Opening::Scene(scene) => return scene.build(world),
-            Opening::Large => return build_large(world),
+            Opening::Large(length) => return build_large(world, length),
             Opening::Provisional => (Scene::Lived, New),
             Opening::BackedUp => (Scene::Legacy, Migrate),
             Opening::NameTaken(command) => (Scene::fit_for(command), command),
@@ -49,15 +57,16 @@ impl Opening {
     }
 }
 
-fn build_large(world: &mut World) {
+fn build_large(world: &mut World, length: usize) {
     Scene::Lived.build(world);
     for path in [scenes::CURRENT, scenes::MEMORY] {
         let Some(Ok(mut values)) = world.entries.get(path).and_then(Entry::bytes).map(record::values) else {
             continue;
         };
-        let long = "A long text. ".repeat(400);
+        let long = "x".repeat(length);
         match values["entries"].items().first().cloned() {
             Some(mut entry) => {
+                entry.set("id", "long");
                 entry.set("text", long.as_str());
                 values.set("entries", Json::Array(vec![entry]));
             }
@@ -111,9 +120,9 @@ pub(super) const WRITES: &[Scenario] = &[
 
 /// A buffered stream treats these differently, and may be left holding their ends.
 pub(super) const LARGE_WRITES: &[Scenario] = &[
-    scenario("clear-large", Clear, Opening::Large),
-    scenario("checkpoint-large", Checkpoint, Opening::Large),
-    scenario("remember-large", Remember, Opening::Large),
+    scenario("clear-large", Clear, PAST_A_BUFFER),
+    scenario("checkpoint-large", Checkpoint, PAST_A_BUFFER),
+    scenario("remember-large", Remember, PAST_A_BUFFER),
 ];
 
 pub(super) const READS: &[Scenario] = &[
@@ -144,6 +153,12 @@ impl Scenario {
             world.entries.remove(path);
         }
         let mut call = scenes::call(&world, self.command, "under-test");
+        // Several keys or entries, in case they are saved one by one.
+        match self.command {
+            Checkpoint => call.stdin = TWO_KEYS.into(),
+            Remember => call.stdin = TWO_ENTRIES.into(),
+            _ => {}
+        }
         let revision = call.args.iter().position(|word| word == "--expected-revision");
         let revision = revision.and_then(|option| call.args.get_mut(option + 1));
         match (self.twist, revision) {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::aftermath::{Sides, Verdicts};
+use super::recovery::Verdicts;
 use super::scenario::{self, Scenario};
+use super::sides::Sides;
 use super::stage::{Recording, Stage};
 use super::tally::{self, Tally, Trial};
 use super::timeline::quote;
@@ -29,11 +30,7 @@ const WRITING_RULES: &[&str] = &[
     "io.short-write",
     "io.read-error",
     "output.refusal",
-    "crash.atomic",
-    "lock.exclusive",
     "power.durable",
-    "write.atomic",
-    "write.flushed",
 ];
 
 pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> {

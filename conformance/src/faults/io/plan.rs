@@ -19,7 +19,7 @@ pub(super) fn lasts(fault: Fault) -> bool {
 /// How long an error goes on.
 #[derive(Clone, Copy)]
 pub(super) enum Spell {
-    /// For one call, unless it is of the kind that [`lasts`].
+    /// For one call, unless it is of the kind that [`lasts`], or a short write, whose continuation is short too.
     Passing,
     /// For the same call on the same file, until only a helper that never gives up is still trying.
     Stubborn,
@@ -31,8 +31,8 @@ impl Spell {
     pub(super) fn strikes_again(self, fault: Fault, first: &Site, next: &Site) -> bool {
         match self {
             _ if lasts(fault) => first.op == next.op || (first.op, next.op) == (Op::Rename, Op::Link),
-            Spell::Passing => false,
-            Spell::Stubborn => is_repeat(first, next) && next.nth < first.nth + STUBBORN_REPEATS,
+            Spell::Passing if fault != Fault::Short => false,
+            _ => is_repeat(first, next) && next.nth < first.nth + STUBBORN_REPEATS,
         }
     }
 }

@@ -6,9 +6,9 @@ use std::ffi::OsString;
 use goal_spec::state::reports_error;
 
 use super::plan;
-use crate::faults::aftermath::Sides;
 use crate::faults::conduct::{self, is_record};
 use crate::faults::masks::matters;
+use crate::faults::sides::Sides;
 use crate::faults::stage::{Recording, Stage};
 use crate::faults::timeline::quote;
 use crate::finding::Finding;

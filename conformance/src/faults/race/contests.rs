@@ -45,6 +45,7 @@ pub(super) const USUAL: &[Contest] = &[
     ahead("checkpoint-ahead", Checkpoint, &[Checkpoint]),
     ahead("clear-ahead", Clear, &[Checkpoint]),
     ahead("remember-ahead", Remember, &[Remember]),
+    ahead("remember-ahead", Remember, &[New, Remember]),
     race("new", New, LIVED, &[Read, History]),
     race("read", Read, LIVED, &[Checkpoint]),
     race("read", Read, LIVED, &[Clear]),

@@ -7,6 +7,7 @@ mod serial;
 mod waiting;
 
 use anyhow::Result;
+use goal_spec::state::Command;
 
 use super::stage::{Hold, Moment, Recording, Stage};
 use super::tally::{self, Tally, Trial};
@@ -70,13 +71,17 @@ fn check(context: &Context, contest: &Contest, cast: Cast, thorough: bool, tally
 
 /// The calls to pause before. Unless `thorough`, one is left out if a rival could not tell it from the last.
 fn pauses(clean: &Recording, thorough: bool) -> Vec<&Site> {
+    // Such a reader may have no other gap, and a writer could be reusing the file that it has open.
+    let reads_one_file = matches!(clean.call.command(), Some(Command::Read | Command::Memory));
     let mut sites = Vec::new();
     // Until a command has looked inside the state directory or made it, a rival simply comes first.
     let mut is_news = false;
     let mut last_lock = Hold::Free;
     for Moment { site, step, lock } in clean.sampled() {
         let (call, unguarded) = (&step.call, *lock != Hold::Exclusive);
-        let meets_others = call.file.is_none() || matches!(call.op, Op::List | Op::Lock);
+        let meets_others = call.file.is_none()
+            || matches!(call.op, Op::List | Op::Lock)
+            || (call.op == Op::Read && reads_one_file);
         if thorough || (meets_others && (is_news || *lock != last_lock)) {
             sites.push(site);
             (is_news, last_lock) = (false, *lock);

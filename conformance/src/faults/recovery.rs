@@ -1,130 +1,20 @@
-//! Judges the state that a fault left: first by the model alone, then by what the helper makes of it.
+//! Asks the helper to carry on in the state that a fault left, once for each shape of state.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use goal_spec::rules::Level;
-use goal_spec::state::{Call, Command, Json, World};
+use goal_spec::state::{Call, Command, Fresh, Json, World, step};
 
-use super::masks::{Answers, Shape};
-use super::stage::{Recording, Stage};
+use super::masks::{Shape, read_answers};
+use super::sides::{Side, Sides};
+use super::stage::Stage;
 use crate::finding::Finding;
 use crate::process::Exit;
-use crate::state::scenes::{self, CURRENT, STATE_DIR};
-use crate::state::{Judged, finding, process_call, tree_of};
-
-/// The two states that a command may leave, taken from a run that the model has approved.
-pub(super) struct Sides<'a> {
-    pub clean: &'a Recording,
-    before: Answers,
-    after: Answers,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Side {
-    Before,
-    After,
-}
-
-/// A state that is on neither side.
-pub(super) struct Loss {
-    /// A rule on the order of changes that explains it.
-    pub order_rule: Option<&'static str>,
-    what: String,
-    diff: Option<(String, String)>,
-    reader: Command,
-}
-
-impl<'a> Sides<'a> {
-    pub(super) fn new(stage: &Stage, clean: &'a Recording) -> Sides<'a> {
-        Sides { clean, before: stage.masks.answers(&clean.before), after: stage.masks.answers(&clean.after) }
-    }
-
-    pub(super) fn side_of(&self, stage: &Stage, state: &World) -> Result<Side, Loss> {
-        let answers = stage.masks.answers(state);
-        let same = |other: &World, path: &str| {
-            state.entries.get(path).map(|it| it.bytes()) == other.entries.get(path).map(|it| it.bytes())
-        };
-        // No reader shows a legacy document or its backup.
-        let backup = format!("{STATE_DIR}/history/legacy-");
-        let backed_up = self
-            .clean
-            .after
-            .entries
-            .keys()
-            .all(|path| !path.starts_with(&backup) || same(&self.clean.after, path));
-        let was_legacy = self.before[0].is_none();
-        if answers == self.after && backed_up && answers[0].is_some() {
-            Ok(Side::After)
-        } else if answers == self.before && (!was_legacy || same(&self.clean.before, CURRENT)) {
-            Ok(Side::Before)
-        } else if was_legacy {
-            let what = match answers[0] {
-                Some(_) if !backed_up => "the legacy document is gone and its backup is not whole",
-                _ => "current.md holds neither the legacy document nor the new goal",
-            };
-            let order_rule = Some("migrate.backup-first");
-            Err(Loss { order_rule, what: what.into(), diff: None, reader: Command::Read })
-        } else {
-            Err(self.loss(&answers))
-        }
-    }
-
-    fn loss(&self, answers: &Answers) -> Loss {
-        let [goal, _, history, _] = answers;
-        let retired = goal.is_some() && *goal != self.before[0] && self.before[2] != self.after[2];
-        if retired && *history == self.before[2] {
-            let what = "the old goal is lost: it is no longer current, and has no archive".into();
-            return Loss {
-                order_rule: Some("retire.archive-first"),
-                what,
-                diff: None,
-                reader: Command::History,
-            };
-        }
-        let readers = || (0..answers.len()).zip(Command::READERS);
-        let strange =
-            readers().find(|&(at, _)| answers[at] != self.before[at] && answers[at] != self.after[at]);
-        let (what, diff, reader) = match strange.map(|(at, reader)| (&answers[at], &self.before[at], reader))
-        {
-            Some((None, _, reader)) => (format!("`{}` meets a damaged file", reader.name()), None, reader),
-            Some((Some(Json::Null), _, reader)) => {
-                (format!("`{}` finds nothing", reader.name()), None, reader)
-            }
-            Some((Some(answer), before, reader)) => (
-                format!("`{}` answers neither as before nor as after", reader.name()),
-                before.as_ref().map(|before| (by_lines(before), by_lines(answer))),
-                reader,
-            ),
-            None => ("some readers answer as before and others as after".into(), None, Command::History),
-        };
-        Loss { order_rule: None, what, diff, reader }
-    }
-}
-
-fn by_lines(answer: &Json) -> String {
-    match answer {
-        Json::Array(goals) => {
-            goals.iter().map(|goal| format!("{} {}\n", goal["id"], goal["title"])).collect()
-        }
-        record => record.members().map(|(key, value)| format!("{key}: {value}\n")).collect(),
-    }
-}
-
-impl Loss {
-    /// The evidence is the state that was left, and a reader that shows the loss.
-    pub(super) fn finding(&self, rule: &str, state: &World) -> Finding {
-        let root = Path::new(&state.root);
-        let call = process_call(root, &scenes::call(state, self.reader, ""));
-        let finding = Finding::new(rule, &self.what).call(&call).files(root, tree_of(state));
-        match &self.diff {
-            Some((expected, actual)) => finding.diff(expected, actual),
-            None => finding,
-        }
-    }
-}
+use crate::state::scenes::{self, STATE_DIR};
+use crate::state::{Judged, finding};
 
 /// What is asked of a helper in a state.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -204,7 +94,7 @@ fn ask(
 ) -> Result<Vec<Finding>> {
     use Command::{Checkpoint, Clear, Migrate, Remember, Start};
     stage.restore(state)?;
-    let commands: &[Command] = match (question, &super::masks::read_answers(state)[0]) {
+    let commands: &[Command] = match (question, &read_answers(state)[0]) {
         (Question::Readers, _) => &Command::READERS,
         (Question::Retry(..), _) => return run(stage, retry, peer),
         (Question::OtherWriters, None) => &[Migrate],
@@ -234,11 +124,10 @@ fn run(stage: &mut Stage, call: &Call, peer: bool) -> Result<Vec<Finding>> {
 
 /// A stranger's `.tmp-x.md` in `history/` may be refused, but a helper cannot make one and then refuse it.
 fn own_stumble(judged: &Judged, call: &Call) -> Option<Finding> {
-    use goal_spec::state::{Fresh, step};
     let leftover = format!("{STATE_DIR}/history/.tmp-");
     let mut tidy = judged.before.clone();
     tidy.entries.retain(|path, _| !path.starts_with(&leftover));
-    let due = step(&tidy, call, &Fresh::at(std::time::SystemTime::now()));
+    let due = step(&tidy, call, &Fresh::at(SystemTime::now()));
     let stumbled = judged.output.exit != Exit::Code(0) && due.outcome.is_ok() && !due.may_refuse();
     let stumbled =
         stumbled && !judged.call.peer && tidy != judged.before && call.command() != Some(Command::Memory);
