@@ -6,6 +6,7 @@ use regex::bytes::Regex;
 
 use super::{Hearing, Violation};
 use crate::state::record::{Parts, encode, values};
+use crate::state::store::CURRENT;
 use crate::state::values::{is_id, is_version_4, pattern};
 use crate::state::{Entry, Json, is_current_time, shape, yaml};
 
@@ -42,8 +43,7 @@ impl Hearing<'_> {
         violations.extend(
             yaml::disagreement(bytes).map(|how| Violation::new("format.yaml", format!("{path}: {how}"))),
         );
-        let keys = actual.members().map(|(key, _)| key.as_str());
-        if actual == expected && actual["kind"] == *"goal" && !keys.eq(shape::goal_keys()) {
+        if actual == expected && actual["kind"] == *"goal" && !self.has_key_order(&actual) {
             violations
                 .push(Violation::new("format.key-order", format!("{path} has its keys in another order")));
         }
@@ -53,6 +53,14 @@ impl Hearing<'_> {
             violations.push(Violation::new("files.mode", format!("{path} has mode {mode:04o}")));
         }
         violations
+    }
+
+    /// The table's order or, since an archive is its goal unchanged, the order in which that was stored.
+    fn has_key_order(&self, goal: &Json) -> bool {
+        let keys = || goal.members().map(|(key, _)| key.as_str());
+        let as_stored = |old: Json| keys().eq(old.members().map(|(key, _)| key.as_str()));
+        keys().eq(shape::goal_keys())
+            || (!goal["archived"].is_null() && self.stored(CURRENT).is_some_and(as_stored))
     }
 
     /// Takes the new id from what was written, and checks it.
