@@ -1,6 +1,6 @@
 //! What is wrong with a document, and where in it.
 
-use jiter::JiterError;
+use jiter::{Jiter, JiterError};
 
 use crate::record::GoalId;
 
@@ -14,7 +14,8 @@ pub(super) struct Located {
     /// Such as `.criteria[1].evidence`.
     pub(super) path: String,
     pub(super) line: Option<usize>,
-    pub(super) column: Option<usize>,
+    /// In JSON input: the column, and the text around it.
+    pub(super) column: Option<(usize, Excerpt)>,
 }
 
 #[derive(Debug)]
@@ -143,12 +144,15 @@ impl Flaw {
     }
 
     /// Places a flaw in JSON input where the parser met it.
-    pub(crate) fn near(mut self, parser: &jiter::Jiter) -> Self {
-        let position = match &self.0.problem {
-            Problem::Syntax(error) => error.get_position(parser),
-            _ => parser.current_position(),
+    pub(crate) fn near(mut self, parser: &Jiter, text: &str) -> Self {
+        let index = match &self.0.problem {
+            Problem::Syntax(error) => error.index,
+            _ => parser.current_index(),
         };
-        self.0.column = Some(position.column);
+        let position = parser.error_position(index);
+        let around =
+            &text[text.floor_char_boundary(index.saturating_sub(16))..text.ceil_char_boundary(index + 16)];
+        self.0.column = Some((position.column, around.into()));
         self.on_line(position.line)
     }
 }

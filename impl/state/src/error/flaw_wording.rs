@@ -9,7 +9,9 @@ impl Display for Flaw {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let Located { problem, path, line, column } = &*self.0;
         match (line, column) {
-            (Some(line), Some(column)) => write!(f, "line {line}, column {column}: ")?,
+            (Some(line), Some((column, around))) => {
+                write!(f, "line {line}, column {column}, near {around}: ")?
+            }
             (Some(line), None) => write!(f, "line {line}: ")?,
             (None, _) => {}
         }
@@ -68,7 +70,7 @@ impl Display for Problem {
                 write!(f, "a completed goal needs every criterion done, and this one is not")
             }
             Self::RepeatedId(id) => write!(f, "an earlier entry has the id {id} too"),
-            Self::NoFrontmatter(start) => f.write_str(instead_of_frontmatter(&start.0)),
+            Self::NoFrontmatter(start) => instead_of_frontmatter(f, &start.0),
             Self::UnclosedFrontmatter => {
                 write!(f, "the file ends before the `---` that closes its frontmatter")
             }
@@ -102,18 +104,21 @@ impl Display for Problem {
     }
 }
 
-fn instead_of_frontmatter(start: &str) -> &'static str {
+fn instead_of_frontmatter(f: &mut Formatter<'_>, start: &str) -> Result {
     const SIGNS: [(&str, &str); 5] = [
         ("\u{feff}", "the file starts with a byte order mark (BOM), which a record may not have"),
-        ("---\r", "the file has CRLF line ends, and a record has LF (in Git, mark the directory `-text`)"),
+        (
+            "---\r",
+            "the file has CRLF or CR line ends, and a record has LF (in Git, mark the directory `-text`)",
+        ),
         ("\0", "the file starts with NUL bytes, as after a power loss"),
         ("<<<<<<<", "the file holds merge conflict markers"),
         ("# Current Goal", "the file starts like a legacy document, but is not one (`migrate` says why)"),
     ];
     match SIGNS.iter().find(|(sign, _)| start.starts_with(sign)) {
-        Some((_, meaning)) => meaning,
-        None if start.is_empty() => "the file is empty",
-        None => "the first line is not `---`",
+        Some((_, meaning)) => f.write_str(meaning),
+        None if start.is_empty() => f.write_str("the file is empty"),
+        None => write!(f, "the first line is `{}`, not `---`", start.lines().next().unwrap_or_default()),
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn parse_input(bytes: &[u8]) -> Result<Document, Flaw> {
     }
     let mut out = String::with_capacity(text.len());
     let mut walk = Walk { parser: Jiter::new(text.as_bytes()), out: &mut out, origin: Origin::Input };
-    walk.document(limits::INPUT_LEVELS).map_err(|problem| Flaw::from(problem).near(&walk.parser))?;
+    walk.document(limits::INPUT_LEVELS).map_err(|problem| Flaw::from(problem).near(&walk.parser, &text))?;
     Ok(Document(out))
 }
 

@@ -20,14 +20,13 @@ pub(crate) struct Legacy {
 impl Legacy {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
         let text = str::from_utf8(bytes).map_err(|_| Problem::NotUtf8)?;
-        let mut lines = text.strip_prefix('\u{feff}').unwrap_or(text).lines().zip(1..);
-        if lines.next().map(|(line, _)| line.trim_end_matches(' ')) != Some(TITLE) {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        // Trimmed, a bare `## ` is no longer a heading.
+        let mut lines = text.lines().map(|line| line.trim_end_matches(' ')).zip(1..);
+        if lines.next() != Some((TITLE, 1)) {
             return Err(Problem::NoLegacyTitle.into());
         }
-        // A bare `## ` is no heading, and counts as empty.
-        let lines =
-            lines.filter(|(line, _)| !line.strip_prefix("## ").unwrap_or(line).trim_matches(' ').is_empty());
-        let lines = lines.map(|(line, number)| (line.trim_end_matches(' '), number));
+        let lines = lines.filter(|(line, _)| !line.is_empty());
 
         let mut expected = HEADINGS.into_iter();
         for (heading, number) in lines.clone().filter(|(line, _)| line.starts_with("## ")) {
