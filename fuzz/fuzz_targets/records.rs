@@ -1,0 +1,15 @@
+//! Valid records, written, read back, and read by YAML parsers.
+#![no_main]
+
+use goal_fuzz::state;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| state::records(data));
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, limit: usize, seed: u32| {
+    state::Mutator::new(seed, libfuzzer_sys::fuzzer_mutate).in_place(
+        data,
+        size,
+        limit,
+        state::Mutator::document,
+    )
+});

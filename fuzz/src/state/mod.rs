@@ -1,0 +1,23 @@
+//! The targets for `goal-state`.
+
+mod disk;
+mod duel;
+mod mutator;
+mod parsers;
+mod records;
+mod request;
+mod script;
+pub mod seeds;
+mod sequences;
+mod tally;
+mod values;
+
+pub use duel::differential;
+pub use mutator::Mutator;
+pub use parsers::parsers;
+pub use records::records;
+pub use sequences::sequences;
+
+/// The imagined directory that holds everything.
+const ROOT: &str = "/fuzz";
+const WORKSPACE: &str = "/fuzz/ws";

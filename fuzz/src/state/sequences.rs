@@ -1,0 +1,121 @@
+//! Runs many commands on one disk, with errors, kills, power losses and racing readers between them.
+
+use goal_spec::state::{Entry, legacy};
+
+use super::disk::{Fault, Files, MemoryDisk};
+use super::duel::duel;
+use super::request::{Place, Request, empty_world};
+use super::script::{self, Action, Frame};
+
+const MOST_FRAMES: usize = 32;
+
+/// The `sequences` target.
+pub fn sequences(data: &[u8]) {
+    let (place, frames) = script::decode(data);
+    let mut run = Run::on(place, empty_world().entries);
+    for (frame, number) in frames.iter().take(MOST_FRAMES).zip(0..) {
+        match frame.action {
+            Action::Run(command) => {
+                run.command(&frame.request(command, place, number, &run.disk.files()), frame)
+            }
+            Action::Put(slot) => {
+                let mut world = empty_world();
+                world.entries = run.disk.files();
+                frame.put(slot, place, &mut world);
+                run = Run::on(place, world.entries);
+            }
+            Action::PowerLoss => run = Run::on(place, run.lose_power(frame.fault[1])),
+        }
+    }
+}
+
+struct Run {
+    place: Place,
+    disk: MemoryDisk,
+    /// What a power loss may leave: the last state reported as done, and those that failed commands left since.
+    survivable: Vec<Files>,
+}
+
+impl Run {
+    fn on(place: Place, files: Files) -> Self {
+        Self { place, survivable: vec![visible(place, &files)], disk: MemoryDisk::new(files) }
+    }
+
+    fn command(&mut self, request: &Request, frame: &Frame) {
+        let [kind, number] = frame.fault;
+        let fault = match kind % 8 {
+            1 | 2 => Fault::Error(number.into()),
+            3 | 4 => Fault::Kill(number.into()),
+            5 => Fault::Locked,
+            6 | 7 if !request.command.is_writer() => return self.race(request, frame),
+            _ => Fault::None,
+        };
+        let before = self.disk.files();
+        let clean = duel(request, &before, matches!(fault, Fault::Locked));
+        self.disk.arm(fault);
+        let answer = request.execute(&self.disk).ok();
+        if !request.command.is_writer() {
+            assert_eq!(self.disk.files(), before, "a reader changed something");
+        }
+
+        let (now, after) = (visible(self.place, &self.disk.files()), visible(self.place, &clean.files));
+        if answer.is_some() {
+            assert_eq!(answer, clean.answer, "a fault changed the answer");
+            assert_eq!(now, after, "the change was reported as done");
+            if request.command.is_writer() {
+                self.survivable.clear();
+            }
+        } else {
+            assert!(now == after || now == visible(self.place, &before), "neither before nor after: {now:?}");
+        }
+        self.survivable.push(now);
+        // Trying a power loss costs little, so it does not wait for the script to ask.
+        for seed in [0, number | 1] {
+            self.lose_power(seed);
+        }
+    }
+
+    /// Seed 0 loses all that is unflushed.
+    fn lose_power(&self, seed: u8) -> Files {
+        let mut random = fastrand::Rng::with_seed(seed.into());
+        let files = self.disk.after_power_loss(|| seed != 0 && random.bool());
+        assert!(
+            self.survivable.contains(&visible(self.place, &files)),
+            "a power loss left {:?}",
+            files.keys()
+        );
+        files
+    }
+
+    /// Plays the latest writes again, under a reader.
+    fn race(&self, request: &Request, frame: &Frame) {
+        let [kind, number] = frame.fault;
+        let timeline = self.disk.timeline();
+        let window = &timeline[timeline.len().saturating_sub(usize::from(number) + 1)..];
+        let quiet = |files: &Files| request.execute(&MemoryDisk::new(files.clone())).ok();
+
+        let disk = MemoryDisk::new(window[0].clone());
+        let strides =
+            fastrand::Rng::with_seed(u64::from_be_bytes([0, 0, 0, 0, 0, kind, number, frame.twist]));
+        disk.arm(Fault::Race { future: window[1..].iter().cloned().collect(), strides });
+        let answer = request.execute(&disk).ok();
+        let moment = window.iter().find(|files| quiet(files) == answer);
+        duel(request, moment.unwrap_or_else(|| panic!("{answer:?} was true at no moment")), false);
+    }
+}
+
+/// The files that count. Temporary ones do not, nor a copy in `history/` of what is still current.
+fn visible(place: Place, files: &Files) -> Files {
+    let current = place.bytes(files, "current.md");
+    let copy = match place.values(files, "current.md")["id"].as_str() {
+        Some(id) => place.path(&format!("history/{id}.md")),
+        None => place.path(&format!("history/legacy-{}.md", legacy::sha256(current))),
+    };
+    let counts =
+        |path: &str, entry: &Entry| *entry != Entry::Directory && !path.contains("/.tmp-") && path != copy;
+    files
+        .iter()
+        .filter(|(path, entry)| counts(path, entry))
+        .map(|(path, entry)| (path.clone(), entry.clone()))
+        .collect()
+}
