@@ -1,0 +1,3 @@
+//! What it costs to start any Rust program.
+
+fn main() {}
