@@ -23,6 +23,8 @@ pub(crate) struct Finding {
     pub exit: Option<Exit>,
     pub stderr: String,
     pub diff: Option<String>,
+    /// The last requests to a service, and its replies.
+    pub transcript: Option<String>,
     pub timeline: Option<Timeline>,
     /// A sandbox's path, and what it held before `call`.
     pub files: Option<(PathBuf, Tree)>,

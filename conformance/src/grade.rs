@@ -100,6 +100,7 @@ fn describe(finding: &Finding, context: &Context) -> FindingReport {
         exit: finding.exit.map(|exit| exit.to_string()),
         stderr: Some(finding.stderr.clone()).filter(|stderr| !stderr.is_empty()),
         diff: finding.diff.clone().filter(|diff| !diff.is_empty()),
+        transcript: finding.transcript.as_ref().map(visible::lines),
         timeline: finding.timeline.clone(),
         ..FindingReport::default()
     }

@@ -51,7 +51,7 @@ impl Suite {
     pub fn saved_cases(self, path: &Path) -> anyhow::Result<Vec<Case>> {
         match self {
             Self::State => crate::state::golden::load(path),
-            Self::Autonomy => anyhow::bail!("--cases holds cases of the state suite only"),
+            Self::Autonomy => crate::autonomy::saved_cases(path),
         }
     }
 

@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 
 use super::service::{Bench, EPOCH};
 use super::stop::{Stop, check, require};
-use super::wire::request_line;
+use super::wire::{Connection, request_line};
 use crate::case::Case;
 use crate::context::Context;
 
 const BAD_CLIENT: &str = "rpc.bad-client";
+const SLOW_CLIENT: &str = "rpc.slow-client";
 const LINE_LIMIT: usize = 1 << 20;
 
 /// A name, a line that is no request, and the code that `rpc.error-codes` asks for.
@@ -33,7 +34,7 @@ pub(super) fn cases() -> Vec<Case> {
         check("client/many-in-one-write", &["rpc.envelope"], many_in_one_write),
         check("client/stops-mid-line", &[BAD_CLIENT], stops_mid_line),
         check("client/odd-params", &[BAD_CLIENT], odd_params),
-        check("client/stops-reading", &[BAD_CLIENT], stops_reading),
+        check("client/stops-reading", &[SLOW_CLIENT], stops_reading),
         check("client/leaves-before-the-reply", &[BAD_CLIENT], leaves_before_the_reply),
         check("client/many-connections", &[BAD_CLIENT], many_connections),
         check("client/two-agents", &["turn.single"], two_agents),
@@ -52,6 +53,7 @@ fn status_line(id: impl Into<Value>) -> String {
 /// Does `mischief` while a turn is in flight, and checks that old and new clients are served afterwards.
 fn harms_nobody<T>(
     context: &Context,
+    rule: &str,
     mischief: impl FnOnce(&mut Bench) -> Result<T, Stop>,
 ) -> Result<(), Stop> {
     let mut bench = Bench::new(context, Some(EPOCH))?;
@@ -69,10 +71,10 @@ fn harms_nobody<T>(
         bench.connect(Socket::Owner)?.result("send", json!({"conversation": "a", "text": "More"}))?;
         bench.connect(Socket::Agent)?.result("step", step.clone()).map(drop)
     };
-    carry_on().map_err(|stop: Stop| stop.under(BAD_CLIENT, "for another client"))
+    carry_on().map_err(|stop: Stop| stop.under(rule, "for another client"))
 }
 
-fn on_each_socket(bench: &Bench, bytes: &[u8]) -> Result<Vec<super::wire::Connection>, Stop> {
+fn on_each_socket(bench: &Bench, bytes: &[u8]) -> Result<Vec<Connection>, Stop> {
     let send = |socket| {
         let mut client = bench.connect(socket)?;
         // The service may hang up on such a client.
@@ -83,7 +85,7 @@ fn on_each_socket(bench: &Bench, bytes: &[u8]) -> Result<Vec<super::wire::Connec
 }
 
 fn bad_line(context: &Context, line: &[u8]) -> Result<(), Stop> {
-    harms_nobody(context, |bench| on_each_socket(bench, &[line, b"\n"].concat()))
+    harms_nobody(context, BAD_CLIENT, |bench| on_each_socket(bench, &[line, b"\n"].concat()))
 }
 
 fn odd_params(context: &Context) -> Result<(), Stop> {
@@ -93,18 +95,18 @@ fn odd_params(context: &Context) -> Result<(), Stop> {
     let lines =
         methods.iter().flat_map(|method| odd.iter().map(move |params| request_line(1, method, params)));
     let lines: String = lines.collect();
-    harms_nobody(context, |bench| on_each_socket(bench, lines.as_bytes()))
+    harms_nobody(context, BAD_CLIENT, |bench| on_each_socket(bench, lines.as_bytes()))
 }
 
 fn stops_mid_line(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, |bench| {
+    harms_nobody(context, BAD_CLIENT, |bench| {
         on_each_socket(bench, br#"{"jsonrpc": "2.0", "id": 1, "#)?;
         on_each_socket(bench, br#"{"jsonrpc": "2.0", "id": 1, "#)
     })
 }
 
 fn stops_reading(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, |bench| {
+    harms_nobody(context, SLOW_CLIENT, |bench| {
         bench.owner.result("set_goal", json!({"conversation": "large", "objective": "x".repeat(16_000)}))?;
         // The replies come to 3 MB, which no socket buffers.
         let requests = request_line(1, "status", &json!({"conversation": "large"})).repeat(200);
@@ -115,13 +117,13 @@ fn stops_reading(context: &Context) -> Result<(), Stop> {
 }
 
 fn leaves_before_the_reply(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, |bench| {
+    harms_nobody(context, BAD_CLIENT, |bench| {
         (0..5).try_for_each(|_| on_each_socket(bench, status_line(1).repeat(20).as_bytes()).map(drop))
     })
 }
 
 fn many_connections(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, |bench| {
+    harms_nobody(context, BAD_CLIENT, |bench| {
         let served = |_| {
             let mut client = bench.connect(Socket::Owner)?;
             client.result("status", json!({"conversation": "a"})).map(|_| client)

@@ -23,7 +23,10 @@ pub(super) fn cases(scripts: &[Script], settings: &Settings) -> Vec<Case> {
 fn kill_everywhere(context: &Context, steps: &[Step]) -> anyhow::Result<CaseResult> {
     let dir = StateDir::new(context)?;
     let recorder = Recorder::new(&dir);
-    let played = Player::new(context, &dir).recorded_by(&recorder).perform(|player| player.play(steps, ""));
+    let played = Player::new(context, &dir).recorded_by(&recorder).perform(|player| {
+        // An event that has been shown has to outlive any later kill.
+        steps.chunks(1).try_for_each(|step| player.play(step, "").and_then(|()| player.catch_up_everywhere()))
+    });
     let recording = recorder.finish()?;
     let mut result = played?;
     result.count("crash points", recording.calls);
@@ -56,6 +59,12 @@ fn recover(
     if let Some(action) = under_way {
         memory.judge.interrupt(action);
     }
+    if let Some(Action::Request(request)) = under_way
+        && request.method == "end_turn"
+    {
+        // The turn may have ended rather than died, so no event need tell of its death.
+        memory.end_turns(|turn| turn.id == request.params["turn"]);
+    }
     let during = match under_way {
         Some(Action::Request(request)) => format!(" during {} {}", request.method, request.params),
         Some(Action::Start { .. }) => " during start-up".to_owned(),
@@ -71,8 +80,7 @@ fn recover(
             Some(_) => "store.atomic",
             None => "store.durable",
         };
-        *found =
-            Finding { diff: found.diff.take(), stderr: found.stderr.clone(), ..Finding::new(rule, message) };
+        (found.rule, found.cause, found.message) = (rule.to_owned(), rule.to_owned(), message);
     }
     Ok(result)
 }

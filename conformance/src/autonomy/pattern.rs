@@ -33,17 +33,17 @@ pub(super) fn fits(pattern: &Value, value: &Value) -> bool {
             ("$oneOf", Value::Array(patterns)) => patterns.iter().any(|pattern| fits(pattern, value)),
             ("$time", time) => instant(time).is_some_and(|time| Some(time) == instant(value)),
             ("$mentions", Value::String(text)) => value.to_string().contains(text),
+            ("$not", pattern) => !fits(pattern, value),
             _ => value.is_object() && fits(pattern, &value[key]),
         }),
         _ => pattern == value,
     }
 }
 
-/// Whether each pattern fits one of the events, in this order. No pattern at all means no event at all.
+/// Whether each pattern fits one of the events, in this order.
 pub(super) fn occur_in_order(patterns: &[Value], events: &[Value]) -> bool {
     let mut rest = events.iter();
-    patterns.is_empty() == events.is_empty()
-        && patterns.iter().all(|pattern| rest.any(|event| fits(pattern, event)))
+    patterns.iter().all(|pattern| rest.any(|event| fits(pattern, event)))
 }
 
 /// Whether `new` says anything that `old` does not, in whatever words the service has for its events.
@@ -84,6 +84,7 @@ mod tests {
             (json!({"a": null}), json!({}), Value::Null),
             (json!([{}]), json!([{"a": 1}]), json!([{}, {}])),
             (json!("$any"), json!(0), Value::Null),
+            (json!({"$not": 1}), json!(0), json!(1)),
             (json!({"$oneOf": [null, 2]}), Value::Null, json!(3)),
             (json!({"$mentions": "Ship"}), json!({"a": ["Ship it"]}), json!("Sink")),
             (

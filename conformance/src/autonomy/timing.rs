@@ -104,7 +104,9 @@ fn wait_for_events(context: &Context) -> Result<(), Stop> {
 fn wait_runs_out(context: &Context) -> Result<(), Stop> {
     let mut bench = Bench::new(context, Some(EPOCH))?;
     let wait = SHORT_WAIT.as_millis() as u64;
-    let events = json!({"conversation": "a", "after": 0, "waitMs": wait});
+    let so_far = bench.owner.result("events", json!({"conversation": "a", "after": 0}))?;
+    let last = so_far["events"].as_array().and_then(|events| events.last()?["seq"].as_u64());
+    let events = json!({"conversation": "a", "after": last.unwrap_or(0), "waitMs": wait});
     for (client, method, params) in
         [(&mut bench.agent, "next_turn", json!({"waitMs": wait})), (&mut bench.owner, "events", events)]
     {

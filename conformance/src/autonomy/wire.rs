@@ -142,5 +142,7 @@ impl Drop for Connection {
 }
 
 pub(super) fn request_line(id: impl Into<Value>, method: &str, params: &Value) -> String {
-    format!("{}\n", json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params}))
+    let request = json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params});
+    // Some line readers end a line at these, and the contract does not say that they may not.
+    format!("{request}\n").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
 }

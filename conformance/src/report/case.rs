@@ -90,6 +90,8 @@ pub(crate) struct FindingReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,
     /// The script that `--keep` wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]

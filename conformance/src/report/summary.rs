@@ -104,6 +104,7 @@ pub(super) fn evidence(case: &CaseReport, finding: &FindingReport) -> Vec<(&'sta
         ("helper", finding.exit.clone()),
         ("stderr", finding.stderr.as_deref().map(last_lines)),
         ("diff", finding.diff.as_ref().map(|diff| format!("(- expected, + actual)\n{diff}"))),
+        ("steps", finding.transcript.clone()),
         ("calls", finding.timeline.as_ref().map(calls)),
         ("rerun", case.rerun.clone()),
         ("script", finding.script.clone()),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::judge::Violation;
+use super::violation::Violation;
 
 /// Judges the replies to `events` for one conversation, whatever the service calls its kinds.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! Follows a service through its outcomes, and names the rule that it breaks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -12,8 +12,8 @@ use super::protocol::{AgentCall, Answer, Call, Reply, Request, View};
 use super::sight::{Difference, Sight};
 use super::state::{Conversation, Health, State, Turn};
 use super::turns::End;
+use super::violation::{Violation, is_must};
 use super::{owner, queue, tools, turns};
-use crate::rules::{self, Level};
 
 /// Something done to a service.
 #[derive(Clone, Debug)]
@@ -38,28 +38,6 @@ pub struct Snapshot {
     pub statuses: BTreeMap<String, Value>,
     /// `autonomy.json`, if it exists.
     pub file: Option<Vec<u8>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Violation {
-    pub rule: &'static str,
-    pub message: String,
-}
-
-impl Violation {
-    pub fn new(rule: &'static str, message: impl Into<String>) -> Violation {
-        Violation { rule, message: message.into() }
-    }
-
-    /// Only after a broken SHOULD can a [`Judge`] go on.
-    pub fn is_fatal(&self) -> bool {
-        is_must(self.rule)
-    }
-}
-
-fn is_must(rule: &str) -> bool {
-    rules::find(rule).is_none_or(|rule| rule.level != Level::Should)
 }
 
 /// The oracle for one state directory, which starts out empty.
@@ -112,11 +90,14 @@ impl Judge {
             return Err(closest.unwrap_or_else(|| self.unexpected(&answer, &others)));
         };
         self.keep(fitting.into_iter().filter(|it| gravity(it) == gravity(&mildest)).map(|it| it.next));
-        if let Some(how) = mildest.wrong.filter(|_| is_must(mildest.rule)) {
-            return Err(Violation::new(mildest.rule, how));
+        let violation = mildest.wrong.map(|how| match answer {
+            Answer::Done | Answer::Refused => Violation::new(mildest.rule, how),
+            answer => Violation::new(mildest.rule, format!("the answer was {answer}, but {how}")),
+        });
+        if violation.as_ref().is_none_or(|violation| !violation.is_fatal) {
+            self.check_file(after)?;
         }
-        self.check_file(after)?;
-        mildest.wrong.map_or(Ok(()), |how| Err(Violation::new(mildest.rule, how)))
+        violation.map_or(Ok(()), Err)
     }
 
     /// Notes an action that a kill cut short, so that it has had either all of its effect or none.
@@ -150,21 +131,18 @@ impl Judge {
             (Answer::Refused, _, Some(right)) if right.rule.starts_with("budget.") => "turn.identity",
             (_, _, right) => right.map_or("rpc.envelope", |right| right.rule),
         };
-        let mut allowed: Vec<_> =
-            others.iter().filter(|it| it.wrong.is_none()).map(|it| format!("{:?}", it.answer)).collect();
-        allowed.dedup();
-        Violation::new(
-            rule,
-            format!("the answer was {answer:?}; the contract allows {}", allowed.join(" or ")),
-        )
+        let allowed = others.iter().filter(|outcome| outcome.wrong.is_none());
+        let allowed: BTreeSet<_> = allowed.map(|outcome| outcome.answer.to_string()).collect();
+        let allowed = Vec::from_iter(allowed).join(" or ");
+        Violation::fatal(rule, format!("the answer was {answer}, but the contract asks for {allowed}"))
     }
 
-    fn check_file(&mut self, after: &Snapshot) -> Result<(), Violation> {
+    fn check_file(&self, after: &Snapshot) -> Result<(), Violation> {
         let Some(state) = self.states.first().filter(|state| state.file == Health::Sound) else {
             return Ok(());
         };
         let file = File::read(after.file.as_deref()).map_err(|cause| {
-            Violation::new("store.format", format!("autonomy.json is not valid: {cause}"))
+            Violation::new("store.format", format!("autonomy.json is not valid: {}", cause.message))
         })?;
         Sight::of_file(file, state).compare(state).map_err(|difference| {
             Violation::new(
@@ -285,5 +263,5 @@ fn blame(action: &Action, outcome: &Outcome<State>, difference: Difference) -> V
         _ if outcome.wrong.is_some() => difference.rule,
         _ => outcome.rule,
     };
-    Violation::new(rule, difference.message)
+    Violation::fatal(rule, difference.message)
 }

@@ -18,8 +18,10 @@ mod state;
 mod tests;
 mod tools;
 mod turns;
+mod violation;
 
-pub use file::is_readable;
+pub use file::damage;
 pub use journal::Journal;
-pub use judge::{Action, Judge, Snapshot, Violation};
+pub use judge::{Action, Judge, Snapshot};
 pub use protocol::{Reply, Request, Socket};
+pub use violation::Violation;

@@ -1,7 +1,9 @@
 //! Requests and replies as they travel, and what they mean.
 
+use std::fmt;
+
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::file::{Entry, Status};
@@ -106,9 +108,20 @@ impl Request {
             (Socket::Owner, Ok(call), _) => Call::Owner(call),
             (Socket::Agent, _, Ok(call)) => Call::Agent(call),
             (Socket::Agent, Ok(_), _) => Call::Invalid("rpc.authority"),
-            _ => Call::Invalid("rpc.params"),
+            _ => Call::Invalid(rule_against(&self.params)),
         }
     }
+}
+
+/// The rule that has a service refuse these parameters or arguments, which do not fit their call.
+pub(super) fn rule_against(params: &Value) -> &'static str {
+    let is_mistyped = |(key, value): (&String, &Value)| match key.as_str() {
+        "tokens" | "tokenBudget" | "token_budget" | "after" => !value.is_i64(),
+        "enabled" | "acceptMessages" => !value.is_boolean(),
+        "conversation" | "objective" | "reason" | "text" => !value.is_string(),
+        _ => false,
+    };
+    if params.as_object().into_iter().flatten().any(is_mistyped) { "rpc.types" } else { "rpc.params" }
 }
 
 /// A reply, less everything that is Open.
@@ -124,14 +137,14 @@ pub(super) enum Answer {
     Step { proceed: bool, messages: Vec<String> },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Admitted {
     Steered,
     Queued,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "origin", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub(super) enum Work {
     Human { text: String },
@@ -146,6 +159,23 @@ pub(super) struct View {
     pub error: Option<String>,
     #[serde(flatten)]
     pub entry: Entry,
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Answer::Refused => write!(f, "a refusal"),
+            Answer::Done => write!(f, "a result"),
+            Answer::Enabled(enabled) => write!(f, "enabled: {enabled}"),
+            Answer::Clock(now) => write!(f, "now: {now}"),
+            Answer::Admitted(admitted) => write!(f, "admitted: {}", json!(admitted)),
+            Answer::NoTurn => write!(f, "no turn"),
+            Answer::Turn { conversation, work } => write!(f, "the turn {} in {conversation:?}", json!(work)),
+            Answer::Step { proceed, messages } => {
+                write!(f, "proceed: {proceed} with the messages {messages:?}")
+            }
+        }
+    }
 }
 
 impl Answer {

@@ -52,7 +52,11 @@ impl Offer<'_> {
             Work::Goal { .. } => Origin::Goal,
             Work::Wake { .. } => Origin::Wake,
         };
-        let stake = if next.status() == Some(Status::Active) { Stake::Whole } else { Stake::Outside };
+        let stake = match next.status() {
+            Some(Status::Active) if next.is_exhausted() => Stake::Doubtful,
+            Some(Status::Active) => Stake::Whole,
+            _ => Stake::Outside,
+        };
         let id = self.id.clone();
         next.turn = Some(Turn { id, origin, stake, owed: 0, steered: Vec::new(), was_steered: false });
         let off = origin != Origin::Human && !self.state.enabled;

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::file::{Entry, File, Goal, Status};
-use super::judge::{Snapshot, Violation};
+use super::judge::Snapshot;
 use super::outcome::Outcome;
 use super::protocol::View;
 use super::state::{Conversation, Health, State};
+use super::violation::Violation;
 
 pub(super) struct Sight {
     views: BTreeMap<String, View>,
@@ -95,7 +97,7 @@ fn compare_entry(shown: &Entry, it: &Conversation) -> Result<(), Difference> {
     }
 }
 
-fn same<T: PartialEq + std::fmt::Debug>(
+fn same<T: PartialEq + Serialize>(
     rule: &'static str,
     what: &str,
     shown: &T,
@@ -104,5 +106,5 @@ fn same<T: PartialEq + std::fmt::Debug>(
     if shown == due {
         return Ok(());
     }
-    Err(Difference { rule, message: format!("{what} is {shown:?} but should be {due:?}") })
+    Err(Difference { rule, message: format!("{what} is {} but should be {}", json!(shown), json!(due)) })
 }

@@ -90,6 +90,8 @@ pub(super) enum Stake {
     Whole,
     /// It was active for a part of the turn.
     Part,
+    /// It was spent but still called active at the hand-out, which may or may not have marked it first.
+    Doubtful,
     /// The turn worked for a goal that is gone.
     Outlived,
 }

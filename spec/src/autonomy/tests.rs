@@ -86,6 +86,7 @@ fn an_interrupted_request_has_all_of_its_effect_or_none() {
 #[test]
 fn every_rule_that_the_model_names_is_in_the_contract() {
     let sources = [
+        include_str!("file.rs"),
         include_str!("journal.rs"),
         include_str!("judge.rs"),
         include_str!("owner.rs"),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::file::{MAX_REASON, Status, Wake, trimmed};
 use super::outcome::Outcome;
 use super::owner::{cancel_wake, create_goal};
+use super::protocol::rule_against;
 use super::state::{Alarm, Conversation, Origin, Stake, Turn};
 
 type Outcomes = Vec<Outcome<Conversation>>;
@@ -29,14 +30,19 @@ pub(super) fn outcomes(
     now: Timestamp,
 ) -> Outcomes {
     match Tool::deserialize(json!({"name": name, "arguments": arguments})) {
-        Err(_) => vec![Outcome::refused("rpc.params", it)],
+        Err(_) => vec![Outcome::refused(rule_against(arguments), it)],
         Ok(Tool::CreateGoal { .. }) if turn.origin != Origin::Human => {
             vec![Outcome::refused("goal.owner-activates", it)]
         }
         Ok(Tool::CreateGoal { objective, token_budget }) => vec![create_goal(it, &objective, token_budget)],
         Ok(Tool::GetGoal {}) if it.goal.is_none() => Outcome::no_change("turn.identity", it),
         Ok(Tool::GetGoal {}) => vec![Outcome::done("turn.identity", it.clone())],
-        Ok(Tool::UpdateGoal { status }) => update_goal(it, turn, status),
+        Ok(Tool::UpdateGoal { status }) => {
+            // Further arguments may be refused or ignored (`rpc.extensions`), but never obeyed.
+            let has_more = arguments.as_object().is_some_and(|all| all.len() > 1);
+            let refused = has_more.then(|| Outcome::refused("goal.model-limits", it));
+            update_goal(it, turn, status).into_iter().chain(refused).collect()
+        }
         Ok(Tool::ScheduleWake { at, reason }) => schedule_wake(it, turn, at, &reason, now),
         Ok(Tool::CancelWake {}) => cancel_wake(it),
     }

@@ -42,7 +42,7 @@ fn judge_proceed(
     let it = &outcome.next;
     let owed = it.turn.as_ref().map_or(0, |turn| turn.owed);
     let spent = it.goal.as_ref().and_then(|goal| goal.tokens_left()).is_some_and(|left| left <= owed);
-    let disturbed = matches!(turn.stake, Stake::Part | Stake::Outlived);
+    let disturbed = matches!(turn.stake, Stake::Part | Stake::Doubtful | Stake::Outlived);
     if proceed {
         let own = turn.origin == Origin::Goal && turn.stake != Stake::Outlived;
         let must_stop = own && it.is_exhausted() && it.status() != Some(Status::Complete);
@@ -72,18 +72,18 @@ fn charge(it: &Conversation, turn: &Turn, tokens: u64, settles: bool) -> Outcome
     match turn.stake {
         _ if due == 0 || it.goal.is_none() => vec![free],
         Stake::Outside => vec![free],
-        Stake::Outlived => {
+        Stake::Doubtful | Stake::Outlived => {
             let passed_on = |amount| {
                 let how = "the tokens of an earlier goal's continuation were charged to this one";
                 book(amount).breaking_if(turn.origin == Origin::Goal, "budget.own-goal", how)
             };
-            vec![free, book(0), passed_on(due), passed_on(tokens)]
+            vec![free, book(0), passed_on(due), passed_on(tokens), passed_on(turn.owed)]
         }
         Stake::Whole if settles => vec![book(due)],
         Stake::Whole | Stake::Part => {
             let short =
                 |amount| book(amount).breaking("budget.whole-turn", "reported tokens were not charged");
-            vec![book(due), short(tokens), short(0)]
+            vec![book(due), short(tokens), short(turn.owed), short(0)]
         }
     }
 }
@@ -134,10 +134,10 @@ fn pace_goal(mut it: Conversation, turn: &Turn, end: End, now: Timestamp) -> Out
         _ if turn.origin == Origin::Goal => it.goal_delay = needless("budget.own-goal"),
         _ => it.goal_delay = needless("goal.retry"),
     }
-    if end == End::Reported(Ending::Ok) || turn.origin != Origin::Goal {
+    if turn.origin != Origin::Goal {
         return vec![Outcome::done(rule, it)];
     }
-    if own {
+    if own && end != End::Reported(Ending::Ok) {
         let counts = undisturbed && matches!(end, End::Reported(_));
         it.stalls = (if counts { it.stalls.0 + 1 } else { 0 }, it.stalls.1 + 1);
     }
@@ -152,12 +152,12 @@ fn pace_goal(mut it: Conversation, turn: &Turn, end: End, now: Timestamp) -> Out
         Outcome::done(rule, it).breaking_if(
             stalled,
             "goal.stall",
-            "three fruitless continuations did not block it",
+            "the goal is active after three fruitless continuations",
         ),
         blocked.breaking_if(
             most < ATTEMPTS,
             too_soon,
-            "blocked before its third fruitless continuation in a row",
+            "the goal is blocked before its third fruitless continuation",
         ),
     ]
 }

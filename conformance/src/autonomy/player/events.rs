@@ -32,7 +32,7 @@ impl Player<'_> {
         Ok(has_news)
     }
 
-    pub(super) fn catch_up_everywhere(&mut self) -> Result<(), Stop> {
+    pub fn catch_up_everywhere(&mut self) -> Result<(), Stop> {
         let names = Vec::from_iter(self.memory.conversations.keys().cloned());
         names.iter().try_for_each(|name| self.catch_up(name, 0).map(drop))
     }
@@ -65,7 +65,7 @@ impl Player<'_> {
                 }
             }
         }
-        self.judge(&action, None).map(drop)
+        self.judge(&action, None)
     }
 }
 

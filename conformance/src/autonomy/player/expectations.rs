@@ -54,7 +54,8 @@ fn meets(act: &Act, expected: &Value, seen: &Value) -> bool {
     let events = |key: &str| seen[key].as_array().map_or(&[][..], Vec::as_slice);
     match (act, expected) {
         (Act::Events(_), Value::Array(patterns)) => pattern::occur_in_order(patterns, events("new")),
-        (Act::Events(_), _) => expected == "$news" && pattern::is_news(events("old"), events("new")),
+        (Act::Events(_), _) if expected == "$news" => pattern::is_news(events("old"), events("new")),
+        (Act::Events(_), _) => pattern::fits(expected, &seen["new"]),
         _ => pattern::fits(expected, seen),
     }
 }

@@ -213,20 +213,19 @@ impl<'a> Player<'a> {
     }
 
     /// Shows the model the action, and what the service says of itself afterwards.
-    fn judge(&mut self, action: &Action, reply: Option<&Reply>) -> Result<Snapshot, Stop> {
+    fn judge(&mut self, action: &Action, reply: Option<&Reply>) -> Result<(), Stop> {
         let mut after = Snapshot::default();
         for name in Vec::from_iter(self.memory.conversations.keys().cloned()) {
             let status = self.owner()?.result("status", json!({"conversation": name}))?;
             after.statuses.insert(name, status);
         }
         after.file = self.dir.state_file();
-        self.memory.judge.observe(action, reply, &after).or_else(|violation| self.report(violation))?;
-        Ok(after)
+        self.memory.judge.observe(action, reply, &after).or_else(|violation| self.report(violation))
     }
 
-    /// A broken MUST ends the case. A broken SHOULD is noted, lest it hide a MUST further on.
+    /// Where the model can go on, so does the case, lest a broken SHOULD hide a MUST further on.
     fn report(&mut self, violation: Violation) -> Result<(), Stop> {
-        if violation.is_fatal() {
+        if violation.is_fatal {
             return Err(violation.into());
         }
         if self.warnings.iter().all(|warning| warning.rule != violation.rule) {
@@ -256,8 +255,8 @@ impl<'a> Player<'a> {
 
     fn with_transcript(&self, finding: Finding) -> Finding {
         let skipped = self.transcript.len().saturating_sub(LINES_SHOWN);
-        let lines = self.transcript.iter().skip(skipped).map(|line| format!("  {}\n", visible::line(line)));
-        let opening = if skipped > 0 { "  …\n" } else { "" };
-        Finding { diff: Some(opening.to_owned() + &lines.collect::<String>()), ..finding }
+        let opening = (skipped > 0).then(|| "…".to_owned());
+        let lines = opening.into_iter().chain(self.transcript.iter().skip(skipped).map(visible::line));
+        Finding { transcript: Some(Vec::from_iter(lines).join("\n")), ..finding }
     }
 }

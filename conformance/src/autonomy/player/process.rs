@@ -34,26 +34,24 @@ impl Player<'_> {
         self.note(&format!("the service starts at {clock}"));
         let action = Action::Start { now: clock.parse().context("`now` is no time")?, file: file.clone() };
         let restarts = std::mem::replace(&mut self.memory.has_started, true);
-        if let Some(recorder) = self.recorder {
-            recorder.begin(&self.memory, &action);
-            recorder.serve(self.context, self.dir, &clock)?;
-        } else {
-            let rule = match &file {
-                Some(bytes) if !goal_spec::autonomy::is_readable(bytes) => "store.fail-closed",
-                Some(_) => "store.load",
-                None if restarts => "service.restart",
-                None => "service.start",
-            };
-            self.running = Some(self.dir.serve(self.context, Some(&clock), rule)?);
-        }
-        self.owner = Some(self.dir.connect(self.context, Socket::Owner)?);
+        let damage = file.as_deref().and_then(goal_spec::autonomy::damage);
+        let rule = match &damage {
+            Some(damage) => damage.rule,
+            None if file.is_some() => "store.load",
+            None if restarts => "service.restart",
+            None => "service.start",
+        };
+        self.launch(&action, &clock, rule)?;
 
         let abandoned = self.memory.end_turns(|_| true);
         if !abandoned.is_empty() || file.is_some() || now.is_some() {
             self.last_refusal = None;
         }
-        self.memory.damaged.extend(file.filter(|bytes| !goal_spec::autonomy::is_readable(bytes)));
-        self.judge(&action, None)?;
+        self.memory.damaged.extend(file.filter(|_| damage.is_some()));
+        self.judge(&action, None).map_err(|stop| match &damage {
+            Some(damage) => stop.under(rule, &format!("with a damaged file ({})", damage.message)),
+            None => stop,
+        })?;
         self.recorder.map(Recorder::acknowledge).inspect(|moment| moment.knowing(&self.memory));
         if restarts {
             self.reread_events()?;
@@ -64,6 +62,16 @@ impl Player<'_> {
                 "no event tells that a message's turn died with the service".into()
             })?;
         }
+        Ok(())
+    }
+
+    fn launch(&mut self, action: &Action, clock: &str, rule: &str) -> Result<(), Stop> {
+        self.announce(action);
+        match self.recorder {
+            Some(recorder) => recorder.serve(self.context, self.dir, clock)?,
+            None => self.running = Some(self.dir.serve(self.context, Some(clock), rule)?),
+        }
+        self.owner = Some(self.dir.connect(self.context, Socket::Owner)?);
         Ok(())
     }
 
@@ -88,7 +96,7 @@ impl Player<'_> {
         }
         let files = self.dir.0.snapshot()?;
         let is_kept = |bytes: &Vec<u8>| {
-            let holds = |file: &[u8]| bytes.is_empty() || file.windows(bytes.len()).any(|part| part == bytes);
+            let holds = |file: &[u8]| file.windows(bytes.len()).any(|part| part == bytes);
             bytes.is_empty()
                 || files.values().any(|entry| matches!(&entry.content, Content::File(file) if holds(file)))
         };
