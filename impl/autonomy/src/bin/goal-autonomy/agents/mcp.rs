@@ -102,7 +102,8 @@ fn catalogue() -> Vec<Tool> {
         ),
         tool(
             "schedule_wake",
-            "Get one turn at a later time in this conversation. It replaces the pending wake, if there is one.",
+            "Get one turn at a later time in this conversation. It replaces the pending wake, if there is \
+             one. A time in the past is refused with the current time.",
             json!({
                 "at": {"type": "string", "description": "A future time with a UTC offset, such as 2030-01-31T09:00:00Z."},
                 "reason": {"type": "string", "minLength": 1, "maxLength": 512, "description": "A note to yourself."},
