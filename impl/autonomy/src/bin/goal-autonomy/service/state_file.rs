@@ -129,8 +129,9 @@ fn read(path: &Path) -> io::Result<Option<(Version, Vec<u8>)>> {
     match fs::metadata(path) {
         Ok(file) if file.is_file() => Ok(Some((file.into(), fs::read(path)?))),
         Ok(_) => Err(io::Error::other("not a regular file")),
-        Err(error) if error.kind() == ErrorKind::NotFound && !exists(path) => Ok(None),
-        Err(error) => Err(error),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        Err(_) if exists(path) => Err(io::Error::other("a link to nothing")),
+        Err(_) => Ok(None),
     }
 }
 
