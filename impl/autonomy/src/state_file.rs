@@ -94,7 +94,11 @@ pub(crate) fn assemble<'a>(enabled: bool, members: impl Iterator<Item = &'a str>
 }
 
 fn version(value: Value) -> Checked<()> {
-    if fields::count(value) == Ok(1) { Ok(()) } else { Err("must be the number 1; no other version is understood".into()) }
+    if fields::count(value) == Ok(1) {
+        Ok(())
+    } else {
+        Err("must be the number 1; no other version is understood".into())
+    }
 }
 
 fn entries(value: Value) -> Checked<BTreeMap<String, Entry>> {
