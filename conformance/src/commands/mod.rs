@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file with its `Args` and its `run`.
 
+mod corpus;
 mod explain;
 mod export;
 mod fuzz;
@@ -34,6 +35,8 @@ enum Command {
     Fuzz(Box<fuzz::Args>),
     /// Show the file calls of one command: goal-conform trace -- ./helper --workspace . read
     Trace(Box<trace::Args>),
+    /// Write seeds for a port's own fuzzer, each with its verdict
+    Corpus(corpus::Args),
     /// List the cases, each with the rules that it enforces
     List(list::Args),
     /// Show a rule in full
@@ -57,6 +60,7 @@ impl Cli {
             Command::Run(args) => run::run(&args),
             Command::Fuzz(args) => fuzz::run(&args),
             Command::Trace(args) => trace::run(&args),
+            Command::Corpus(args) => corpus::run(&args),
             Command::List(args) => list::run(&args),
             Command::Explain(args) => explain::run(&args),
             Command::Report(args) => report::run(&args),

@@ -1,5 +1,6 @@
 //! Generated cases for a goal state helper, judged by the model.
 
+pub(crate) mod corpus;
 mod form;
 mod generate;
 pub(crate) mod group;

@@ -15,11 +15,22 @@ pub(super) fn script(mut script: Script, fails: Test<Script>) -> Script {
         for index in (0..smaller.len()).rev() {
             smaller = part(smaller, fails, |script| &mut script[index], action);
         }
+        let shortcuts: Vec<_> =
+            (1..smaller.len()).rev().filter_map(|index| starting_at(&smaller[index..])).collect();
+        smaller = simplest(smaller, shortcuts, fails);
         if smaller == script {
             return script;
         }
         script = smaller;
     }
+}
+
+/// The same steps with the first one made a `start`, which needs none before it.
+fn starting_at(steps: &[Action]) -> Option<Script> {
+    let (Action::Call(request), rest) = steps.split_first()? else { return None };
+    let Input::Json(Value::Record(_, members), style) = &request.input else { return None };
+    let input = Input::Json(Value::Record(Form::FirstEdits, members.clone()), *style);
+    Some([&[Action::Call(Request { command: Command::Start, input, ..*request })], rest].concat())
 }
 
 /// Shrinks what one variant of an enum holds.
@@ -40,14 +51,6 @@ fn action(action: Action, fails: Test<Action>) -> Action {
 }
 
 fn request(mut request: Request, fails: Test<Request>) -> Request {
-    // A `start` with the same values needs no step before it.
-    if let (Command::Checkpoint | Command::New, Input::Json(Value::Record(_, members), style)) =
-        (request.command, &request.input)
-    {
-        let input = Input::Json(Value::Record(Form::FirstEdits, members.clone()), *style);
-        let start = Request { command: Command::Start, input, ..request };
-        request = simplest(request, [start], fails);
-    }
     request = part(request, fails, |request| &mut request.manner, manner);
     part(request, fails, |request| &mut request.input, input)
 }

@@ -130,3 +130,6 @@ fn store(place: Kind, records: Values) -> Actions {
 fn concat(parts: Vec<Scripts>) -> Scripts {
     parts.prop_map(|parts| parts.concat()).boxed()
 }
+
+#[cfg(test)]
+mod tests;
