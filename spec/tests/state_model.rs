@@ -63,6 +63,28 @@ fn the_judge_names_the_narrowest_rule() {
 }
 
 #[test]
+fn an_archive_may_keep_the_key_order_of_its_goal() {
+    let (mut before, _, file) = a_start();
+    let swapped = |file: &str| file.replace("agent: null\nrun_id: null", "run_id: null\nagent: null");
+    let goal = record::values(file.as_bytes()).unwrap();
+    let id = goal["id"].as_str().unwrap();
+    let call = Call::new(["--workspace", "ws", "clear", "--goal-id", id, "--expected-revision", "1"]);
+    let retired = format!("archived: {}\narchive_reason: \"cleared\"", goal["updated"]);
+    let archive = swapped(&file).replace("archived: null\narchive_reason: null", &retired);
+    before.put("ws/.use-goal/.lock", Entry::file(""));
+    let mut after = before.clone();
+    after.put(&format!("ws/.use-goal/history/{id}.md"), Entry::file(archive));
+    let stdout = goal.to_string();
+    let (stdout, began, ended) = (stdout.as_bytes(), noon(), noon());
+    let seen = Observation { ending: Ending::Exit(0), stdout, stderr: b"", began, ended, after: &after };
+    for (stored, rules) in [(swapped(&file), &[][..]), (file, &["format.key-order"])] {
+        before.put(CURRENT, Entry::file(stored));
+        let violations = judge(&before, &call, &seen);
+        assert_eq!(violations.iter().map(|violation| violation.rule).collect::<Vec<_>>(), rules);
+    }
+}
+
+#[test]
 fn damage_is_found_at_its_line() {
     let (_, _, file) = a_start();
     for (old, new, rule, line) in [
