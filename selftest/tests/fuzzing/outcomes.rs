@@ -35,16 +35,16 @@ fn a_broken_should_fails_only_when_strict() {
 }
 
 #[test]
-fn a_fault_of_the_peer_is_called_so_and_its_case_fails_the_peer() {
-    let peer = format!("'{}' --fault integer-through-double", binary("witness").display());
-    let search = Search::of(&reference(), 2, &["--peer", &peer]);
+fn a_fault_of_the_peer_is_called_so_and_its_case_is_for_the_peer() {
+    let peer = format!("'{}' --fault default-mode", binary("witness").display());
+    let search = Search::of(&reference(), 1, &["--strict", "--peer", &peer]);
     let failed = search.run.cases("fail");
     assert!(
         failed.len() == 1 && failed[0]["message"].as_str().unwrap().starts_with("the peer: "),
         "{}",
         search.run.output
     );
-    assert_eq!(search.replay(&witness(&["integer-through-double"])).exit_code, 1);
+    assert_eq!(search.replay(&witness(&["default-mode"])).rules("warn"), ["files.mode"]);
 }
 
 #[test]
