@@ -81,7 +81,6 @@ pub(super) fn floats() -> BoxedStrategy<Vec<String>> {
     (everyday, vec(float(), 100)).prop_map(|(everyday, others)| [everyday, others].concat()).boxed()
 }
 
-/// From 1, and of at most 39 digits, so that the next one is within every helper's limit too.
 pub(super) fn positive() -> Tokens {
     let beside = |limit: u128, by: i128| limit.saturating_add_signed(by).max(1).to_string();
     prop_oneof![

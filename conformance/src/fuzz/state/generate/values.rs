@@ -16,12 +16,16 @@ use crate::fuzz::state::value::Value;
 /// What every helper accepts, less the input, its `extensions` and the innermost value.
 const DEEPEST: usize = 32 - 3;
 
+/// Just past 64 bits, as far as the golden cases take a revision.
+const REVISION_DIGITS: usize = 20;
+
 pub(super) fn floats() -> Scripts {
     numbers(number::floats())
 }
 
 pub(super) fn integers() -> Scripts {
-    let revision = || number::positive().prop_map(Value::Number);
+    let revision =
+        || number::positive().prop_map(|digits| Value::Number(format!("{digits:.REVISION_DIGITS$}")));
     let goal = revision().prop_map(|revision| Form::Goal.plain().with("revision", revision));
     let memory = revision().prop_map(|revision| Form::Memory.plain().with("revision", revision));
     let revisions = vec![
