@@ -162,11 +162,15 @@ fn outcomes(state: &State, action: &Action, id: &Value) -> Vec<Outcome<State>> {
                 _ => vec![Outcome::done("turn.abandoned", it.clone())],
             })
         }
-        Action::Request(request) => match request.call() {
-            Call::Invalid(rule) => vec![Outcome::refused(rule, state)],
-            Call::Owner(call) => owner::outcomes(state, &call),
-            Call::Agent(call) => agent(state, &call, id),
-        },
+        Action::Request(request) => {
+            let mut outcomes = match request.call() {
+                Call::Invalid(rule) => vec![Outcome::refused(rule, state)],
+                Call::Owner(call) => owner::outcomes(state, &call),
+                Call::Agent(call) => agent(state, &call, id),
+            };
+            outcomes.extend(request.is_optional().then(|| Outcome::refused("rpc.params", state)));
+            outcomes
+        }
     }
 }
 

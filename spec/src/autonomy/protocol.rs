@@ -102,6 +102,18 @@ pub(super) enum Ending {
 }
 
 impl Request {
+    /// Whether it holds something that a service may refuse or ignore (`rpc.extensions`), but not obey.
+    pub(super) fn is_optional(&self) -> bool {
+        let has_extras = |name: &str, object: &Value| {
+            let is_extra =
+                |(key, value): (&String, &Value)| value.is_null() || !keys_of(name).contains(&key.as_str());
+            object.as_object().into_iter().flatten().any(is_extra)
+        };
+        has_extras(&self.method, &self.params)
+            || has_extras(self.params["name"].as_str().unwrap_or_default(), &self.params["arguments"])
+            || self.params["text"].as_str().is_some_and(|text| text.trim().is_empty())
+    }
+
     pub(super) fn call(&self) -> Call {
         let whole = json!({"method": self.method, "params": self.params});
         match (self.socket, OwnerCall::deserialize(&whole), AgentCall::deserialize(&whole)) {
@@ -110,6 +122,28 @@ impl Request {
             (Socket::Agent, Ok(_), _) => Call::Invalid("rpc.authority"),
             _ => Call::Invalid(rule_against(&self.params)),
         }
+    }
+}
+
+/// The parameters of a method, or the arguments of a tool.
+fn keys_of(name: &str) -> &'static [&'static str] {
+    match name {
+        "status" | "clear_goal" | "clear_wake" => &["conversation"],
+        "set_enabled" => &["enabled"],
+        "set_goal" => &["conversation", "objective", "tokenBudget"],
+        "set_goal_status" => &["conversation", "status"],
+        "set_budget" => &["conversation", "tokenBudget"],
+        "send" => &["conversation", "text", "delivery"],
+        "events" => &["conversation", "after", "waitMs"],
+        "set_clock" => &["now"],
+        "next_turn" => &["waitMs"],
+        "step" => &["turn", "tokens", "acceptMessages"],
+        "tool" => &["turn", "name", "arguments"],
+        "end_turn" => &["turn", "outcome", "tokens", "reply"],
+        "create_goal" => &["objective", "token_budget"],
+        "update_goal" => &["status"],
+        "schedule_wake" => &["at", "reason"],
+        _ => &[],
     }
 }
 

@@ -37,12 +37,7 @@ pub(super) fn outcomes(
         Ok(Tool::CreateGoal { objective, token_budget }) => vec![create_goal(it, &objective, token_budget)],
         Ok(Tool::GetGoal {}) if it.goal.is_none() => Outcome::no_change("turn.identity", it),
         Ok(Tool::GetGoal {}) => vec![Outcome::done("turn.identity", it.clone())],
-        Ok(Tool::UpdateGoal { status }) => {
-            // Further arguments may be refused or ignored (`rpc.extensions`), but never obeyed.
-            let has_more = arguments.as_object().is_some_and(|all| all.len() > 1);
-            let refused = has_more.then(|| Outcome::refused("goal.model-limits", it));
-            update_goal(it, turn, status).into_iter().chain(refused).collect()
-        }
+        Ok(Tool::UpdateGoal { status }) => update_goal(it, turn, status),
         Ok(Tool::ScheduleWake { at, reason }) => schedule_wake(it, turn, at, &reason, now),
         Ok(Tool::CancelWake {}) => cancel_wake(it),
     }
