@@ -38,9 +38,13 @@ pub(super) fn replay<'a>(run: &'a Recording, mut visit: impl FnMut(&'a Moment, &
 
 pub(super) fn breaches(run: &Recording) -> Vec<Breach<'_>> {
     let locks_at_all = run.moments.iter().any(|moment| moment.lock == Hold::Exclusive);
+    let is_reader = run.call.command().is_some_and(|command| !command.is_writer());
     let mut breaches = Vec::new();
     replay(run, |moment, cache| {
-        if moment.step.changed() {
+        if moment.step.changed() && is_reader {
+            let deed = format!("changed {}, if only for a moment", spell(&moment.step.call.path));
+            breaches.push(Breach { rule: "files.read-only", deed, moment });
+        } else if moment.step.changed() {
             let found = of_change(&moment.step, cache, moment.lock, locks_at_all);
             breaches.extend(found.into_iter().map(|(rule, deed)| Breach { rule, deed, moment }));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use goal_spec::state::{Command, Json, reports_error};
+use goal_spec::state::{Command, Entry, Json, reports_error};
 
 use super::scenes::{self, STATE_DIR, Scene};
 use super::{Session, process_call};
@@ -21,6 +21,10 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     for command in Command::READERS.into_iter().chain(Command::WRITERS) {
         let id = format!("cli/{}-cannot-write-its-answer", command.name());
         cases.push(Case::new(id, ["output.unwritable"], move |context| unwritable(context, command)));
+        let id = format!("cli/{}-after-a-checkout", command.name());
+        let rules =
+            [command.rule(), if command.is_writer() { "files.bystanders" } else { "files.read-only" }];
+        cases.push(Case::new(id, rules, move |context| checked_out(context, command)));
     }
     for writer in Command::WRITERS {
         let id = format!("format/mode-of-{}-under-umask-0", writer.name());
@@ -57,6 +61,19 @@ fn open_umask(context: &Context, writer: Command) -> anyhow::Result<CaseResult> 
     let call = scenes::call(session.world(), writer, "private");
     let wrapper = ["/bin/sh", "-c", r#"umask 0; exec "$@""#, "sh"];
     Ok(session.run_adjusted(&call, |call| call.wrapper = wrapper.map(Into::into).into())?.findings().into())
+}
+
+/// Version control and `cp` do not keep a record's mode. That is no damage, and nothing for a reader to mend.
+fn checked_out(context: &Context, command: Command) -> anyhow::Result<CaseResult> {
+    let mut session = staged(context, command)?;
+    session.edit(|world| {
+        for entry in world.entries.values_mut() {
+            if let Entry::File { mode, .. } = entry {
+                *mode = 0o644;
+            }
+        }
+    })?;
+    Ok(session.run(&scenes::call(session.world(), command, "shared"))?.findings().into())
 }
 
 /// Finds an id that is a constant, a counter, a hash of the input, or seeded by a coarse clock.

@@ -21,6 +21,7 @@ use verdict::Standard;
 pub(super) use verdict::form_of_failure;
 
 const READING_RULES: &[&str] = &["io.read-error", "output.refusal"];
+const READER_RULES: &[&str] = &["io.read-error", "output.refusal", "files.read-only"];
 const WRITING_RULES: &[&str] = &[
     "io.atomic",
     "io.honest",
@@ -43,7 +44,7 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
         })
     };
     let writes = scenario::WRITES.iter().map(|scenario| case(scenario, WRITING_RULES, Reach::Everything));
-    let reads = scenario::READS.iter().map(|scenario| case(scenario, READING_RULES, Reach::Everything));
+    let reads = scenario::READS.iter().map(|scenario| case(scenario, READER_RULES, Reach::Everything));
     let refusals = scenario::REFUSALS.iter().map(|scenario| case(scenario, READING_RULES, Reach::Lookups));
     writes.chain(reads).chain(refusals).collect()
 }
@@ -59,6 +60,7 @@ fn check(
     if !tally.accepts(&clean) {
         return Ok(());
     }
+    tally.add(super::conduct::findings(&clean, &["files.read-only"]));
     let sides = Sides::new(&stage, &clean);
     let standard = Standard::new(&stage, &sides);
     for (site, fault) in plan::faults(&clean, reach) {

@@ -64,10 +64,32 @@ fn run(context: &Context, fixture: &fixtures::Case) -> anyhow::Result<CaseResult
         let message = format!("only with these variables set: {}", fault.message);
         findings.insert(0, Finding { rule: rule.into(), cause: rule.into(), message, ..fault.clone() });
     }
+    // A convenience is only a SHOULD, however badly it goes wrong, if the same call works in its plain form.
+    for (rule, spell_out) in CONVENIENCES {
+        if fixture.rules.iter().any(|aim| aim == rule)
+            && let Some(fault) = findings.iter().find(|finding| is_must(&finding.rule))
+            && !play(context, fixture, spell_out)?.iter().any(|finding| is_must(&finding.rule))
+        {
+            findings = vec![Finding { rule: rule.into(), cause: rule.into(), ..fault.clone() }];
+        }
+    }
     Ok(findings.into())
 }
 
-fn play(context: &Context, fixture: &fixtures::Case, adjust: fn(&mut Call)) -> anyhow::Result<Vec<Finding>> {
+type Adjustment = fn(&mut Call);
+
+/// The optional ways to write a call, each with the means to do without it.
+const CONVENIENCES: [(&str, Adjustment); 2] = [
+    ("cli.equals-form", |call| {
+        let parts = |word: &String| {
+            word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=').map(String::from).collect::<Vec<_>>()
+        };
+        call.args = call.args.iter().flat_map(parts).collect();
+    }),
+    ("cli.workspace-default", |call| drop(call.args.splice(..0, ["--workspace".into(), ".".into()]))),
+];
+
+fn play(context: &Context, fixture: &fixtures::Case, adjust: Adjustment) -> anyhow::Result<Vec<Finding>> {
     let mut session = Session::new(context)?;
     let steps = fixture.steps(&session.world().root)?;
     let mut findings: Vec<Finding> = Vec::new();

@@ -28,7 +28,7 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
     let goalless = [Command::Start, Command::New, Command::Clear]
         .map(|writer| (format!("{}-in-an-empty-directory", writer.name()), writer, Scene::Empty));
     let held = fitting.into_iter().chain(goalless).map(|(name, writer, scene)| {
-        let rules = ["lock.exclusive", "lock.no-wait", "lock.kept"];
+        let rules = ["lock.exclusive", "lock.no-wait", "lock.kept", "output.exit-one"];
         Case::new(format!("lock/held-stops-{name}"), rules, move |context| stops(context, writer, scene))
     });
     let shared = Command::WRITERS.map(|writer| {

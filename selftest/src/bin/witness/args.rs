@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use crate::json::Json;
 use crate::switches::{fault, habit, within};
 use crate::{Result, Stop, values};
 
@@ -14,7 +15,7 @@ const SHA: &str = "--expected-sha256";
 #[derive(Default)]
 pub struct Args {
     pub command: String,
-    pub revision: Option<i128>,
+    pub revision: Option<Json>,
     options: Vec<(&'static str, String)>,
 }
 
@@ -111,26 +112,26 @@ fn parse_command(args: &mut Args, command: &str, mut words: impl Iterator<Item =
     }
     args.revision = args.get(REVISION).map(revision).transpose()?;
     if fault("negative-revision-is-unset") {
-        args.revision = args.revision.filter(|revision| *revision >= 0);
+        args.revision.take_if(|revision| revision.integer() < Some(0));
     }
     Ok(())
 }
 
-fn revision(word: &str) -> Result<i128> {
+fn revision(word: &str) -> Result<Json> {
     let word = if fault("revision-parse-int") { word.split('.').next().unwrap_or(word) } else { word };
     let digits = word.strip_prefix(['-', '+']).unwrap_or(word);
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return if fault("revision-atoi") { Ok(0) } else { usage("the revision is no integer") };
+        return if fault("revision-atoi") { Ok(0.into()) } else { usage("the revision is no integer") };
     }
     let odd = word.starts_with('+') || digits.starts_with('0') && word != "0";
     if odd && !habit("any-revision-spelling") || word.starts_with('-') && habit("malformed-guard-is-usage") {
         return usage("the revision is oddly spelled");
     }
-    // One that does not fit matches no record.
-    let revision = word.parse().unwrap_or(i128::MAX);
-    Ok(match () {
-        () if fault("revision-wraps-at-32-bits") => i128::from(revision as i32),
-        () if fault("revision-sign-dropped") => revision.saturating_abs(),
-        () => revision,
+    Ok(match word.parse::<i128>() {
+        Ok(revision) if fault("revision-wraps-at-32-bits") => i128::from(revision as i32).into(),
+        Ok(revision) if fault("revision-wraps-at-64-bits") => i128::from(revision as i64).into(),
+        Ok(revision) if fault("revision-sign-dropped") => revision.saturating_abs().into(),
+        Ok(revision) => revision.into(),
+        Err(_) => Json::Integer(word.trim_start_matches(['+', '0']).to_owned()),
     })
 }

@@ -11,6 +11,10 @@ fn line(prefix: &str, value: &Json) -> String {
         text if fault("body-dollar-expanded") => text.replace("$$", "$").replace("$&", "{}"),
         text if fault("body-percent-expanded") => text.replace("%%", "%").replace("%s", ""),
         text if fault("body-backslash-expanded") => text.replace("\\n", "\n"),
+        text if fault("body-on-one-line") => text.replace('\n', " "),
+        text if fault("body-marker-not-doubled") => text.strip_prefix(prefix).unwrap_or(text).to_owned(),
+        text if fault("body-headings-escaped") => text.replace("\n#", "\n\\#"),
+        text if fault("body-empty-lines-merged") => text.replace("\n\n\n", "\n\n"),
         text => text.to_owned(),
     };
     format!("{prefix}{text}\n")

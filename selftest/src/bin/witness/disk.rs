@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -50,6 +50,10 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
     if !file.metadata()?.is_file() {
         return if fault("irregular-is-absent") { Ok(None) } else { refuse("not a regular file") };
     }
+    require(
+        !fault("shared-file-refused") || file.metadata()?.mode() & 0o077 == 0,
+        "others can read the file",
+    )?;
     let mut bytes = Vec::new();
     if fault("size-taken-by-name") {
         file.take(fs::metadata(path)?.len()).read_to_end(&mut bytes)?;
@@ -106,7 +110,7 @@ pub fn make_directory(path: &Path) -> Result {
         crate::switches::within("parents", || make_directory(parent(path)))?;
     }
     match DirBuilder::new().mode(if habit("private-directories") { 0o700 } else { 0o777 }).create(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists && !fault("mkdir-race-fails") => {}
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         made => made?,
     }
     if fault("new-directory-unflushed") { Ok(()) } else { Ok(flush_directory(parent(path))?) }
@@ -120,6 +124,10 @@ pub fn flush_directory(path: &Path) -> io::Result<()> {
         Err(_) if fault("unopenable-directory-unflushed") => return Ok(()),
         opened => opened?,
     };
+    #[cfg(target_os = "linux")]
+    if let Some(done) = crate::linux::flush(&directory) {
+        return done;
+    }
     let flushed = if habit("fdatasync") { directory.sync_data() } else { directory.sync_all() };
     if fault("directory-flush-error-ignored") { Ok(()) } else { flushed }
 }

@@ -1,14 +1,13 @@
 //! The commands that start, change and retire a goal.
 
-use std::fs;
-
 use crate::args::Args;
 use crate::json::Json;
-use crate::store::{CURRENT, MEMORY, Store};
+use crate::retire::{archive, retire};
+use crate::store::{CURRENT, Store};
 use crate::switches::{fault, habit, within};
 use crate::validate::{self, GOAL_KEYS};
 use crate::values::{self, now};
-use crate::{Result, disk, record, refuse, require, write};
+use crate::{Result, refuse, require, write};
 
 #[rustfmt::skip]
 const EDITABLE: [&str; 12] = [
@@ -27,6 +26,9 @@ pub fn start(store: &Store, input: &Json) -> Result<Json> {
 fn first(store: &Store, input: &Json) -> Result<Json> {
     let previous = match store.previous() {
         _ if fault("predecessor-forgotten") => None,
+        Ok(Some(goal)) if fault("predecessor-must-be-cleared") && goal["archive_reason"] != *"cleared" => {
+            None
+        }
         Err(crate::Stop::Refused(_)) if fault("damaged-archive-means-no-predecessor") => None,
         previous => previous?,
     };
@@ -89,7 +91,8 @@ fn edit(goal: &mut Json, input: &Json) -> Result {
         })?;
     }
     if !fault("updated-not-set") || goal["updated"].is_null() {
-        goal.set("updated", now());
+        let ahead = fault("clock-never-goes-back") && goal["updated"].text() > now().text();
+        goal.set("updated", if ahead { goal["updated"].clone() } else { now() });
     }
     goal.set("criteria_done", validate::done_count(goal));
     goal.set("criteria_total", goal["criteria"].items().len() as i128);
@@ -134,38 +137,39 @@ pub fn guard_id(args: &Args, goal: &Json) -> Result {
     require(matches, "that is not the current goal")
 }
 
-pub fn guard_revision(args: &Args, revision: i128) -> Result {
-    let matches = match args.revision {
+/// Checks the revision of a record, which is null if there is none yet.
+pub fn guard_revision(args: &Args, record: &Json) -> Result {
+    let stored = validate::integer(&record["revision"]).unwrap_or(0);
+    let matches = match args.revision.as_ref().and_then(Json::integer) {
         _ if fault("revision-unguarded") => true,
-        None => {
-            fault("absent-revision-matches")
-                || fault("negative-revision-is-unset") && args.get("--expected-revision").is_some()
-        }
+        None if args.get("--expected-revision").is_some() => fault("negative-revision-is-unset"),
+        None => fault("absent-revision-matches"),
         Some(0) if fault("zero-revision-matches") => true,
-        Some(given) if fault("later-revision-matches") => given >= revision,
-        Some(given) if fault("earlier-revision-matches") => {
-            (1..=revision).contains(&given) || given == revision
-        }
-        Some(given) if fault("revisions-compared-as-doubles") => given as f64 == revision as f64,
-        Some(given) => given == revision,
+        Some(given) if given > stored && fault("later-revision-matches") => true,
+        Some(given) if (1..stored).contains(&given) && fault("earlier-revision-matches") => true,
+        Some(given) if fault("revisions-compared-as-doubles") => given as f64 == stored as f64,
+        Some(i128::MAX) => args.revision.as_ref() == record.get("revision"),
+        Some(given) => given == stored,
     };
     require(matches, "the revision is stale")
 }
 
-pub fn revision(record: &Json) -> i128 {
-    validate::integer(&record["revision"]).unwrap_or(0)
-}
-
-pub fn next_revision(record: &Json) -> i128 {
-    match revision(record) {
-        9 if fault("revision-is-one-digit") => 1,
-        revision if fault("revision-raised-as-double") => (revision as f64 + 1.0) as i128,
-        revision => revision.saturating_add(1),
+pub fn next_revision(record: &Json) -> Json {
+    match (&record["revision"], validate::integer(&record["revision"]).unwrap_or(0)) {
+        (Json::Integer(digits), i128::MAX) => {
+            let padded = format!("0{digits}");
+            let (head, rest) = padded.split_at(padded.trim_end_matches('9').len() - 1);
+            let raised = format!("{head}{}{}", rest.as_bytes()[0] - b'0' + 1, "0".repeat(rest.len() - 1));
+            Json::Integer(raised.trim_start_matches('0').to_owned())
+        }
+        (_, 9) if fault("revision-is-one-digit") => 1.into(),
+        (_, revision) if fault("revision-raised-as-double") => ((revision as f64 + 1.0) as i128).into(),
+        (_, revision) => (revision + 1).into(),
     }
 }
 
 fn guard(args: &Args, goal: &Json) -> Result {
-    within(goal["status"].text(), || guard_id(args, goal).and_then(|()| guard_revision(args, revision(goal))))
+    within(goal["status"].text(), || guard_id(args, goal).and_then(|()| guard_revision(args, goal)))
 }
 
 pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
@@ -199,7 +203,8 @@ pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     }
     transition(old["status"].text(), goal["status"].text())?;
     let idle = fault("idle-checkpoint-keeps-revision") && EDITABLE.iter().all(|key| goal[key] == old[key]);
-    if !idle && !(fault("fifth-write-keeps-revision") && store.lock.writes_so_far() >= 4) {
+    let fifth = fault("fifth-write-keeps-revision") && store.lock.writes_so_far() >= 4;
+    if !idle && !fifth {
         goal.set("revision", next_revision(&old));
     }
     if fault("saved-before-check") {
@@ -207,6 +212,7 @@ pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     }
     check(store, &goal)?;
     store.save(CURRENT, &goal)?;
+    store.drop_provisional()?;
     Ok(if fault("prints-old-goal") { old } else { goal })
 }
 
@@ -227,8 +233,10 @@ fn transition(from: &str, to: &str) -> Result {
 pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let Some(old) = store.current()? else {
         let id = args.get("--goal-id").is_some() && !fault("stray-id-ignored");
-        let revision =
-            args.revision.is_some_and(|revision| revision != 0 || !fault("stray-zero-revision-ignored"));
+        let revision = args
+            .revision
+            .as_ref()
+            .is_some_and(|revision| revision.integer() != Some(0) || !fault("stray-zero-revision-ignored"));
         require(!(id || revision && !fault("stray-revision-ignored")), "there is no goal to replace")?;
         return first(store, input);
     };
@@ -246,14 +254,19 @@ pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
             goal.set(key, old[key].clone());
         }
     }
-    retire(store, &old, "replaced", || store.save(CURRENT, &goal))?;
+    retire(store, &old, "replaced", || {
+        if fault("new-is-clear-then-start") {
+            write::remove(&store.directory.join(CURRENT))?;
+        }
+        store.save(CURRENT, &goal)
+    })?;
     Ok(goal)
 }
 
 pub fn clear(store: &Store, args: &Args) -> Result<Json> {
     let Some(goal) = store.current()? else {
-        let well_formed =
-            args.hex("--goal-id").is_none_or(|id| values::is_id(&id)) && args.revision.is_none_or(|n| n >= 0);
+        let well_formed = args.hex("--goal-id").is_none_or(|id| values::is_id(&id))
+            && args.revision.as_ref().is_none_or(|revision| revision.integer() >= Some(0));
         require(well_formed || habit("clear-ignores-guards"), "a guard is malformed")?;
         return if fault("clear-needs-goal") { refuse("there is no goal") } else { Ok(Json::Null) };
     };
@@ -262,92 +275,4 @@ pub fn clear(store: &Store, args: &Args) -> Result<Json> {
         within(CURRENT, || write::remove(&store.directory.join(CURRENT)))
     })?;
     Ok(if fault("clear-prints-archive") { archived } else { goal })
-}
-
-/// Archives the goal, then lets `vacate` replace or remove it. Returns the archive.
-fn retire(store: &Store, goal: &Json, reason: &str, vacate: impl FnOnce() -> Result) -> Result<Json> {
-    require(!(fault("blocked-cannot-retire") && goal["status"] == *"blocked"), "the goal is blocked")?;
-    let path = store.history_directory().join(format!("{}.md", goal["id"].text()));
-    if fault("current-before-archive") {
-        vacancy(store, goal)?;
-        store.lock.take()?;
-        vacate()?;
-        return archive(store, goal, reason);
-    }
-    let archived = match archive(store, goal, reason) {
-        Err(crate::Stop::Failed(_)) if fault("archive-error-ignored") => goal.clone(),
-        archived => archived?,
-    };
-    if fault("unlock-after-archive") {
-        store.lock.unlock();
-    }
-    let vacated = vacate();
-    if vacated.is_err() && fault("archive-rolled-back") {
-        fs::remove_file(path)?;
-    }
-    vacated?;
-    after_retirement(store, goal)?;
-    Ok(archived)
-}
-
-/// Refuses unless the goal's archive may be written, and returns the provisional one if there is one.
-fn vacancy(store: &Store, goal: &Json) -> Result<Option<Json>> {
-    within("history-dir", || disk::has_directory(&store.history_directory()))?;
-    if fault("archive-name-overwritten") {
-        Ok(None)
-    } else {
-        store.archive(&format!("{}.md", goal["id"].text()))
-    }
-}
-
-fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
-    match vacancy(store, goal)? {
-        Some(provisional) if fault("provisional-kept") => return Ok(provisional),
-        Some(provisional)
-            if fault("same-revision-provisional-kept") && provisional["revision"] == goal["revision"] =>
-        {
-            return Ok(provisional);
-        }
-        Some(_) if fault("provisional-refused") => return refuse("the archive exists"),
-        _ => {}
-    }
-    let mut archive = goal.clone();
-    archive.set("archived", if fault("archived-copies-updated") { goal["updated"].clone() } else { now() });
-    archive.set("archive_reason", if fault("always-replaced") { "replaced" } else { reason });
-    if fault("archive-touches-updated") {
-        archive.set("updated", now());
-    }
-    if fault("archive-raises-revision") {
-        archive.set("revision", next_revision(goal));
-    }
-    if fault("times-respelled") {
-        archive.set("updated", format!("{}Z", values::instant(goal["updated"].text())).as_str());
-    }
-    let path = store.history_directory().join(format!("{}.md", goal["id"].text()));
-    store.put("archive", &path, &within("archive", || record::encode(&archive)))?;
-    Ok(archive)
-}
-
-/// Housekeeping that no conforming helper does.
-fn after_retirement(store: &Store, goal: &Json) -> Result {
-    let history = store.history_directory();
-    if fault("retirement-drops-memory") && store.directory.join(MEMORY).exists() {
-        fs::remove_file(store.directory.join(MEMORY))?;
-    }
-    if fault("retirement-drops-backup") {
-        let _ = fs::remove_file(
-            history.join(format!("legacy-{}.md", goal["extensions"]["legacy_sha256"].text())),
-        );
-    }
-    if fault("history-pruned-to-10") {
-        for old in store.list()?.items().iter().skip(10) {
-            fs::remove_file(history.join(format!("{}.md", old["id"].text())))?;
-        }
-    }
-    let name = format!("{}.md", goal["previous_goal_id"].text());
-    if let Some(mut older) = if fault("older-archive-restamped") { store.archive(&name)? } else { None } {
-        older.set("archived", now());
-        store.put("archive", &history.join(name), &record::encode(&older))?;
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@ use std::{fs, process};
 use crate::args::Args;
 use crate::json::Json;
 use crate::switches::{fault, habit};
+use crate::validate::GOAL_KEYS;
 use crate::{Result, Stop, parse, require};
 
 const MEBIBYTE: usize = 1 << 20;
@@ -83,6 +84,12 @@ fn spoil(value: &mut Json) {
         }
         Json::String(text) if fault("text-cut-at-64k") => text.truncate(text.floor_char_boundary(65_535)),
         Json::Array(items) if fault("repeated-items-dropped") => items.dedup(),
+        Json::Object(members) if fault("null-members-dropped") => members.retain(|(key, value)| {
+            !value.is_null() || GOAL_KEYS.contains(&key.as_str()) || key == "verified"
+        }),
+        Json::Object(members) if fault("keys-trimmed") => {
+            members.iter_mut().for_each(|(key, _)| *key = key.trim().to_owned())
+        }
         Json::Array(items) if fault("list-cut-at-256") => items.truncate(256),
         _ => {}
     }

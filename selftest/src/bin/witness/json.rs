@@ -27,9 +27,10 @@ impl Json {
         if let Json::String(text) = self { text } else { "" }
     }
 
-    /// The integer, if it is one and fits.
+    /// The integer, or the nearest one that fits.
     pub fn integer(&self) -> Option<i128> {
-        if let Json::Integer(digits) = self { digits.parse().ok() } else { None }
+        let Json::Integer(digits) = self else { return None };
+        Some(digits.parse().unwrap_or(if digits.starts_with('-') { i128::MIN } else { i128::MAX }))
     }
 
     pub fn items(&self) -> &[Json] {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{process, thread};
@@ -11,7 +12,7 @@ use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::io::Errno;
 
 use crate::switches::{fault, habit, within};
-use crate::{Result, Stop, disk, require};
+use crate::{Result, disk, require};
 
 pub struct Lock {
     path: PathBuf,
@@ -35,13 +36,16 @@ impl Lock {
                 if fault("loser-removes-lock") {
                     fs::remove_file(&self.path)?;
                 }
-                return within("busy", || Err(Stop::Failed(Errno::WOULDBLOCK.into())));
+                return Err(Errno::WOULDBLOCK.into());
             }
             Err(Errno::NOLCK) if fault("lockless-without-locks") => {}
             Err(Errno::OPNOTSUPP) if fault("lockless-when-unsupported") => {}
             taken => taken?,
         }
         require(!fault("lock-content-blocks") || file.metadata()?.len() == 0, "the lock names an owner")?;
+        if habit("checks-lock-identity") {
+            require(file.metadata()?.ino() == fs::metadata(&self.path)?.ino(), "the lock was replaced")?;
+        }
         if habit("pid-in-lock") {
             file.set_len(0)?;
             writeln!(file, "{}", process::id())?;

@@ -9,14 +9,18 @@ mod args;
 mod body;
 mod disk;
 mod goal;
+mod history;
 mod input;
 mod json;
+#[cfg(target_os = "linux")]
+mod linux;
 mod lock;
 mod memory;
 mod migrate;
 mod output;
 mod parse;
 mod record;
+mod retire;
 mod spell;
 mod store;
 mod switches;
@@ -97,6 +101,9 @@ fn answer(args: &Args) -> Result<Json> {
             "history" => store.list()?,
             _ => store.previous()?.into(),
         });
+    }
+    if habit("checks-before-and-after-lock") && args.command == "checkpoint" {
+        store.current()?;
     }
     let early_input = if habit("input-under-lock") { None } else { Some(read_input()?) };
     store.begin_writing()?;

@@ -18,17 +18,13 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     require(!(fault("paused-cannot-remember") && goal["status"] == *"paused"), "the goal is paused")?;
     let old = Json::from(store.memory()?);
     if !(old.is_null() && fault("first-memory-unguarded")) {
-        goal::guard_revision(
-            args,
-            goal::revision(if fault("memory-uses-goal-revision") { &goal } else { &old }),
-        )?;
+        goal::guard_revision(args, if fault("memory-uses-goal-revision") { &goal } else { &old })?;
     }
     let sent = within("input", || entries(input, &goal))?;
-    let step = if fault("revision-raised-per-entry") { sent.len() as i128 - 1 } else { 0 };
-    let memory = Json::object([
+    let mut memory = Json::object([
         ("schema_version", 1.into()),
         ("kind", "memory".into()),
-        ("revision", (goal::next_revision(&old) + step).into()),
+        ("revision", goal::next_revision(&old)),
         ("workspace", store.workspace.as_str().into()),
         (
             "updated",
@@ -36,7 +32,15 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         ),
         ("entries", Json::Array(merge(old["entries"].items().to_vec(), &sent, &goal))),
     ]);
+    if fault("revision-raised-per-entry") {
+        sent.iter().skip(1).for_each(|_| memory.set("revision", goal::next_revision(&memory)));
+    }
     within("input", || validate::memory(&memory, &store.workspace))?;
+    if fault("entries-saved-one-by-one") {
+        let mut partial = memory.clone();
+        partial.set("entries", Json::Array(merge(old["entries"].items().to_vec(), &sent[..1], &goal)));
+        store.save(MEMORY, &partial)?;
+    }
     store.save(MEMORY, &memory)?;
     if fault("remember-touches-goal") {
         goal.set("updated", now());

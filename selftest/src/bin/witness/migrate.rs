@@ -22,8 +22,22 @@ const HEADINGS: [&str; 8] = [
 
 pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let read = within(CURRENT, || disk::read(&store.directory.join(CURRENT)))?;
-    let Some(document) = read else { return refuse("there is nothing to migrate") };
-    let hashed = if fault("hash-of-trimmed-text") { document.trim_ascii() } else { &document };
+    let Some(document) = read else {
+        return if fault("migrate-starts") {
+            goal::start(store, input)
+        } else {
+            refuse("there is nothing to migrate")
+        };
+    };
+    if fault("migrate-is-idempotent") && document.starts_with(b"---\n") {
+        return Ok(store.current()?.into());
+    }
+    let hashed = match () {
+        () if fault("hash-of-trimmed-text") => document.trim_ascii(),
+        () if fault("hash-of-first-64k") => &document[..document.len().min(65_536)],
+        () if fault("hash-ends-at-nul") => document.split(|byte| *byte == 0).next().unwrap_or_default(),
+        () => &document,
+    };
     let hash: String = Sha256::digest(hashed).iter().map(|byte| format!("{byte:02x}")).collect();
     let given = args.hex("--expected-sha256").unwrap_or_else(|| hash.clone());
     let prefix = fault("hash-prefix-matches") && hash.starts_with(&given);
@@ -39,6 +53,10 @@ pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         store.save(CURRENT, &goal)?;
         back_up(store, &document, &hash)?;
     } else {
+        if fault("migration-marked-afterwards") {
+            back_up(store, &document, &hash)?;
+            store.save(CURRENT, &goal::fresh(store, input)?)?;
+        }
         match back_up(store, &document, &hash) {
             Err(crate::Stop::Failed(_)) if fault("backup-error-ignored") => {}
             done => done?,
@@ -70,7 +88,14 @@ fn status(document: &[u8]) -> Result<&'static str> {
     require(titled || fault("legacy-title-unchecked"), "not a legacy document")?;
     require(has_headings(&lines), "the headings are not a legacy document's")?;
     let mut section = lines.iter().skip_while(|line| **line != "## Status").skip(1);
-    let word = section.find(|line| !line.is_empty() || fault("legacy-status-on-next-line")).unwrap_or(&"");
+    let word = section
+        .find(|line| match () {
+            () if fault("legacy-status-searched-for") => STATUSES.contains(line),
+            () => !line.is_empty() || fault("legacy-status-on-next-line"),
+        })
+        .unwrap_or(&"");
+    let more = section.take_while(|line| !line.starts_with("## ")).any(|line| !line.is_empty());
+    require(!(more && fault("legacy-status-stands-alone")), "there is more than a status")?;
     let word = if habit("loose-legacy") { word.trim_start_matches(' ') } else { word };
     let named = |status: &&str| match () {
         () if fault("legacy-status-by-prefix") => word.starts_with(status),
@@ -84,6 +109,13 @@ fn has_headings(lines: &[&str]) -> bool {
     let deeper = |line: &&str| fault("legacy-subheadings-count") && line.starts_with("###");
     let mut found: Vec<_> =
         lines.iter().filter_map(|line| line.strip_prefix("## ").or(deeper(line).then_some(line))).collect();
+    if fault("legacy-fences-respected") {
+        let outside = lines.split(|line| line.starts_with("```")).step_by(2).flatten();
+        found = outside.filter_map(|line| line.strip_prefix("## ")).collect();
+    }
+    if fault("legacy-indented-headings-count") {
+        found = lines.iter().filter_map(|line| line.trim_start().strip_prefix("## ")).collect();
+    }
     if fault("legacy-extra-headings-accepted") {
         found.retain(|heading| HEADINGS.contains(heading));
     }
@@ -97,7 +129,13 @@ fn has_headings(lines: &[&str]) -> bool {
     if fault("legacy-headings-after-last-ignored") {
         found.truncate(HEADINGS.len());
     }
-    found == HEADINGS
+    let same = |(found, known): (&&str, &str)| {
+        *found == known
+            || fault("legacy-headings-any-case") && found.eq_ignore_ascii_case(known)
+            || fault("legacy-headings-by-prefix") && found.starts_with(known)
+    };
+    (found.len() == HEADINGS.len() || fault("legacy-last-headings-optional"))
+        && found.iter().zip(HEADINGS).all(same)
 }
 
 fn migrated(store: &Store, input: &Json, status: &str, hash: &str) -> Result<Json> {

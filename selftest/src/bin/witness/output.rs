@@ -9,6 +9,9 @@ use crate::switches::{fault, habit, within};
 use crate::{Result, Stop, spell};
 
 pub fn report(outcome: Result<Json>) -> ExitCode {
+    if habit("verbose-stderr") {
+        let _ = io::stderr().write_all(&b"debug: caf\xe9 \x1b[2m{\n".repeat(4000));
+    }
     if habit("warnings-first") {
         complain("(node:1) Warning: {\"experimental\": true}\n    at a place that is no stack trace");
     }
@@ -28,7 +31,10 @@ pub fn report(outcome: Result<Json>) -> ExitCode {
             complain(&format!("Traceback (most recent call last):\nOSError: {error}"));
             ExitCode::FAILURE
         }
-        Err(Stop::Failed(error)) => within("failure", || refusal(&error.to_string())),
+        Err(Stop::Failed(error)) => {
+            let scope = if error.kind() == io::ErrorKind::WouldBlock { "busy" } else { "failure" };
+            within(scope, || refusal(&error.to_string()))
+        }
         Err(Stop::Refused(reason)) => refusal(&reason),
     }
 }
@@ -54,6 +60,7 @@ fn refusal(reason: &str) -> ExitCode {
     }
     ExitCode::from(match () {
         () if fault("refusal-exits-0") => 0,
+        () if fault("refusal-exits-2") => 2,
         () if fault("refusal-exits-3") => 3,
         () => 1,
     })

@@ -49,6 +49,7 @@ impl<'a> Parser<'a> {
         self.skip_space();
         let limit = match () {
             () if fault("depth-limit-31") => 31,
+            () if fault("shallow-depth-limit") => 48,
             () if habit("minimum-limits") => 32,
             () => 300,
         };
@@ -101,6 +102,7 @@ impl<'a> Parser<'a> {
                 () => key.clone(),
             };
             let unchecked = fault("last-duplicate-wins") || fault("nested-duplicate-wins") && depth > 1;
+            require(!(fault("inherited-key-looks-repeated") && key == "constructor"), "duplicate key")?;
             require(seen.insert(identity) || unchecked, "duplicate key")?;
             parser.skip_space();
             require(parser.eat(":"), "expected \":\"")?;
@@ -206,7 +208,9 @@ fn integer(token: &str, digits: &str) -> Result<Json> {
 
 fn float(token: &str, mantissa: &str) -> Result<Json> {
     let mut value: f64 = token.parse().or_else(|_| refuse("bad number"))?;
-    if let Some((base, power)) = token.split_once(['e', 'E']).filter(|_| fault("float-scaled-by-power")) {
+    if let Some((base, power)) =
+        token.split_once(['e', 'E']).filter(|_| value.is_normal() && fault("float-scaled-by-power"))
+    {
         value = base.parse::<f64>().unwrap_or_default() * 10f64.powf(power.parse().unwrap_or_default());
     }
     if fault("float-digits-cut") && !token.contains(['e', 'E']) {

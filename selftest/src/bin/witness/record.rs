@@ -25,8 +25,13 @@ pub fn encode(record: &Json) -> Vec<u8> {
     if record["kind"] == *"goal" && !fault("goal-keys-sorted") && !fault("stored-order-kept") {
         members.sort_by_key(|(key, _)| GOAL_KEYS.iter().position(|known| known == key));
     }
-    let lines: String =
-        members.iter().map(|(key, value)| format!("{key}: {}\n", spell::value(value))).collect();
+    let lines: String = members
+        .iter()
+        .map(|(key, value)| match key.as_str() {
+            "workspace" if fault("workspace-unescaped") => format!("{key}: \"{}\"\n", value.text()),
+            _ => format!("{key}: {}\n", within(key, || spell::value(value))),
+        })
+        .collect();
     format!("---\n{lines}---\n{}{}", gap(), body_of(record)).into_bytes()
 }
 
@@ -72,7 +77,9 @@ pub fn decode(bytes: &[u8]) -> Result<Json> {
 }
 
 fn text(bytes: &[u8]) -> Result<String> {
-    require(!(fault("stored-limit-1-mib") && bytes.len() > 1 << 20), "the file is too long")?;
+    for (limited, mebibytes) in [(fault("stored-limit-1-mib"), 1), (fault("stored-limit-4-mib"), 4)] {
+        require(!(limited && bytes.len() > mebibytes << 20), "the file is too long")?;
+    }
     let text = match str::from_utf8(bytes) {
         Err(_) if !fault("stored-utf8-replaced") => return refuse("not UTF-8"),
         _ => String::from_utf8_lossy(bytes),
@@ -109,7 +116,7 @@ fn member(line: &str) -> Result<(&str, Json)> {
         }),
         _ => {}
     }
-    let respelled = spell::value(&respelled);
+    let respelled = within(key, || spell::value(&respelled));
     let unchecked = within(key, || fault("spelling-unchecked"));
     let same_length = fault("spelling-compared-by-length") && respelled.len() == spelled.len();
     require(respelled == spelled || unchecked || same_length, "a value is misspelled")?;

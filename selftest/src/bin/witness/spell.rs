@@ -10,7 +10,7 @@ pub fn value(json: &Json) -> String {
         Json::Bool(flag) => flag.to_string(),
         Json::Integer(digits) => digits.clone(),
         Json::Float(number) => float(*number),
-        Json::String(text) if fault("separators-by-replace") => string(&text.replace("\",\"", "\", \"")),
+        Json::String(text) if fault("separators-by-replace") => string(&text.replace(',', ", ")),
         Json::String(text) => string(text),
         Json::Array(items) => format!("[{}]", items.iter().map(value).collect::<Vec<_>>().join(comma)),
         Json::Object(members) if members.is_empty() && fault("padded-empty-object") => "{ }".to_owned(),

@@ -1,14 +1,15 @@
 //! The state directory: where it is, and the records in it.
 
-use std::cmp::Reverse;
+use std::cell::RefCell;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
 use crate::args::Args;
 use crate::json::Json;
 use crate::lock::Lock;
 use crate::switches::{fault, habit, within};
-use crate::{Result, Stop, disk, record, refuse, require, validate, values, write};
+use crate::{Result, Stop, disk, record, refuse, require, validate, write};
 
 pub const CURRENT: &str = "current.md";
 pub const MEMORY: &str = "memory.md";
@@ -17,6 +18,8 @@ pub struct Store {
     pub workspace: String,
     pub directory: PathBuf,
     pub lock: Lock,
+    /// A record that was read too early, with its file's name.
+    stale: RefCell<Option<(&'static str, Option<Json>)>>,
 }
 
 impl Store {
@@ -43,7 +46,12 @@ impl Store {
         if lock_home != directory && !args.is_reader() {
             disk::make_directory(&lock_home)?;
         }
-        Ok(Store { workspace, lock: Lock::new(lock_home.join(".lock")), directory })
+        Ok(Store {
+            workspace,
+            lock: Lock::new(lock_home.join(".lock")),
+            directory,
+            stale: RefCell::new(None),
+        })
     }
 
     pub fn history_directory(&self) -> PathBuf {
@@ -55,6 +63,22 @@ impl Store {
         if fault("reader-creates-directory") {
             disk::make_directory(&self.directory)?;
         }
+        let current = self.directory.join(CURRENT);
+        if fault("reader-creates-lock") && self.directory.exists() {
+            fs::File::options().append(true).create(true).open(self.directory.join(".lock"))?;
+        }
+        if fault("reader-saves-again")
+            && let Some(goal) = self.current()?
+        {
+            self.save(CURRENT, &goal)?;
+        }
+        if fault("reader-sets-mode") && current.is_file() {
+            fs::set_permissions(current, fs::Permissions::from_mode(0o600))?;
+        }
+        if fault("reader-probes") && fs::write(self.directory.join(".tmp-probe"), "").is_ok() {
+            fs::remove_file(self.directory.join(".tmp-probe"))?;
+        }
+        self.drop_provisional()?;
         if fault("reader-tidies") {
             self.tidy();
         }
@@ -68,6 +92,12 @@ impl Store {
         if fault("tidies-before-lock") {
             self.tidy();
         }
+        self.stale.replace(match () {
+            () if fault("goal-read-early") => Some((CURRENT, self.current()?)),
+            () if fault("memory-read-early") => Some((MEMORY, self.memory()?)),
+            () if fault("predecessor-read-early") => Some(("previous", self.previous()?)),
+            () => None,
+        });
         if !fault("read-before-lock") {
             self.lock.take()?;
         }
@@ -78,6 +108,11 @@ impl Store {
             !fault("leftover-stops-writer") || write::leftovers(&self.directory).is_empty(),
             "interrupted",
         )?;
+        if habit("probes-directory") {
+            let probe = self.directory.join(format!(".tmp-probe-{}", std::process::id()));
+            fs::write(&probe, "")?;
+            fs::remove_file(&probe)?;
+        }
         if habit("tidies-temporaries") {
             self.tidy();
         }
@@ -86,6 +121,19 @@ impl Store {
                 .into_iter()
                 .filter(|name| name.starts_with('.') && name != ".lock");
             hidden.for_each(|name| drop(fs::remove_file(self.directory.join(name))));
+        }
+        Ok(())
+    }
+
+    pub fn stale(&self, name: &str) -> Option<Option<Json>> {
+        self.stale.borrow().clone().filter(|(stale, _)| *stale == name).map(|(_, record)| record)
+    }
+
+    pub fn drop_provisional(&self) -> Result {
+        if fault("provisional-removed")
+            && let Some(goal) = self.current()?
+        {
+            let _ = fs::remove_file(self.history_directory().join(format!("{}.md", goal["id"].text())));
         }
         Ok(())
     }
@@ -118,7 +166,7 @@ impl Store {
         self.put(name, &self.directory.join(name), &within(name, || record::encode(record)))
     }
 
-    fn load(&self, path: &Path, valid: impl Fn(&Json) -> Result) -> Result<Option<Json>> {
+    pub fn load(&self, path: &Path, valid: impl Fn(&Json) -> Result) -> Result<Option<Json>> {
         let mut bytes = disk::read(path)?;
         if bytes.is_none() && fault("leftover-promoted") {
             bytes = write::leftovers(disk::parent(path)).first().and_then(|leftover| fs::read(leftover).ok());
@@ -137,6 +185,9 @@ impl Store {
     }
 
     pub fn current(&self) -> Result<Option<Json>> {
+        if let Some(goal) = self.stale(CURRENT) {
+            return Ok(goal);
+        }
         if fault("memory-always-loaded") {
             self.load_memory()?;
         }
@@ -151,6 +202,9 @@ impl Store {
     }
 
     pub fn memory(&self) -> Result<Option<Json>> {
+        if let Some(memory) = self.stale(MEMORY) {
+            return Ok(memory);
+        }
         if fault("memory-loads-goal") {
             self.current()?;
         }
@@ -171,113 +225,12 @@ impl Store {
             goal => goal,
         })
     }
-
-    pub fn archive(&self, name: &str) -> Result<Option<Json>> {
-        let valid = |goal: &Json| {
-            let named = name.strip_suffix(".md") == Some(goal["id"].text());
-            require(named || fault("archive-name-unchecked"), "an archive is not named after its id")?;
-            validate::goal(goal, &self.workspace, true)
-        };
-        within("archive", || self.load(&self.history_directory().join(name), valid))
-    }
-
-    /// The answer of `history`.
-    pub fn list(&self) -> Result<Json> {
-        let mut archives = self.history()?;
-        if fault("history-cut-at-10") {
-            archives.truncate(10);
-        }
-        if fault("history-cut-at-100") {
-            archives.truncate(100);
-        }
-        Ok(if archives.is_empty() && fault("empty-history-is-null") {
-            Json::Null
-        } else {
-            Json::Array(archives)
-        })
-    }
-
-    pub fn previous(&self) -> Result<Option<Json>> {
-        if let Some(goal) = if fault("previous-follows-link") { self.current()? } else { None } {
-            return self.archive(&format!("{}.md", goal["previous_goal_id"].text()));
-        }
-        let mut archives = self.history()?.into_iter();
-        Ok(if fault("previous-is-oldest") { archives.next_back() } else { archives.next() })
-    }
-
-    fn history(&self) -> Result<Vec<Json>> {
-        let survey = || -> Result<_> {
-            let early = if fault("archives-listed-before-goal") { Some(self.archive_names()?) } else { None };
-            let current = match self.current() {
-                Err(_) if fault("history-ignores-damaged-goal") => None,
-                current => current?,
-            };
-            Ok((Json::from(current)["id"].clone(), early.map_or_else(|| self.archive_names(), Ok)?))
-        };
-        // No lock is held, so read until no writer has come between.
-        loop {
-            let seen = survey()?;
-            let archives = self.archives(seen.0.text(), &seen.1);
-            if fault("history-in-one-pass") || fault("archives-listed-before-goal") || seen == survey()? {
-                return archives;
-            }
-        }
-    }
-
-    fn archive_names(&self) -> Result<Vec<String>> {
-        let mut names = within("history-dir", || disk::names(&self.history_directory()))?;
-        names.retain(|name| match name {
-            _ if name.starts_with(".tmp-") && fault("leftover-listed") => true,
-            _ if name.starts_with('.') && !name.ends_with(".md") => false,
-            _ if name.starts_with('.') && habit("ignores-hidden-files") => false,
-            _ if name.starts_with(".tmp-") && fault("temporary-ends-in-md") => false,
-            _ if name.starts_with("legacy-") => {
-                fault("backup-listed") || fault("backup-known-by-length") && name.len() != 74
-            }
-            _ if fault("only-id-names-listed") => name.strip_suffix(".md").is_some_and(values::is_id),
-            _ if fault("suffix-case-blind") => name.to_lowercase().ends_with(".md"),
-            _ if fault("suffix-anywhere") => name.contains(".md"),
-            _ => name.ends_with(".md") || fault("every-file-listed"),
-        });
-        Ok(names)
-    }
-
-    fn archives(&self, current: &str, names: &[String]) -> Result<Vec<Json>> {
-        let mut archives = Vec::new();
-        for name in names {
-            let provisional = name.strip_suffix(".md") == Some(current) && !fault("provisional-listed");
-            if !(provisional && habit("skips-damaged-provisional")) {
-                archives.extend(self.archive(name)?.filter(|_| !provisional));
-            }
-        }
-        archives.retain(|archive| !(fault("cleared-not-listed") && archive["archive_reason"] == *"cleared"));
-        if !fault("ties-by-id-ascending") {
-            archives.reverse();
-        }
-        archives.sort_by_cached_key(|archive| Reverse(self.age(archive)));
-        Ok(archives)
-    }
-
-    fn age(&self, archive: &Json) -> String {
-        let time = archive[if fault("ordered-by-updated") { "updated" } else { "archived" }].text();
-        let modified = || {
-            fs::metadata(self.history_directory().join(format!("{}.md", archive["id"].text())))?.modified()
-        };
-        match () {
-            () if fault("times-compared-as-text") => time.to_owned(),
-            () if fault("ordered-by-milliseconds") => values::instant(time)[..23].to_owned(),
-            () if fault("ordered-by-name") => String::new(),
-            () if fault("ordered-by-file-time") => {
-                modified().map(|time| humantime::format_rfc3339_nanos(time).to_string()).unwrap_or_default()
-            }
-            () => values::instant(time),
-        }
-    }
 }
 
 fn workspace(given: Option<&str>) -> Result<String> {
     let path = Path::new(match given {
         None if fault("workspace-required") => return Err(Stop::Usage("no --workspace".to_owned())),
+        None if fault("workspace-defaults-to-parent") => "..",
         None | Some("") => ".",
         Some(path) => path,
     });
@@ -290,6 +243,8 @@ fn workspace(given: Option<&str>) -> Result<String> {
         () if fault("only-last-link-resolved") && !path.is_symlink() && path.is_absolute() => {
             path.components().collect()
         }
+
+        () if fault("workspace-trimmed") => fs::canonicalize(path.to_string_lossy().trim())?,
         () => fs::canonicalize(path)?,
     };
     require(real.is_dir(), "the workspace is no directory")?;

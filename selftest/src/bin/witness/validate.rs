@@ -36,7 +36,16 @@ fn nullable(valid: impl Fn(&Json) -> bool) -> impl Fn(&Json) -> bool {
 fn one_of(names: &[&str]) -> impl Fn(&Json) -> bool {
     |value| {
         let name = value.text();
-        names.contains(&name) || fault("names-any-case") && names.contains(&name.to_lowercase().as_str())
+        if fault("unhashable-value-uncaught") && matches!(value, Json::Array(_) | Json::Object(_)) {
+            eprintln!("Traceback (most recent call last):\nTypeError: unhashable type");
+            std::process::exit(1);
+        }
+        let inherited = name == "constructor" && fault("inherited-name-accepted");
+        let part = fault("part-of-name-accepted") && !name.is_empty() && names.join(" ").contains(name);
+        inherited
+            || part
+            || names.contains(&name)
+            || fault("names-any-case") && names.contains(&name.to_lowercase().as_str())
     }
 }
 
@@ -82,7 +91,14 @@ pub fn integer(value: &Json) -> Option<i128> {
 }
 
 pub fn done_count(goal: &Json) -> i128 {
-    goal["criteria"].items().iter().filter(|criterion| criterion["done"] == Json::Bool(true)).count() as i128
+    goal["criteria"]
+        .items()
+        .iter()
+        .filter(|criterion| {
+            criterion["done"] == Json::Bool(true)
+                || fault("evidence-counts-as-done") && !criterion["evidence"].items().is_empty()
+        })
+        .count() as i128
 }
 
 fn header(record: &Json, kind: &str, workspace: &str) -> Result {
@@ -185,6 +201,11 @@ pub fn distinct(entries: &[Json]) -> Result {
     let distinct = match () {
         () if fault("only-neighbours-distinct") => {
             entries.windows(2).all(|pair| pair[0]["id"] != pair[1]["id"])
+        }
+        () if fault("inherited-id-looks-repeated")
+            && entries.iter().any(|entry| entry["id"] == *"constructor") =>
+        {
+            false
         }
         () => entries.iter().all(|entry| seen.insert(entry["id"].text())),
     };

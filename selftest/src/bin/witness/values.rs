@@ -136,7 +136,8 @@ fn local_seconds() -> Option<String> {
 
 pub fn is_id(text: &str) -> bool {
     let text = anchored(text);
-    let hex = |c: char| c.is_ascii_hexdigit() && (!c.is_ascii_uppercase() || fault("id-any-case"));
+    let any_case = fault("id-any-case") || fault("id-written-upper-case");
+    let hex = |c: char| c.is_ascii_hexdigit() && (!c.is_ascii_uppercase() || any_case);
     let digit = |c: char| hex(c) || c.is_ascii_lowercase() && fault("id-any-letter");
     match () {
         () if fault("id-unchecked") => true,

@@ -11,22 +11,32 @@ use uuid::Uuid;
 use crate::disk::{self, flush_directory, parent, retrying};
 use crate::lock::Lock;
 use crate::switches::{fault, habit};
-use crate::{Result, require};
+use crate::{Result, Stop, require};
 
 pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
-    if fault("write-in-place") || fault("first-write-in-place") && !target.exists() {
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(target)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        return Ok(flush_directory(parent(target))?);
+    if fault("write-in-place")
+        || fault("first-write-in-place") && !target.exists()
+        || fault("rewrite-in-place") && target.exists()
+        || fault("large-write-in-place") && bytes.len() > 65_536
+    {
+        return in_place(target, bytes);
     }
     let temporary = temporary_path(target);
     let placed = stage_and_rename(&temporary, target, bytes, lock);
     if placed.is_err() && !habit("leaves-temporaries") {
         let _ = fs::remove_file(if fault("cleanup-removes-target") { target } else { &temporary });
     }
+    if placed.is_err()
+        && fault("in-place-when-full")
+        && matches!(&placed, Err(Stop::Failed(error)) if error.kind() == io::ErrorKind::StorageFull)
+    {
+        return in_place(target, bytes);
+    }
     placed?;
-    if fault("flush-after-rename") {
+    if habit("unlocks-before-last-flush") && !parent(target).ends_with("history") {
+        lock.unlock();
+    }
+    if fault("flush-after-rename") || habit("flushes-twice") {
         File::open(target)?.sync_all()?;
     }
     let flushed = match () {
@@ -41,9 +51,20 @@ pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
     require(!habit("reads-back") || fs::read(target)? == bytes, "the file does not read back")
 }
 
+fn in_place(target: &Path, bytes: &[u8]) -> Result {
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(target)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    Ok(flush_directory(parent(target))?)
+}
+
 fn temporary_path(target: &Path) -> PathBuf {
     let (random, name) = (Uuid::new_v4().simple(), target.file_name().unwrap_or_default().display());
-    let directory = if fault("temporary-in-parent") { parent(parent(target)) } else { parent(target) };
+    let directory = match () {
+        () if fault("temporary-in-parent") => parent(parent(target)).to_owned(),
+        () if fault("temporary-in-tmpdir") => std::env::temp_dir(),
+        () => parent(target).to_owned(),
+    };
     directory.join(match () {
         () if fault("temporary-misnamed") => format!("{name}.{random}.tmp"),
         () if fault("temporary-ends-in-md") => format!(".tmp-{random}-{name}"),
@@ -62,6 +83,12 @@ fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) 
     if !fault("write-error-ignored") {
         filled?;
     }
+    if habit("copies-into-place") {
+        let copy = temporary.with_file_name(format!(".tmp-{}", Uuid::new_v4()));
+        fs::copy(temporary, &copy)?;
+        fs::rename(&copy, temporary)?;
+        file = File::options().append(true).open(temporary)?;
+    }
     flush(&file, temporary)?;
     file.write_all(unflushed)?;
     if fault("directory-flushed-too-early") {
@@ -78,7 +105,11 @@ fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) 
     }
     match retrying(|| Ok(rename(temporary, target)?)) {
         Err(_) if fault("rename-error-ignored") => Ok(()),
-        Err(crate::Stop::Failed(error))
+        Err(_) if fault("failed-rename-makes-way") => {
+            fs::remove_file(target)?;
+            Ok(rename(temporary, target)?)
+        }
+        Err(Stop::Failed(error))
             if fault("copy-across-devices") && error.kind() == io::ErrorKind::CrossesDevices =>
         {
             fs::copy(temporary, target)?;
@@ -93,9 +124,14 @@ fn create(path: &Path) -> Result<File> {
     if habit("fixed-temporary-name") && fs::symlink_metadata(path).is_ok() {
         fs::remove_file(path)?;
     }
+    #[cfg(target_os = "linux")]
+    if let Some(done) = crate::linux::create(path) {
+        return Ok(done?);
+    }
     let mut flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
     flags.set(OFlags::EXCL, !fault("fixed-temporary-reused"));
     flags.set(OFlags::SYNC, habit("o-sync"));
+    flags.set(OFlags::APPEND, habit("appends"));
     let mode = Mode::from_raw_mode(if fault("default-mode") { 0o666 } else { 0o600 });
     let file = File::from(retrying(|| {
         Ok(match path.file_name().filter(|_| habit("directory-descriptors")) {
@@ -119,6 +155,11 @@ fn fill(file: &mut File, bytes: &[u8]) -> Result {
         let piece = &bytes[done..][..chunk.min(bytes.len() - done)];
         let (head, tail) = piece.split_at(piece.len() / 2);
         let written = retrying(|| {
+            #[cfg(target_os = "linux")]
+            if let Some(done) = crate::linux::write(file, piece) {
+                return Ok(done?);
+            }
+
             Ok(match () {
                 () if habit("pwrite") => file.write_at(piece, done as u64)?,
                 () if habit("writev") => file.write_vectored(&[IoSlice::new(head), IoSlice::new(tail)])?,
@@ -127,12 +168,17 @@ fn fill(file: &mut File, bytes: &[u8]) -> Result {
             })
         })?;
         require(written == piece.len() || written > 0 && !habit("reports-short-writes"), "short write")?;
-        done += if fault("short-write-ignored") { piece.len() } else { written };
+        let trusted = fault("short-write-ignored") || fault("second-short-write-ignored") && done > 0;
+        done += if trusted { piece.len() } else { written };
     }
     Ok(())
 }
 
 fn flush(file: &File, path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(done) = crate::linux::flush(file) {
+        return done;
+    }
     let flushed = match () {
         () if fault("no-fsync") || fault("flush-after-rename") || habit("o-sync") => Ok(()),
         () if habit("reopens-to-flush") => File::open(path)?.sync_all(),
@@ -142,15 +188,30 @@ fn flush(file: &File, path: &Path) -> io::Result<()> {
     match flushed {
         Err(_) if fault("fsync-error-ignored") => Ok(()),
         Err(_) if fault("fsync-retried") => file.sync_all(),
+        Err(error) if fault("fsync-checked-for-eio-only") && error.kind() == io::ErrorKind::StorageFull => {
+            Ok(())
+        }
         flushed => flushed,
     }
 }
 
 fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(done) = crate::linux::rename(from, to) {
+        return done;
+    }
+
     match from.file_name().zip(to.file_name()).filter(|_| habit("directory-descriptors")) {
         Some((old, new)) => {
             let directory = File::open(parent(to))?;
             Ok(rustix::fs::renameat(&directory, old, &directory, new)?)
+        }
+        None if habit("changes-directory") => {
+            std::env::set_current_dir(parent(to))?;
+            fs::rename(
+                Path::new(".").join(from.file_name().unwrap_or_default()),
+                to.file_name().unwrap_or_default(),
+            )
         }
         None => fs::rename(from, to),
     }

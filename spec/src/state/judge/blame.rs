@@ -65,6 +65,7 @@ impl Hearing<'_> {
             (["previous_goal_id"], ..) if self.stored(CURRENT).is_none() && !is(Command::Migrate) => {
                 "start.predecessor"
             }
+            (["entries", "id"], ..) => "memory.merges",
             (["entries", "source_goal_id" | "recorded"], ..) => "memory.provenance",
             (_, Some(Json::String(given)), Some(Json::String(kept))) if is_mangled(given, kept) => {
                 "value.verbatim"

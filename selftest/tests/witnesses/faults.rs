@@ -1,0 +1,93 @@
+//! Every fault is caught, under its own rule and at that rule's level.
+
+use std::collections::BTreeSet;
+use std::env;
+
+use goal_selftest::Run;
+use goal_selftest::catalogue::{self, Entry};
+use goal_spec::rules::{self, Level};
+use rayon::prelude::*;
+
+use crate::judge;
+
+type Verdict = Result<(), String>;
+
+fn is_should(fault: &Entry) -> bool {
+    rules::find(fault.rule).is_some_and(|rule| rule.level == Level::Should)
+}
+
+/// Checks the faults that `WITNESSES` names by switch or by rule, or else all, and lists each that fails.
+fn check_each(check: impl Fn(&Entry) -> Verdict + Sync) {
+    let chosen = env::var("WITNESSES").ok();
+    let is_chosen = |fault: &Entry| {
+        chosen
+            .as_ref()
+            .is_none_or(|names| names.split(',').any(|name| name == fault.switch || name == fault.rule))
+    };
+    let faults: Vec<_> = catalogue::faults().filter(is_chosen).collect();
+    assert!(!faults.is_empty(), "WITNESSES names no fault");
+    let describe =
+        |fault: &Entry| check(fault).err().map(|why| format!("{} ({}): {why}", fault.switch, fault.rule));
+    let problems: Vec<_> = faults.par_iter().with_max_len(1).filter_map(describe).collect();
+    assert!(problems.is_empty(), "{} of {} faults:\n{}", problems.len(), faults.len(), problems.join("\n"));
+}
+
+fn expect(run: &Run, exit_code: i32, outcome: &str, rule: &str) -> Verdict {
+    if run.exit_code == exit_code && run.rules(outcome).contains(&rule) {
+        return Ok(());
+    }
+    let (failed, warned) = (run.rules("fail"), run.rules("warn"));
+    Err(format!("exit {}, failing {failed:?} and warning of {warned:?}", run.exit_code))
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "many rules need the tracer")]
+fn each_breaks_its_own_rule() {
+    check_each(|fault| {
+        let run = |options: &[&str]| {
+            // One job, so that the first failure is the same on every run.
+            let own_rule = ["run", "--only", fault.rule, "--strict", "--jobs", "1"];
+            judge(&[&own_rule, options].concat(), "--fault", &[fault.switch])
+        };
+        let mut strict = run(&["--fail-fast"]);
+        // The first case to fail may do so under a neighbouring rule.
+        if strict.exit_code == 1 && !strict.rules("fail").contains(&fault.rule) {
+            strict = run(&[]);
+        }
+        expect(&strict, 1, "fail", fault.rule)?;
+        if !is_should(fault) {
+            return Ok(());
+        }
+        let case = strict.cases("fail")[0]["id"].as_str().unwrap_or_default();
+        expect(&judge(&["run", "--only", case], "--fault", &[fault.switch]), 0, "warn", fault.rule)
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "many rules need the tracer")]
+fn a_helper_that_breaks_every_should_still_passes() {
+    let mut rules = BTreeSet::new();
+    let one_each = catalogue::faults().filter(|fault| is_should(fault) && rules.insert(fault.rule));
+    let run = judge(&["run"], "--fault", &Vec::from_iter(one_each.map(|fault| fault.switch)));
+    assert_eq!(run.exit_code, 0, "{}", run.output);
+    assert_ne!(run.rules("warn"), [""; 0]);
+}
+
+#[test]
+#[ignore = "runs the whole suite once for each fault"]
+fn each_leads_the_summary_of_the_whole_suite() {
+    check_each(|fault| {
+        let run = judge(&["run"], "--fault", &[fault.switch]);
+        match is_should(fault) {
+            true => expect(&run, 0, "warn", fault.rule)?,
+            false => expect(&run, 1, "fail", fault.rule)?,
+        }
+        let leader =
+            run.output.split_whitespace().find_map(|word| rules::find(word.trim_matches([':', '`'])));
+        match leader {
+            Some(leader) if leader.id != fault.rule => Err(format!("the summary leads with {}", leader.id)),
+            Some(_) => Ok(()),
+            None => Err("the summary names no rule".to_owned()),
+        }
+    });
+}

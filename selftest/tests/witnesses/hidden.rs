@@ -1,0 +1,39 @@
+//! Faults that no golden case can see, and that the traced groups do.
+#![cfg(target_os = "linux")]
+
+use crate::judge;
+
+/// Each with the group that shows what it costs.
+const FAULTS: [(&str, &str); 9] = [
+    ("write-in-place", "crash"),
+    ("current-before-archive", "crash"),
+    ("backup-last", "crash"),
+    ("fsync-error-ignored", "io"),
+    ("short-write-ignored", "io"),
+    ("no-fsync", "power"),
+    ("no-directory-flush", "power"),
+    ("read-before-lock", "race"),
+    ("unlock-before-rename", "race"),
+];
+
+const GOLDEN: [&str; 8] = ["cli", "input", "lifecycle", "format", "damage", "history", "memory", "migration"];
+
+#[test]
+fn they_pass_every_golden_case() {
+    let only = GOLDEN.into_iter().flat_map(|group| ["--only", group]);
+    let arguments: Vec<_> = ["run", "--strict"].into_iter().chain(only).collect();
+    // Writing in place leaves the other slips of a write nothing to act on, so it runs apart from them.
+    let (in_place, others) = FAULTS.split_at(1);
+    for faults in [in_place, others] {
+        let run = judge(&arguments, "--fault", &Vec::from_iter(faults.iter().map(|(fault, _)| *fault)));
+        assert_eq!(run.exit_code, 0, "{}", run.output);
+    }
+}
+
+#[test]
+fn each_fails_a_traced_group() {
+    for (fault, group) in FAULTS {
+        let run = judge(&["run", "--strict", "--fail-fast", "--only", group], "--fault", &[fault]);
+        assert_eq!(run.exit_code, 1, "{fault}: {}", run.output);
+    }
+}
