@@ -179,7 +179,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn random_kills_lose_nothing_and_overrun_no_budget() {
-    let kills = setting("GOAL_AUTONOMY_KILLS", 20);
+    let kills = setting("GOAL_AUTONOMY_KILLS", 50);
     let mut rng = Rng::with_seed(setting("GOAL_AUTONOMY_SEED", 1));
     let (site, ledger) = (Site::new(), Mutex::new(Ledger::default()));
     // An hour passes between rounds, so that wakes and retries fall due.
