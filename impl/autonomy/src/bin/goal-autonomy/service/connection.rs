@@ -10,6 +10,9 @@ use rustix::event::{PollFd, PollFlags};
 /// A client with more than this to read is not served until it has read some.
 const MAX_UNSENT_BYTES: usize = 4 << 20;
 
+/// Elsewhere, a poll may report a hang-up for a client that has closed only its writing half.
+const HANG_UP_MEANS_GONE: bool = cfg!(target_os = "linux");
+
 pub struct Connection {
     stream: BufReader<UnixStream>,
     line: Vec<u8>,
@@ -21,7 +24,7 @@ pub struct Connection {
     /// The client will send no more.
     pub input_ended: bool,
     /// The client will read no more.
-    pub output_ended: bool,
+    output_ended: bool,
 }
 
 impl Connection {
@@ -36,6 +39,11 @@ impl Connection {
             input_ended: false,
             output_ended: false,
         })
+    }
+
+    /// Whether the client has left, as far as this system can tell.
+    pub fn is_gone(&self) -> bool {
+        self.output_ended || (self.input_ended && !HANG_UP_MEANS_GONE)
     }
 
     pub fn is_congested(&self) -> bool {
@@ -59,11 +67,11 @@ impl Connection {
     }
 
     pub fn polled(&mut self, flags: PollFlags) {
-        let gone = flags.intersects(PollFlags::HUP | PollFlags::ERR);
-        self.readable |= gone || flags.contains(PollFlags::IN);
-        if gone {
+        let hung_up = flags.intersects(PollFlags::HUP | PollFlags::ERR);
+        self.readable |= hung_up || flags.contains(PollFlags::IN);
+        if hung_up && HANG_UP_MEANS_GONE {
             self.end_output();
-        } else if flags.contains(PollFlags::OUT) {
+        } else if hung_up || flags.contains(PollFlags::OUT) {
             self.flush();
         }
     }

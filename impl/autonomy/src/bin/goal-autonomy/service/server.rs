@@ -174,7 +174,7 @@ impl Client {
     }
 
     fn serve_waiting(&mut self, host: &mut Host) -> Result<()> {
-        if self.connection.output_ended {
+        if self.connection.is_gone() {
             self.waiting.clear();
         }
         while !self.connection.is_congested()
@@ -188,7 +188,7 @@ impl Client {
 
     fn answer(&mut self, Waiting { id, request, .. }: Waiting, host: &mut Host) -> Result<()> {
         // A turn that its taker cannot hear of would only fail.
-        if request.takes_turn() && (id.is_none() || self.connection.output_ended) {
+        if request.takes_turn() && (id.is_none() || self.connection.is_gone()) {
             return Ok(());
         }
         let answer = host.handle(&request)?;
