@@ -3,6 +3,7 @@
 // A panic is how a fuzz target reports a finding.
 #![allow(clippy::expect_used, clippy::panic)]
 
+pub mod autonomy;
 pub mod state;
 
 pub struct Target {
@@ -18,4 +19,5 @@ pub const TARGETS: &[Target] = &[
     Target { name: "records", check: state::records, seeds: state::seeds::inputs },
     Target { name: "differential", check: state::differential, seeds: state::seeds::single_commands },
     Target { name: "sequences", check: state::sequences, seeds: state::seeds::scripts },
+    Target { name: "autonomy", check: autonomy::check, seeds: autonomy::seeds },
 ];
