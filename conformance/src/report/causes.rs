@@ -13,9 +13,19 @@ pub(super) struct Cause<'a> {
     pub cases: Vec<&'a CaseReport>,
     /// The other rules that those cases break, with the number of cases, most frequent first.
     pub echoes: Vec<(&'a str, usize)>,
+    /// How many rules the cause's own findings name.
+    pub spread: usize,
 }
 
-/// The causes of the cases with that outcome, largest first.
+impl Cause<'_> {
+    /// Cases for each rule. One complaint under many rules is a symptom, such as a helper that refuses every
+    /// stored goal, and the cause that names the fault precisely should come before it.
+    fn weight(&self) -> usize {
+        self.cases.len() * 1000 / self.spread
+    }
+}
+
+/// The causes of the cases with that outcome, the most telling first.
 ///
 /// The cause that shows in most cases takes them all, then the next takes what is left. So a cause that only
 /// ever appears beside a larger one becomes a line under it.
@@ -44,6 +54,7 @@ pub(super) fn of(report: &Report, outcome: Outcome) -> Vec<Cause<'_>> {
         }
         causes.extend(describe(key, members.iter().map(|&index| cases[index]).collect()));
     }
+    causes.sort_by_key(|cause| Reverse(cause.weight()));
     causes
 }
 
@@ -57,13 +68,14 @@ fn describe<'a>(key: &str, cases: Vec<&'a CaseReport>) -> Option<Cause<'a>> {
         let findings = cases.iter().flat_map(|&case| deciding(case).map(move |finding| (case, finding)));
         findings.filter(|(_, finding)| finding.cause == key)
     };
-    let (rule, _) = *by_frequency(own().map(|(_, finding)| finding.rule.as_str())).first()?;
+    let rules = by_frequency(own().map(|(_, finding)| finding.rule.as_str()));
+    let (rule, _) = *rules.first()?;
     let (case, finding) =
         own().filter(|(_, found)| found.rule == rule).min_by_key(|(_, found)| found.size)?;
     let rules_of =
         |case: &&'a CaseReport| BTreeSet::from_iter(deciding(case).map(|found| found.rule.as_str()));
     let echoes = by_frequency(cases.iter().flat_map(rules_of).filter(|&other| other != rule));
-    Some(Cause { case, finding, cases, echoes })
+    Some(Cause { case, finding, cases, echoes, spread: rules.len() })
 }
 
 /// Ties keep the order of first appearance.
