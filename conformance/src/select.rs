@@ -26,7 +26,7 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "GLOB")]
     pub skip: Vec<String>,
 
-    /// Take a small sample of the groups that need no tracing
+    /// Take one case for each MUST that is cheap to check
     #[arg(long, conflicts_with = "thorough")]
     pub smoke: bool,
 

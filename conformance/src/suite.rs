@@ -93,7 +93,6 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "the groups are not all there yet"]
     fn a_default_run_enforces_every_rule() {
         for suite in SUITES {
             let cases = suite.cases(&Settings::default());

@@ -49,6 +49,8 @@ fn parse(value: Value) -> anyhow::Result<Report> {
         Some(other) => {
             bail!("its report_version is {other}; use the goal-conform that wrote it, or a newer one")
         }
-        None => bail!("it has no report_version that is a whole number, so `goal-conform run --json` did not write it"),
+        None => bail!(
+            "it has no report_version that is a whole number, so `goal-conform run --json` did not write it"
+        ),
     }
 }

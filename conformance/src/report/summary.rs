@@ -9,6 +9,8 @@ use crate::timeline::{Step, Timeline};
 use crate::visible::{self, counted};
 
 const NAMES_LISTED: usize = 5;
+/// From this many rules on, a cause's leading rule says little about the fault.
+const WIDE_SPREAD: usize = 4;
 const STDERR_LINES: usize = 8;
 /// How many calls are shown on each side of the first one at which a fault did harm.
 const CALLS_AROUND: usize = 5;
@@ -122,6 +124,13 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
     }
     if !cause.echoes.is_empty() {
         rows.push(("with", listed(&cause.echoes)));
+    }
+    if cause.spread >= WIDE_SPREAD {
+        let spread = cause.spread;
+        rows.push((
+            "note",
+            format!("the helper fails in this one way under {spread} rules; the fault may lie elsewhere"),
+        ));
     }
     rows
 }

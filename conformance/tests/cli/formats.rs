@@ -46,6 +46,24 @@ fn the_text_stays_short_when_everything_fails_differently() {
 }
 
 #[test]
+fn a_precise_cause_leads_a_larger_one_that_is_spread_over_many_rules() {
+    let mut report: Value = serde_json::from_str(SAMPLE).unwrap();
+    let refused = report["cases"][4].clone();
+    let rules = ["read.goal", "lock.leftover", "write.leftover", "history.lists"];
+    for (number, rule) in rules.iter().cycle().take(8).enumerate() {
+        let mut case = refused.clone();
+        case["id"] = format!("memory/{number}").into();
+        case["findings"][0]["rule"] = (*rule).into();
+        report["cases"].as_array_mut().unwrap().push(case);
+    }
+    let desk = Desk::new();
+    desk.write("echoes.json", report.to_string());
+    let text = stdout(&desk.conform(&["report", "echoes.json"]));
+    assert!(text.starts_with("FAIL format.float (MUST) in 3 cases"), "{text}");
+    assert!(text.contains("in 10 cases") && text.contains("under 6 rules"), "{text}");
+}
+
+#[test]
 fn colour_can_be_forced_and_no_color_wins() {
     let has_colour = |variables: &[&str]| {
         let desk = desk();

@@ -89,7 +89,6 @@ fn a_traced_report_fits_the_schema_too() {
 }
 
 #[test]
-#[ignore = "the groups are not all there yet"]
 fn the_smoke_selection_is_small_and_reaches_every_untraced_group() {
     let run = Port::with(NO_FAULT).run(&["--smoke"]);
     assert_exit(&run, 0);
