@@ -1,5 +1,4 @@
 //! Judges any goal state helper or autonomy service against its contract.
-#![allow(dead_code, unused_imports)]
 
 mod autonomy;
 mod baseline;
