@@ -18,10 +18,10 @@ pub(super) struct Cause<'a> {
 }
 
 impl Cause<'_> {
-    /// Cases for each rule. One complaint under many rules is a symptom, such as a helper that refuses every
+    /// Size, less for breadth. One complaint under many rules is a symptom, such as a helper that refuses every
     /// stored goal, and the cause that names the fault precisely should come before it.
     fn weight(&self) -> usize {
-        self.cases.len() * 1000 / self.spread
+        self.cases.len() * 10_000 / self.spread.pow(2)
     }
 }
 
@@ -54,7 +54,10 @@ pub(super) fn of(report: &Report, outcome: Outcome) -> Vec<Cause<'_>> {
         }
         causes.extend(describe(key, members.iter().map(|&index| cases[index]).collect()));
     }
-    causes.sort_by_key(|cause| Reverse(cause.weight()));
+    // The most telling cause leads. The rest stay in order of size, so the largest is second at worst.
+    if let Some(lead) = (0..causes.len()).min_by_key(|&index| Reverse(causes[index].weight())) {
+        causes[..=lead].rotate_right(1);
+    }
     causes
 }
 
