@@ -9,7 +9,6 @@ use crate::timeline::Timeline;
 /// All that the list of cases may depend on. The helper is not among it, so that baselines last.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Settings {
-    pub seed: u64,
     pub thorough: bool,
     pub has_peer: bool,
 }

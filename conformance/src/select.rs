@@ -71,7 +71,7 @@ pub(crate) struct Selection<'a> {
 
 impl SelectArgs {
     pub fn settings(&self, has_peer: bool) -> Settings {
-        Settings { seed: self.seed, thorough: self.thorough, has_peer }
+        Settings { thorough: self.thorough, has_peer }
     }
 
     pub fn select<'a>(&self, all: &'a [Case], also: impl Fn(&Case) -> bool) -> Selection<'a> {

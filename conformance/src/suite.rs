@@ -78,7 +78,7 @@ mod tests {
     use super::*;
 
     const SUITES: [Suite; 2] = [Suite::State, Suite::Autonomy];
-    const EVERYTHING: Settings = Settings { seed: 1, thorough: true, has_peer: true };
+    const EVERYTHING: Settings = Settings { thorough: true, has_peer: true };
 
     #[test]
     fn every_case_names_rules_of_its_contract() {

@@ -7,7 +7,6 @@ use clap::ValueEnum;
 use goal_spec::rules;
 
 use crate::case::Settings;
-use crate::select::DEFAULT_SEED;
 use crate::suite::Suite;
 use crate::visible::counted;
 
@@ -24,7 +23,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let Some((suite, rule)) = Suite::value_variants().iter().find_map(of_suite) else {
         anyhow::bail!("there is no rule `{}`; {}", args.rule, suggestion(&args.rule));
     };
-    let mut cases = suite.cases(&Settings { seed: DEFAULT_SEED, ..Settings::default() });
+    let mut cases = suite.cases(&Settings::default());
     cases.retain(|case| case.rules.contains(&args.rule));
 
     let mut out = io::stdout().lock();

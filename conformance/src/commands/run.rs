@@ -145,7 +145,7 @@ fn execute(
 
 fn settle_baselines(given: &Baseline, to_write: Option<&Baseline>, listed: &[Case], report: &mut Report) {
     // An entry may be for a case that only other options bring in.
-    let everything = Settings { seed: report.seed, thorough: true, has_peer: true };
+    let everything = Settings { thorough: true, has_peer: true };
     let others =
         Suite::value_variants().iter().flat_map(|suite| suite.cases(&everything)).map(|case| case.id);
     let ids: BTreeSet<String> = listed.iter().map(|case| case.id.clone()).chain(others).collect();
