@@ -145,8 +145,9 @@ fn a_browser_finds_no_live_element_in_the_page() {
     let desk = desk();
     desk.conform(&["report", "sample.json", "--html", "page.html"]).code(1);
     let url = format!("file://{}/page.html", desk.0.path().display());
-    let options =
-        ["--headless", "--no-sandbox", "--disable-background-networking", "--user-data-dir=profile"];
+    let mut options = vec!["--headless", "--disable-background-networking", "--user-data-dir=profile"];
+    // Chromium will not start as root with its sandbox on.
+    options.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
     let browser = desk.command("chromium").args(options).args(["--dump-dom", &url]).output().unwrap();
     let dom = String::from_utf8(browser.stdout).unwrap();
     assert!(dom.contains("&lt;script&gt;alert(1)") && dom.contains(r#"<ol class="timeline">"#), "{dom}");

@@ -1,4 +1,5 @@
 //! Holds the autonomy suite against services that conform and services that do not.
+#![cfg(test)]
 
 mod conforming;
 mod faults;

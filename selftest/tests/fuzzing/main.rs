@@ -1,7 +1,5 @@
 //! `goal-conform fuzz` and `corpus`, against the reference and against helpers with known faults.
-
-// A panic is how a test's helper function fails.
-#![allow(clippy::unwrap_used)]
+#![cfg(test)]
 
 mod corpus;
 mod finds;

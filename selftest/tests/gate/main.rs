@@ -1,5 +1,5 @@
 //! The runner as a gate, on the reference helper with faults wrapped around it in shell.
-#![allow(clippy::unwrap_used)]
+#![cfg(test)]
 
 mod baselines;
 mod replay;

@@ -36,7 +36,7 @@ impl Target for Picky {
     }
 
     fn avoiding(&self, input: &Vec<u8>, minimal: &Vec<u8>) -> Option<Vec<u8>> {
-        (minimal[0] % 2 == 0).then(|| input.iter().copied().filter(|number| number % 2 == 1).collect())
+        minimal[0].is_multiple_of(2).then(|| input.iter().copied().filter(|number| number % 2 == 1).collect())
     }
 
     fn save(&self, _: &Context, _: &str, _: &Fault<Vec<u8>>) -> anyhow::Result<String> {

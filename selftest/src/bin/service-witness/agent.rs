@@ -44,7 +44,8 @@ fn next_turn(state: &mut State, connection: u64, now: i64) -> Value {
     }
     let (id, off) = (state.last_id + 1, state.off);
     for (name, it) in state.conversations.iter_mut().rev() {
-        if it.turn.is_some() && !(on("two-in-flight") && !it.queue.is_empty()) {
+        let doubles_up = on("two-in-flight") && !it.queue.is_empty();
+        if it.turn.is_some() && !doubles_up {
             continue;
         }
         let mut turn = Turn { id, connection, ..Turn::default() };
