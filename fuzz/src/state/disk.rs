@@ -91,6 +91,11 @@ impl MemoryDisk {
         (state.fault, state.calls) = (fault, 0);
     }
 
+    /// How much of a race's future has not happened yet.
+    pub fn states_to_come(&self) -> usize {
+        if let Fault::Race { future, .. } = &self.0.borrow().fault { future.len() } else { 0 }
+    }
+
     /// What is left when the unflushed updates that `survives` picks, and no others, have reached the disk.
     pub fn after_power_loss(&self, mut survives: impl FnMut() -> bool) -> Files {
         let state = self.0.borrow();

@@ -11,6 +11,12 @@ use super::values::{GOAL, LEGACY, NOTES};
 
 const END: u8 = 0xf8;
 
+/// The kinds of fault, modulo 8. Any other kind is no fault.
+pub(super) const ERROR: u8 = 1;
+pub(super) const KILL: u8 = 2;
+pub(super) const LOCKED: u8 = 3;
+pub(super) const RACE: u8 = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Slot {
     Current,
@@ -79,7 +85,7 @@ impl Frame {
     pub fn random(random: &mut fastrand::Rng) -> Self {
         let action = ACTIONS[random.usize(..ACTIONS.len())];
         let twist = if random.u8(..4) == 0 { random.u8(..END) } else { 0 };
-        Self { action, twist, fault: [random.u8(..8), random.u8(..16)], payload: Vec::new() }
+        Self { action, twist, fault: [random.u8(..=RACE + 1), random.u8(..24)], payload: Vec::new() }
     }
 
     /// The request of the frame that is `number`th in its script.

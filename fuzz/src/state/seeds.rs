@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use goal_fixtures::{Changes, Entry, Step};
-use goal_spec::state::Call;
+use goal_spec::state::{Call, Command};
 
 use super::ROOT;
-use super::script::{self, Action, Frame, Slot};
+use super::script::{self, Action, Frame, KILL, RACE, Slot};
 
 /// The fuzzer's `-max_len`.
 const LONGEST: usize = 8192;
@@ -39,12 +39,31 @@ pub fn single_commands() -> Vec<Vec<u8>> {
     }))
 }
 
-/// Each case that changes something, whole.
+/// Each case that changes something, whole; and since no case has a fault, a few scripts that do.
 pub fn scripts() -> Vec<Vec<u8>> {
     let writing = cases().filter(|steps| steps.iter().any(|step| !step.after.is_empty()));
-    distinct(writing.map(|steps| {
-        script::encode(0, &steps.iter().flat_map(|step| frames(&step.files, step)).collect::<Vec<_>>())
-    }))
+    let golden = writing.map(|steps| steps.iter().flat_map(|step| frames(&step.files, step)).collect());
+    distinct(golden.chain((0..24).flat_map(with_faults)).map(|frames| script::encode(0, &frames)))
+}
+
+/// A retirement killed at the call `number` and tried again; readers that race the last `number` updates.
+fn with_faults(number: u8) -> [Vec<Frame>; 3] {
+    use Command::{Clear, History, New, Previous, Start};
+    let run = |command| Frame::plain(Action::Run(command), b"");
+    let faulty = |command, kind| Frame { fault: [kind, number], ..run(command) };
+    [
+        vec![run(Start), faulty(Clear, KILL), run(Clear)],
+        vec![run(Start), faulty(New, KILL), run(Clear)],
+        vec![
+            run(Start),
+            run(New),
+            run(Clear),
+            run(Start),
+            run(New),
+            faulty(History, RACE),
+            faulty(Previous, RACE),
+        ],
+    ]
 }
 
 fn cases() -> impl Iterator<Item = Vec<Step>> {

@@ -5,9 +5,10 @@ use goal_spec::state::{Entry, legacy};
 use super::disk::{Fault, Files, MemoryDisk};
 use super::duel::duel;
 use super::request::{Place, Request, empty_world};
-use super::script::{self, Action, Frame};
+use super::script::{self, Action, ERROR, Frame, KILL, LOCKED, RACE};
 
 const MOST_FRAMES: usize = 32;
+const PACES: usize = 8;
 
 /// The `sequences` target.
 pub fn sequences(data: &[u8]) {
@@ -44,10 +45,10 @@ impl Run {
     fn command(&mut self, request: &Request, frame: &Frame) {
         let [kind, number] = frame.fault;
         let fault = match kind % 8 {
-            1 | 2 => Fault::Error(number.into()),
-            3 | 4 => Fault::Kill(number.into()),
-            5 => Fault::Locked,
-            6 | 7 if !request.command.is_writer() => return self.race(request, frame),
+            ERROR => Fault::Error(number.into()),
+            KILL => Fault::Kill(number.into()),
+            LOCKED => Fault::Locked,
+            RACE if !request.command.is_writer() => return self.race(request, frame),
             _ => Fault::None,
         };
         let before = self.disk.files();
@@ -87,20 +88,22 @@ impl Run {
         files
     }
 
-    /// Plays the latest writes again, under a reader.
+    /// Plays the latest writes again under a reader, at several paces.
     fn race(&self, request: &Request, frame: &Frame) {
-        let [kind, number] = frame.fault;
         let timeline = self.disk.timeline();
-        let window = &timeline[timeline.len().saturating_sub(usize::from(number) + 1)..];
+        let window = &timeline[timeline.len().saturating_sub(usize::from(frame.fault[1]) + 1)..];
         let quiet = |files: &Files| request.execute(&MemoryDisk::new(files.clone())).ok();
+        let truths: Vec<_> = window.iter().map(quiet).collect();
+        duel(request, &window[0], false);
 
-        let disk = MemoryDisk::new(window[0].clone());
-        let strides =
-            fastrand::Rng::with_seed(u64::from_be_bytes([0, 0, 0, 0, 0, kind, number, frame.twist]));
-        disk.arm(Fault::Race { future: window[1..].iter().cloned().collect(), strides });
-        let answer = request.execute(&disk).ok();
-        let moment = window.iter().find(|files| quiet(files) == answer);
-        duel(request, moment.unwrap_or_else(|| panic!("{answer:?} was true at no moment")), false);
+        let mut paces = fastrand::Rng::with_seed(frame.twist.into());
+        for _ in 0..PACES {
+            let disk = MemoryDisk::new(window[0].clone());
+            disk.arm(Fault::Race { future: window[1..].iter().cloned().collect(), strides: paces.fork() });
+            let answer = request.execute(&disk).ok();
+            let during_the_call = &truths[..truths.len() - disk.states_to_come()];
+            assert!(during_the_call.contains(&answer), "{answer:?} was true at no moment of the call");
+        }
     }
 }
 
