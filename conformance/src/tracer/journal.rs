@@ -4,6 +4,7 @@
 //! writing is recorded alike. A change that no call accounts for makes the whole record untrustworthy.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -140,9 +141,9 @@ impl Journal {
     }
 
     fn pin(&mut self, inode: Inode, path: &Path) -> io::Result<()> {
-        if !self.pinned.contains_key(&inode) {
+        if let Entry::Vacant(unpinned) = self.pinned.entry(inode) {
             match File::open(path) {
-                Ok(file) => drop(self.pinned.insert(inode, file)),
+                Ok(file) => _ = unpinned.insert(file),
                 // An empty file need not be readable, and is tried again when it is next met.
                 Err(_) if fs::metadata(path)?.len() == 0 => {}
                 Err(error) => return Err(error),
