@@ -69,6 +69,15 @@ fn an_exotic_helper_passes_the_traced_groups() {
     assert_eq!(run.exit_code, 0, "{}", run.output);
 }
 
+/// Archives of one second sort by their random ids, so a judge that guessed their times would fail half the schedules.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_coarse_clock_passes_races_with_several_retirements() {
+    let arguments = ["run", "--strict", "--thorough", "--only", "race/start-vs-new-new-clear"];
+    let run = judge(&arguments, "--habit", &["second-clock"]);
+    assert_eq!(run.exit_code, 0, "{}", run.output);
+}
+
 #[test]
 fn together_they_have_every_habit() {
     let used = BTreeSet::from_iter([FRUGAL, LENIENT, BUSY, EXOTIC].concat());

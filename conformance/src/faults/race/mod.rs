@@ -52,7 +52,7 @@ fn check(context: &Context, contest: &Contest, cast: Cast, thorough: bool, tally
             Schedule { site, rivals: contest.rivals, peer: cast.peer_follows(), halt_after: None };
         while let Some(race) = schedule.run(&mut stage, &clean)? {
             let findings = match contest.paused.command.is_writer() {
-                true => serial::judge(&stage, &race),
+                true => serial::judge(&race),
                 false => readers::judge(&race),
             };
             let rivals = schedule.describe_rivals();

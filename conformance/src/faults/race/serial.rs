@@ -1,18 +1,18 @@
 //! Looks for a serial order that explains what racing writers answered and left.
 
 use goal_spec::rules::Level;
-use goal_spec::state::{Command, Content, Ending, Entry, Fresh, Json, Observation, World, step};
+use goal_spec::state::{Change, Command, Content, Ending, Entry, Fresh, Json, Observation, World, record, step};
 
 use super::schedule::Race;
 use crate::faults::io::form_of_failure;
 use crate::faults::masks::read_answers;
-use crate::faults::stage::{Hold, Moment, Recording, Stage};
+use crate::faults::stage::{Hold, Moment, Recording};
 use crate::finding::Finding;
 use crate::process::Exit;
 use crate::state::scenes::LOCK;
 use crate::tracer::Op;
 
-pub(super) fn judge(stage: &Stage, race: &Race) -> Vec<Finding> {
+pub(super) fn judge(race: &Race) -> Vec<Finding> {
     let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
     let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
     let mut findings: Vec<Finding> =
@@ -23,8 +23,8 @@ pub(super) fn judge(stage: &Stage, race: &Race) -> Vec<Finding> {
     let fits = (0..=writers.len()).any(|place| {
         let mut order = writers.clone();
         order.insert(place, &race.paused);
-        let end = order.iter().try_fold(race.paused.before.clone(), |world, run| after(&world, run));
-        end.is_some_and(|end| same_but_for_times(stage, &end, &race.end))
+        let end = order.iter().try_fold(race.paused.before.clone(), |world, run| after(&world, run, &race.end));
+        end.is_some_and(|end| read_answers(&end) == read_answers(&race.end))
     });
     if !fits {
         let outcomes: Vec<_> = writers.iter().copied().chain([&race.paused]).map(outcome).collect();
@@ -64,7 +64,7 @@ fn of_reader(reader: &Recording, lock: Hold) -> Option<Finding> {
 }
 
 /// The world after a writer, if it could have answered as it did in `world`.
-fn after(world: &World, run: &Recording) -> Option<World> {
+fn after(world: &World, run: &Recording, end: &World) -> Option<World> {
     let due = step(world, &run.call, &Fresh::at(run.began));
     let output = run.output.as_ref().filter(|_| run.succeeded());
     let Some(output) = output else {
@@ -75,6 +75,7 @@ fn after(world: &World, run: &Recording) -> Option<World> {
         return (is_excused || due.outcome.is_err()).then(|| world.clone());
     };
     let mut changes = due.outcome.ok()?.changes;
+    changes.iter_mut().for_each(|change| take_archive_time(change, end));
     if let Some(Content::Record(record)) = changes.last_mut().map(|change| &mut change.content) {
         *record = Json::parse(&output.stdout).ok()?;
     }
@@ -87,12 +88,14 @@ fn after(world: &World, run: &Recording) -> Option<World> {
     violations.iter().all(|violation| violation.level() != Level::Must).then_some(next)
 }
 
-/// No writer prints the time of its archive, so the model has had to guess those.
-fn same_but_for_times(stage: &Stage, expected: &World, actual: &World) -> bool {
-    let [expected_goal, expected_memory, ..] = read_answers(expected);
-    let [goal, memory, ..] = read_answers(actual);
-    (expected_goal, expected_memory) == (goal, memory)
-        && stage.masks.answers(expected) == stage.masks.answers(actual)
+/// No writer prints the time of its archive, and a guess could put two archives in the wrong order.
+fn take_archive_time(change: &mut Change, end: &World) {
+    let stored = end.entries.get(&change.path).and_then(Entry::bytes).map(record::values);
+    if let (Content::Record(archive), Some(Ok(stored))) = (&mut change.content, stored)
+        && archive["archived"] != Json::Null
+    {
+        archive.set("archived", stored["archived"].clone());
+    }
 }
 
 fn outcome(run: &Recording) -> String {
