@@ -1,5 +1,7 @@
 //! Clients that use the wire in unusual or wrong ways.
 
+use std::time::{Duration, Instant};
+
 use goal_spec::autonomy::Socket;
 use serde_json::{Value, json};
 
@@ -12,6 +14,7 @@ use crate::context::Context;
 const BAD_CLIENT: &str = "rpc.bad-client";
 const SLOW_CLIENT: &str = "rpc.slow-client";
 const LINE_LIMIT: usize = 1 << 20;
+const QUIET: Duration = Duration::from_millis(300);
 
 /// A name, a line that is no request, and the code that `rpc.error-codes` asks for.
 type BadLine = (&'static str, fn() -> Vec<u8>, &'static str);
@@ -112,6 +115,16 @@ fn stops_reading(context: &Context) -> Result<(), Stop> {
         let requests = request_line(1, "status", &json!({"conversation": "large"})).repeat(200);
         let mut deaf = bench.connect(Socket::Owner)?;
         deaf.offer(requests.as_bytes())?;
+        // A service blocks only once the socket is full, so the other clients go on until the replies stop coming.
+        let (mut unread, mut quiet_since, mut quiet_trips) = (0, Instant::now(), 0);
+        let deadline = deaf.deadline();
+        while (quiet_trips < 100 || quiet_since.elapsed() < QUIET) && Instant::now() < deadline {
+            bench.owner.result("status", json!({"conversation": "a"}))?;
+            quiet_trips += 1;
+            if std::mem::replace(&mut unread, deaf.unread()?) != unread {
+                (quiet_since, quiet_trips) = (Instant::now(), 0);
+            }
+        }
         Ok(deaf)
     })
 }

@@ -107,6 +107,11 @@ impl Connection {
         self.stream.get_ref().set_nonblocking(false)
     }
 
+    /// How many bytes the service has sent that are still in the socket.
+    pub fn unread(&self) -> io::Result<u64> {
+        Ok(rustix::io::ioctl_fionread(self.stream.get_ref())?)
+    }
+
     /// When a wait that starts now has lasted too long.
     pub fn deadline(&self) -> Instant {
         Instant::now() + self.allowance.limit().min(Duration::from_hours(24))
