@@ -1,7 +1,7 @@
 //! Judges what a call did to the tree: the changes that were due, and all the others.
 
 use super::{Ending, Hearing, Violation};
-use crate::state::record::values;
+use crate::state::record::{Kind, decode, values};
 use crate::state::store::{CURRENT, HISTORY, LOCK, MEMORY, archive_name};
 use crate::state::{Change, Content, Entry};
 
@@ -93,7 +93,7 @@ impl Hearing<'_> {
             Role::Lock | Role::Temporary => return None,
             Role::Directory | Role::Bystander => "files.bystanders",
             Role::Backup if refused && old.is_none() => "files.refusal-tidy",
-            Role::Archive if refused && old.is_none() && self.is_provisional(path) => "files.refusal-tidy",
+            Role::Archive if refused && self.is_only_provisional(path, old, new) => "files.refusal-tidy",
             _ if refused => "files.refusal",
             Role::Current | Role::Memory => "memory.independent",
             Role::Backup | Role::Archive if old.is_none() => "files.bystanders",
@@ -136,8 +136,15 @@ impl Hearing<'_> {
         }
     }
 
-    fn is_provisional(&self, path: &str) -> bool {
-        self.stored(CURRENT).is_some_and(|goal| path.ends_with(&format!("/{}", archive_name(&goal))))
+    /// Whether the current goal's archive was written where there was none, or over an earlier one.
+    fn is_only_provisional(&self, path: &str, old: Option<&Entry>, new: Option<&Entry>) -> bool {
+        let Some(goal) = self.stored(CURRENT) else { return false };
+        let is_its_archive = |entry: Option<&Entry>| {
+            let decoded = |bytes| decode(bytes, Kind::Archive, goal["workspace"].as_str()?).ok();
+            entry.and_then(Entry::bytes).and_then(decoded).is_some_and(|archive| archive["id"] == goal["id"])
+        };
+        path.ends_with(&format!("/{}", archive_name(&goal)))
+            && (old.is_none() || is_its_archive(old) && is_its_archive(new))
     }
 
     /// The values that a file of the state directory held before the call.
