@@ -32,6 +32,7 @@ const WRITING_RULES: &[&str] = &[
     "io.read-error",
     "output.refusal",
     "power.durable",
+    "write.atomic",
 ];
 
 pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> {

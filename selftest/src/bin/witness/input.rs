@@ -21,6 +21,7 @@ pub fn read(args: &Args, workspace: &str) -> Result<Json> {
     let text = decode(bytes, source)?;
     let text = match () {
         () if fault("input-ends-at-nul") => text.split('\0').next().unwrap_or_default(),
+        () if fault("input-cut-at-limit") => &text[..text.floor_char_boundary(16 * MEBIBYTE)],
         () if fault("input-first-line-only") => text.lines().next().unwrap_or_default(),
         () if fault("input-trimmed") => text.trim(),
         () if fault("empty-input-is-object") && text.is_empty() => "{}",
