@@ -10,7 +10,6 @@ use super::recorder::{CrashState, Recorder};
 use super::service::StateDir;
 use crate::case::{Case, CaseResult, Settings};
 use crate::context::Context;
-use crate::finding::Finding;
 
 pub(super) fn cases(scripts: &[Script], settings: &Settings) -> Vec<Case> {
     let case = |(name, script): (String, Script)| {

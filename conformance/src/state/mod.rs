@@ -7,4 +7,4 @@ pub(crate) mod scenes;
 mod session;
 pub(crate) mod surroundings;
 
-pub(crate) use session::{Judged, Session, ending, finding, process_call, tree_of, world_of};
+pub(crate) use session::{Judged, Session, ending, finding, process_call, tree_of};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,11 +31,6 @@ pub(crate) struct Disk {
 }
 
 impl Disk {
-    pub(crate) fn inode(&self, path: &Path) -> Option<Inode> {
-        path.iter()
-            .try_fold(self.root, |directory, name| self.names.get(&(directory, name.to_owned())).copied())
-    }
-
     pub(crate) fn bytes(&self, inode: Inode) -> Option<&[u8]> {
         self.files.get(&inode).map(|bytes| &**bytes)
     }

@@ -20,7 +20,7 @@ mod platform;
 
 pub(crate) use cache::{Cache, Ordering, Remains};
 pub(crate) use call::{Errno, Fault, FileCall, Op, Outcome};
-pub(crate) use disk::{Disk, Entries, Inode};
+pub(crate) use disk::{Disk, Inode};
 pub(crate) use journal::{Journal, Step};
 pub(crate) use site::{Site, Sites};
 pub(crate) use tracee::{Killer, Tracee, Untraceable};

@@ -1,5 +1,6 @@
 //! The tracer from outside: what it shows, what it counts, and when it declines to give a verdict.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 mod counts;
 mod peer;
