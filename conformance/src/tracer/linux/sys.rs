@@ -4,15 +4,17 @@
 //! pass on the real-time signals that runtimes use.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::ptr;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::{ptr, thread};
 
 use super::arch::{self, Registers};
 
 const NT_PRSTATUS: usize = 1;
+const CHILD_STACK_BYTES: usize = 64 << 10;
 
-/// Everything that the child needs, made before the fork because it may not allocate afterwards.
+/// Everything that the child needs, made beforehand because it may not allocate.
 pub(super) struct Launch {
     pub program: CString,
     pub arguments: Vec<CString>,
@@ -22,37 +24,68 @@ pub(super) struct Launch {
     pub filter: Vec<libc::sock_filter>,
 }
 
-/// Starts a child, seized by this thread. If it cannot exec, its exit code is the errno.
-pub(super) fn spawn_seized(mut launch: Launch) -> io::Result<i32> {
+/// A launch in the form that the C library takes.
+struct Child<'a> {
+    launch: &'a Launch,
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    /// The child sends its pid here, and goes on once a byte comes back.
+    gate: RawFd,
+    tracers_end: RawFd,
+}
+
+extern "C" fn run_child(child: *mut c_void) -> c_int {
+    // SAFETY: `vfork` passes a `Child`, and is suspended for as long as this runs. The strings and lists are
+    // terminated. Only async-signal-safe functions are called, and only this stack and `errno` are written.
+    unsafe {
+        let Child { launch, arguments, environment, gate, tracers_end } = &*child.cast::<Child>();
+        let filter =
+            libc::sock_fprog { len: launch.filter.len() as u16, filter: launch.filter.as_ptr().cast_mut() };
+        libc::close(*tracers_end);
+        let (pid, mut byte, on, off) = (libc::getpid().to_ne_bytes(), 0u8, 1usize, 0usize);
+        let ready = libc::write(*gate, pid.as_ptr().cast(), pid.len()) > 0
+            && libc::read(*gate, (&raw mut byte).cast(), 1) == 1
+            && libc::setpgid(0, 0) == 0
+            && libc::signal(libc::SIGPIPE, libc::SIG_DFL) != libc::SIG_ERR
+            && launch.stdio.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) == to)
+            && libc::chdir(launch.directory.as_ptr()) == 0
+            && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, off, off, off) == 0
+            && libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &raw const filter) == 0;
+        if ready {
+            libc::execvpe(launch.program.as_ptr(), arguments.as_ptr(), environment.as_ptr());
+        }
+        libc::_exit(*libc::__errno_location())
+    }
+}
+
+/// Returns once the child has called exec or has ended. It borrows our memory until then, as in `posix_spawn`:
+/// copying the page tables for a `fork` costs a quarter of a whole run.
+fn vfork(launch: &Launch, gate: &UnixStream, tracers_end: RawFd) -> io::Result<()> {
     let pointers = |strings: &[CString]| -> Vec<*const c_char> {
         strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect()
     };
     let (arguments, environment) = (pointers(&launch.arguments), pointers(&launch.environment));
-    let filter = libc::sock_fprog { len: launch.filter.len() as u16, filter: launch.filter.as_mut_ptr() };
-    let (gate, mut opener) = io::pipe()?;
+    // For a script without `#!`, `execvpe` copies the arguments to the stack. A `u128` has a stack's alignment.
+    let mut stack = Vec::<u128>::with_capacity(CHILD_STACK_BYTES / size_of::<u128>() + arguments.len());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+    let mut child = Child { launch, arguments, environment, gate: gate.as_raw_fd(), tracers_end };
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: `CLONE_VFORK` suspends this thread, so `stack` and `child` outlive their use and nothing else
+    // touches them or this thread's `errno`.
+    checked(unsafe { libc::clone(run_child, top.cast(), flags, (&raw mut child).cast()) }.into())
+}
 
-    // SAFETY: the child below calls only async-signal-safe functions, and never returns.
-    let pid = unsafe { libc::fork() };
-    if pid == 0 {
-        // SAFETY: every pointer leads to a live local or to `launch`; the strings and lists are terminated.
-        unsafe {
-            libc::close(opener.as_raw_fd());
-            let (mut byte, on, off) = (0u8, 1usize, 0usize);
-            let ready = libc::read(gate.as_raw_fd(), (&raw mut byte).cast(), 1) == 1
-                && libc::setpgid(0, 0) == 0
-                && libc::signal(libc::SIGPIPE, libc::SIG_DFL) != libc::SIG_ERR
-                && launch.stdio.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) == to)
-                && libc::chdir(launch.directory.as_ptr()) == 0
-                && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, off, off, off) == 0
-                && libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &raw const filter)
-                    == 0;
-            if ready {
-                libc::execvpe(launch.program.as_ptr(), arguments.as_ptr(), environment.as_ptr());
-            }
-            libc::_exit(*libc::__errno_location());
-        }
+/// Starts a child, seized by this thread. If it cannot exec, its exit code is the errno.
+pub(super) fn spawn_seized(launch: Launch) -> io::Result<i32> {
+    let (gate, mut opener) = UnixStream::pair()?;
+    let tracers_end = opener.as_raw_fd();
+    // Another thread is suspended, since this one has to seize the child before its exec.
+    let starter = thread::Builder::new().spawn(move || vfork(&launch, &gate, tracers_end))?;
+    let mut pid = [0; 4];
+    if let Err(silence) = opener.read_exact(&mut pid) {
+        return Err(starter.join().ok().and_then(Result::err).unwrap_or(silence));
     }
-    checked(pid.into())?;
+    let pid = i32::from_ne_bytes(pid);
 
     let options = libc::PTRACE_O_EXITKILL
         | libc::PTRACE_O_TRACESYSGOOD
