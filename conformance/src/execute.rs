@@ -15,13 +15,14 @@ use crate::patience;
 use crate::report::{CaseReport, Outcome};
 
 const STOPPED: &str = "--fail-fast stopped the run";
+/// Keeps the cores busy while other cases wait for a flush.
+const SPARE_JOBS: usize = 2;
 /// As much as a main thread has, for the deeply nested values that cases hold.
 pub(crate) const STACK_SIZE: usize = 8 << 20;
 
 pub(crate) struct Executor<'a> {
     pub context: &'a Context,
     pub grader: &'a Grader,
-    /// By default, one for each core.
     pub jobs: Option<NonZeroUsize>,
     pub fail_fast: bool,
     /// Waits out every hang, even once the run has failed.
@@ -49,8 +50,8 @@ impl Executor<'_> {
     }
 
     fn run_all(&self, cases: &[&Case]) -> anyhow::Result<Vec<CaseReport>> {
-        let jobs =
-            self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let jobs = self.jobs.map_or(cores + SPARE_JOBS, NonZeroUsize::get);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_SIZE).build();
         let pool = pool.context("cannot start the workers; try fewer --jobs")?;
         // The bar draws itself only on a terminal.

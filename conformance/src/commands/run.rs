@@ -31,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long)]
     fail_fast: bool,
 
-    /// How many cases to run at once [default: one for each core]
+    /// How many cases to run at once [default: two more than there are cores]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 
