@@ -105,8 +105,7 @@ impl Crashes {
             let findings = match sides.side_of(stage, &state) {
                 Err(loss) => {
                     let rules = loss.order_rule.into_iter().chain(["crash.atomic"]);
-                    let cause = loss.order_rule.unwrap_or("crash.atomic");
-                    rules.map(|rule| loss.finding(rule, &state).cause(cause)).collect()
+                    rules.map(|rule| loss.finding(rule, &state)).collect()
                 }
                 Ok(_) => self.verdicts.recovery(
                     stage,

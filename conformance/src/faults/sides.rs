@@ -136,7 +136,8 @@ impl Loss {
     pub(super) fn finding(&self, rule: &str, state: &World) -> Finding {
         let root = Path::new(&state.root);
         let call = process_call(root, &scenes::call(state, self.reader, ""));
-        let finding = Finding::new(rule, &self.what).call(&call).files(root, tree_of(state));
+        let cause = self.order_rule.unwrap_or(rule);
+        let finding = Finding::new(rule, &self.what).cause(cause).call(&call).files(root, tree_of(state));
         match &self.diff {
             Some((expected, actual)) => finding.diff(expected, actual),
             None => finding,

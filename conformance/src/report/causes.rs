@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{CaseReport, FindingReport, Outcome, Report};
 
 pub(super) struct Cause<'a> {
-    /// The smallest case that breaks the cause's most frequent rule.
+    /// The smallest case that breaks the rule that names the cause, or else its most frequent one.
     pub case: &'a CaseReport,
     pub finding: &'a FindingReport,
     /// The cases that it accounts for, that one included. Each case belongs to one cause.
@@ -71,7 +71,11 @@ fn describe<'a>(key: &str, cases: Vec<&'a CaseReport>) -> Option<Cause<'a>> {
         let findings = cases.iter().flat_map(|&case| deciding(case).map(move |finding| (case, finding)));
         findings.filter(|(_, finding)| finding.cause == key)
     };
-    let rules = by_frequency(own().map(|(_, finding)| finding.rule.as_str()));
+    let mut rules = by_frequency(own().map(|(_, finding)| finding.rule.as_str()));
+    // A cause that is named after a rule is precise, whatever follows from it.
+    if let Some(&named) = rules.iter().find(|(rule, _)| *rule == key) {
+        rules = vec![named];
+    }
     let (rule, _) = *rules.first()?;
     let (case, finding) =
         own().filter(|(_, found)| found.rule == rule).min_by_key(|(_, found)| found.size)?;

@@ -1,7 +1,9 @@
 //! Looks for a serial order that explains what racing writers answered and left.
 
 use goal_spec::rules::Level;
-use goal_spec::state::{Change, Command, Content, Ending, Entry, Fresh, Json, Observation, World, record, step};
+use goal_spec::state::{
+    Change, Command, Content, Ending, Entry, Fresh, Json, Observation, World, record, step,
+};
 
 use super::schedule::Race;
 use crate::faults::io::form_of_failure;
@@ -23,7 +25,8 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
     let fits = (0..=writers.len()).any(|place| {
         let mut order = writers.clone();
         order.insert(place, &race.paused);
-        let end = order.iter().try_fold(race.paused.before.clone(), |world, run| after(&world, run, &race.end));
+        let end =
+            order.iter().try_fold(race.paused.before.clone(), |world, run| after(&world, run, &race.end));
         end.is_some_and(|end| read_answers(&end) == read_answers(&race.end))
     });
     if !fits {
