@@ -44,7 +44,9 @@ impl Encode for str {
     fn encode(&self, out: &mut String) {
         out.push('"');
         let mut copied = 0;
-        for (at, character) in self.char_indices() {
+        // Most text is plain ASCII, and a loop with no early exit checks many bytes at a time.
+        let is_plain = self.bytes().fold(true, |plain, byte| plain & is_plain_ascii(byte));
+        for (at, character) in if is_plain { "" } else { self }.char_indices() {
             if matches!(character, '\0'..='\x1f' | '"' | '\\' | '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}') {
                 out.push_str(&self[copied..at]);
                 escape(character, out);
@@ -54,6 +56,10 @@ impl Encode for str {
         out.push_str(&self[copied..]);
         out.push('"');
     }
+}
+
+fn is_plain_ascii(byte: u8) -> bool {
+    matches!(byte, b' '..=b'!' | b'#'..=b'[' | b']'..=b'~')
 }
 
 fn escape(character: char, out: &mut String) {

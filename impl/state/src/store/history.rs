@@ -5,7 +5,6 @@
 //! was read, and the second listing misses none that did. If the two agree, their names, less the current
 //! goal's, are the history of that moment, and those files are final. If not, a writer has added an archive.
 
-use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::ErrorKind;
@@ -16,7 +15,7 @@ use jiff::civil::DateTime;
 use super::Store;
 use crate::error::{Action, Cause};
 use crate::host::{Disk, Environment};
-use crate::json::to_json;
+use crate::json::Encode;
 use crate::record::{Archive, GoalId};
 
 pub(super) fn archive_name(id: &GoalId) -> PathBuf {
@@ -38,14 +37,17 @@ fn newer(newest: Option<Archive>, archive: Archive) -> Option<Archive> {
 
 impl<D: Disk, E: Environment> Store<D, E> {
     pub(super) fn history_json(&self) -> Result<String, Cause> {
-        let mut archives = Vec::new();
+        let (mut archives, mut spelled) = (Vec::new(), String::new());
         for name in self.settled_names()? {
-            let archive = self.listed_archive(&name)?;
-            archives.push((Reverse(rank(&archive)), to_json(&archive)));
+            let (archive, start) = (self.listed_archive(&name)?, spelled.len());
+            archive.encode(&mut spelled);
+            archives.push((rank(&archive), start..spelled.len()));
         }
-        archives.sort_unstable();
-        let archives: Vec<_> = archives.into_iter().map(|(_, json)| json).collect();
-        Ok(format!("[{}]", archives.join(", ")))
+        archives.sort_unstable_by(|(first, _), (second, _)| second.cmp(first));
+        let archives: Vec<_> = archives.into_iter().map(|(_, range)| &spelled[range]).collect();
+        let mut json = archives.join(", ");
+        json.insert(0, '[');
+        Ok(json + "]")
     }
 
     /// Keeps nothing for each archive, unless a writer gets in the way.
