@@ -5,20 +5,29 @@ mod expectation;
 mod tests;
 
 use std::ffi::OsStr;
+use std::mem;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context as _, anyhow, bail};
 use goal_fixtures::{self as fixtures, Changes, Exit, Step};
 use goal_spec::rules::{self, Contract, Level};
 use goal_spec::state::{Call, Command, Entry, Json, Symptom, World};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use super::{Judged, Session};
 use crate::case::{Case, CaseResult, Settings};
 use crate::context::Context;
+use crate::execute::STACK_SIZE;
 use crate::finding::Finding;
 use crate::process;
 
 const GROUPS: [&str; 8] = ["cli", "input", "lifecycle", "format", "damage", "history", "memory", "migration"];
+
+const LARGE_STEP: usize = 500_000;
+/// Large cases take turns on one thread and reuse its heap, so memory does not grow with `--jobs`.
+static LARGE_CASES: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_SIZE).build());
 
 pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     match fixtures::embedded() {
@@ -92,6 +101,19 @@ const CONVENIENCES: [(&str, Adjustment); 2] = [
 fn play(context: &Context, fixture: &fixtures::Case, adjust: Adjustment) -> anyhow::Result<Vec<Finding>> {
     let mut session = Session::new(context)?;
     let steps = fixture.steps(&session.world().root)?;
+    if steps.iter().all(|step| step.stdin.len() + step.stdout.len() < LARGE_STEP) {
+        return play_steps(&mut session, fixture, steps, adjust);
+    }
+    let thread = LARGE_CASES.as_ref().map_err(|error| anyhow!("cannot start a worker: {error}"))?;
+    thread.install(|| play_steps(&mut session, fixture, steps, adjust))
+}
+
+fn play_steps(
+    session: &mut Session,
+    fixture: &fixtures::Case,
+    steps: Vec<Step>,
+    adjust: Adjustment,
+) -> anyhow::Result<Vec<Finding>> {
     let mut findings: Vec<Finding> = Vec::new();
     let mut fresh_ids = Vec::<String>::new();
     for mut step in steps {
@@ -100,7 +122,7 @@ fn play(context: &Context, fixture: &fixtures::Case, adjust: Adjustment) -> anyh
         }
         let files = entries(&step.files)?;
         session.edit(|world| lay(world, files))?;
-        let mut call = call(&step)?;
+        let mut call = take_call(&mut step)?;
         adjust(&mut call);
         let mut judged = session.run(&call)?;
         let succeeded = judged.output.exit == process::Exit::Code(0);
@@ -152,9 +174,10 @@ fn makes_a_goal(call: &Call) -> bool {
     matches!(call.command(), Some(Command::Start | Command::New | Command::Migrate))
 }
 
-fn call(step: &Step) -> anyhow::Result<Call> {
+/// Moves the input out of the step, as it may be large.
+fn take_call(step: &mut Step) -> anyhow::Result<Call> {
     let args = step.args.iter().map(text).collect::<anyhow::Result<Vec<_>>>();
-    let mut call = Call::new(args.context(step.location.clone())?).with_stdin(step.stdin.clone());
+    let mut call = Call::new(args.context(step.location.clone())?).with_stdin(mem::take(&mut step.stdin));
     call.cwd = text(&step.cwd)?.to_owned();
     call.env = step.env.clone().into_iter().collect();
     Ok(call)

@@ -27,7 +27,7 @@ fn agree(fixture: &fixtures::Case) -> anyhow::Result<()> {
     let mut goals_made = 0;
     for step in fixture.steps(&world.root)? {
         lay(&mut world, entries(&step.files)?);
-        let call = call(&step)?;
+        let call = take_call(&mut step.clone())?;
         let fresh = Fresh { id: fixtures::fresh_id(goals_made + 1), time: fixtures::NOW.into() };
         let model = state::step(&world, &call, &fresh);
         let next = model.next(&world);
@@ -50,7 +50,7 @@ fn agree_on(
     world: &World,
     next: &World,
 ) -> anyhow::Result<()> {
-    let call = call(step)?;
+    let call = take_call(&mut step.clone())?;
     let names = |rule: &str| fixture.rules.iter().any(|own| own == rule);
     match &model.outcome {
         Ok(success) => {
