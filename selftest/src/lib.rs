@@ -65,6 +65,8 @@ pub fn conform(arguments: &[&str], helper: impl IntoIterator<Item = impl AsRef<O
         .arg("--")
         .args(helper)
         .stdin(Stdio::null())
+        // In memory where possible: the tests judge a flush by its trace, so need not wait for a disk.
+        .envs(Some(("TMPDIR", "/dev/shm")).filter(|(_, path)| Path::new(path).is_dir()))
         .output()
         .expect("goal-conform starts");
     let output = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned();
