@@ -16,6 +16,8 @@ struct Difference<'a> {
     place: String,
     expected: Option<&'a Json>,
     actual: Option<&'a Json>,
+    /// Whether the missing member is there after all, under a mangled key.
+    rekeyed: bool,
 }
 
 impl Hearing<'_> {
@@ -30,6 +32,7 @@ impl Hearing<'_> {
             place: String::new(),
             expected: Some(expected),
             actual: Some(actual),
+            rekeyed: false,
         };
         top.narrow(&mut found);
         let blamed = found.iter().map(|difference| (self.rule_behind(difference, expected), difference));
@@ -70,6 +73,7 @@ impl Hearing<'_> {
             (_, Some(Json::String(given)), Some(Json::String(kept))) if is_mangled(given, kept) => {
                 "value.verbatim"
             }
+            (["extensions", ..], ..) if difference.rekeyed => "value.verbatim",
             (["extensions", ..], ..) if is(Command::Migrate) => "migrate.extensions",
             ([key, ..], ..)
                 if is(Command::Checkpoint)
@@ -95,10 +99,16 @@ impl<'a> Difference<'a> {
         match (self.expected, self.actual) {
             (expected, actual) if expected == actual => {}
             (Some(Json::Object(expected)), Some(Json::Object(actual))) => {
-                for key in expected.keys().chain(actual.keys().filter(|key| !expected.contains_key(*key))) {
+                let mut extra = actual.keys().filter(|key| !expected.contains_key(*key)).peekable();
+                let first_extra = extra.peek().copied();
+                for key in expected.keys().chain(extra) {
+                    let rekeyed = !actual.contains_key(key)
+                        && first_extra.is_some_and(|kept| {
+                            actual.get(kept) == expected.get(key) && is_mangled(key, kept)
+                        });
                     let keys = self.keys.iter().copied().chain([key.as_str()]).collect();
                     let place = format!("{}.{key}", self.place);
-                    Difference { keys, place, expected: expected.get(key), actual: actual.get(key) }
+                    Difference { keys, place, expected: expected.get(key), actual: actual.get(key), rekeyed }
                         .narrow(found);
                 }
             }
