@@ -5,6 +5,8 @@
 //! A [`Journal`] records what the calls did to the directory, and [`Cache`] what a power cut could undo.
 
 mod cache;
+// Only the Linux tracer makes calls.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod call;
 mod disk;
 mod journal;
