@@ -5,7 +5,8 @@ use goal_spec::rules::{self, Contract, Level, Rule};
 use crate::{catalogue, conform, lacks_tracing, witness};
 
 /// Faults that show as silence. A short time limit cannot make them pass, and saves waiting.
-const HANGS: [&str; 3] = ["one-request-a-read", "writes-under-lock", "ignores-disconnect"];
+const HANGS: [&str; 5] =
+    ["one-request-a-read", "writes-under-lock", "ignores-disconnect", "owner-leaving-fails-turns", "no-lock"];
 
 fn binding_rules() -> impl Iterator<Item = &'static Rule> {
     rules::all().iter().filter(|rule| rule.contract == Contract::Autonomy && rule.level != Level::Open)
