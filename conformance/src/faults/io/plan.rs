@@ -75,6 +75,7 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
         // `sync` has no way to fail.
         Op::FlushAll if call.file.is_none() => &[],
         Op::Flush | Op::FlushAll => &[E::EIO, E::ENOSPC],
+        Op::Open if opens_to_flush(moment, clean) => &[E::EIO, E::EACCES],
         // A runtime or a wrapper may look at the workspace before the helper's own code has begun.
         _ if !call.path.starts_with(".use-goal") => &[],
         Op::Stat if call.file.is_some() => &[E::EIO],
@@ -91,6 +92,13 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
     let divisible =
         call.op == Op::Write && call.length > 1 && matches!(moment.step.outcome, Outcome::Returned(2..));
     divisible.then_some(Fault::Short).into_iter().chain(errors.iter().copied().map(Fault::Fail)).collect()
+}
+
+/// Whether this is the last opening of a path before it is flushed.
+fn opens_to_flush(open: &Moment, clean: &Recording) -> bool {
+    let later = clean.moments.iter().skip_while(|moment| moment.site != open.site).skip(1);
+    let mut calls = later.map(|moment| &moment.step.call).filter(|call| call.path == open.step.call.path);
+    calls.find(|call| matches!(call.op, Op::Open | Op::Flush)).is_some_and(|call| call.op == Op::Flush)
 }
 
 /// Only a file with data on its way to the disk can fail to close.

@@ -113,7 +113,19 @@ pub fn make_directory(path: &Path) -> Result {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         made => made?,
     }
-    if fault("new-directory-unflushed") { Ok(()) } else { Ok(flush_directory(parent(path))?) }
+    if fault("new-directory-unflushed") {
+        return Ok(());
+    }
+    match flush_directory(parent(path)) {
+        Err(error)
+            if error.kind() == ErrorKind::PermissionDenied
+                && !path.ends_with("history")
+                && fault("forbidden-workspace-unflushed") =>
+        {
+            Ok(())
+        }
+        flushed => Ok(flushed?),
+    }
 }
 
 pub fn flush_directory(path: &Path) -> io::Result<()> {
