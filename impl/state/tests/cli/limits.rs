@@ -36,6 +36,15 @@ fn a_stored_file_past_128_mib_is_refused() {
 }
 
 #[test]
+fn a_goal_may_not_grow_too_large_to_archive() {
+    let workspace = stored("\"\"");
+    let room = (128 << 20) - workspace.current().len();
+    workspace.edit("\"x\": \"", &format!("\"x\": \"{}", "x".repeat(room - 1)));
+    let refusal = workspace.refusal("checkpoint --input - --goal-id ID --expected-revision 1", "{}");
+    assert!(refusal.contains("would be over the limit of 128 MiB"), "{refusal}");
+}
+
+#[test]
 fn input_may_have_100_levels_and_a_file_200() {
     // The record and `extensions` are two of them.
     Workspace::empty().answer("start --input -", extended(&nested(98)));
