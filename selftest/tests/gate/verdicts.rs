@@ -92,7 +92,7 @@ fn a_traced_report_fits_the_schema_too() {
 fn the_smoke_selection_is_small_and_reaches_every_untraced_group() {
     let run = Port::with(NO_FAULT).run(&["--smoke"]);
     assert_exit(&run, 0);
-    assert!(run.report["invocations"].as_u64().unwrap() <= 120, "{}", run.output);
+    assert!(run.report["invocations"].as_u64().unwrap() <= 90, "{}", run.output);
     let groups = BTreeSet::from_iter(ids(&run, "pass").into_iter().map(|id| id.split('/').next().unwrap()));
     let untraced = [
         "cli",
