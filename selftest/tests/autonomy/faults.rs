@@ -26,17 +26,17 @@ pub fn should_faults() -> Vec<&'static str> {
 }
 
 fn is_caught(rule: &Rule, fault: &str) -> Result<(), String> {
-    let attempt = |timeout| {
-        conform("run", &["--only", rule.id, "--fail-fast", "--timeout", timeout], witness(&[fault]))
-    };
+    let attempt =
+        |options: &[&str]| conform("run", &[&["--only", rule.id], options].concat(), witness(&[fault]));
     let (outcome, exit_code) = if rule.level == Level::Must { ("fail", 1) } else { ("warn", 0) };
     let names_it =
         |run: &goal_selftest::Run| run.exit_code == exit_code && run.rules(outcome).contains(&rule.id);
-    // On a busy machine the short limit may trip an earlier, innocent request.
-    if HANGS.contains(&fault) && names_it(&attempt("2s")) {
+    let (short, long) = if HANGS.contains(&fault) { ("2s", "30s") } else { ("2m", "2m") };
+    // The first case to fail may do so under a neighbouring rule, or trip the short limit on a busy machine.
+    if names_it(&attempt(&["--fail-fast", "--timeout", short])) {
         return Ok(());
     }
-    let run = attempt(if HANGS.contains(&fault) { "30s" } else { "2m" });
+    let run = attempt(&["--timeout", long]);
     if names_it(&run) || lacks_tracing(&run) {
         return Ok(());
     }
