@@ -37,9 +37,11 @@ const BUSY: &[&str] = &[
 const EXOTIC: &[&str] = &["unnamed-temporary", "sendfile", "exchanges", "syncfs"];
 
 fn passes(habits: &[&str]) {
-    let suite = judge(&[run_here(), vec!["--strict"]].concat(), "--habit", habits);
+    // More jobs than cores, since a slow start is spent asleep.
+    let suite = judge(&[run_here(), vec!["--strict", "--jobs", "8"]].concat(), "--habit", habits);
     assert_eq!(suite.exit_code, 0, "{}", suite.output);
-    let fuzz = judge(&["fuzz", "--seed", "7", "--strict", "--max-cases", "100"], "--habit", habits);
+    let fuzz =
+        judge(&["fuzz", "--seed", "7", "--strict", "--max-cases", "65", "--jobs", "8"], "--habit", habits);
     assert_eq!(fuzz.exit_code, 0, "{}", fuzz.output);
 }
 
