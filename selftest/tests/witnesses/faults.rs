@@ -49,11 +49,12 @@ fn each_breaks_its_own_rule() {
             let own_rule = ["run", "--only", fault.rule, "--strict", "--jobs", "1"];
             judge(&[&own_rule, options].concat(), "--fault", &[fault.switch])
         };
+        let names_it = |run: &Run| run.rules("fail").contains(&fault.rule);
         // The slow `io` cases enforce a rule on power cuts too, but few of its faults need them.
-        let shortcut: &[&str] = if fault.rule.starts_with("power.") { &["--skip", "io"] } else { &[] };
-        let mut strict = run(&[&["--fail-fast"], shortcut].concat());
+        let shortcut = fault.rule.starts_with("power.").then(|| run(&["--fail-fast", "--skip", "io"]));
+        let mut strict = shortcut.filter(names_it).unwrap_or_else(|| run(&["--fail-fast"]));
         // The first case to fail may do so under a neighbouring rule.
-        if !strict.rules("fail").contains(&fault.rule) {
+        if strict.exit_code == 1 && !names_it(&strict) {
             strict = run(&[]);
         }
         expect(&strict, 1, "fail", fault.rule)?;
