@@ -41,7 +41,7 @@ fn passes(habits: &[&str]) {
     let suite = judge(&[run_here(), vec!["--strict", "--jobs", "8"]].concat(), "--habit", habits);
     assert_eq!(suite.exit_code, 0, "{}", suite.output);
     let fuzz =
-        judge(&["fuzz", "--seed", "7", "--strict", "--max-cases", "65", "--jobs", "8"], "--habit", habits);
+        judge(&["fuzz", "--seed", "7", "--strict", "--max-cases", "100", "--jobs", "8"], "--habit", habits);
     assert_eq!(fuzz.exit_code, 0, "{}", fuzz.output);
 }
 
