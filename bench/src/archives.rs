@@ -9,23 +9,33 @@ use crate::sizes::LINEAR;
 use crate::table::{Table, Target};
 
 pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let (some, many) = (Workspace::with_archives(bench, 10_000)?, Workspace::with_archives(bench, 100_000)?);
+    let (some, many) = (
+        Workspace::with_archives(bench, 10_000)?,
+        Workspace::with_archives(bench, 100_000)?,
+    );
     for command in ["history", "previous"] {
         ensure_agreement(bench, &some, command)?;
-        let run =
-            |helper: &Helper, workspace: &Workspace| time(&mut helper.call(workspace.path(), &[command]));
+        let run = |helper: &Helper, workspace: &Workspace| {
+            time(&mut helper.call(workspace.path(), &[command]))
+        };
         let [peer, on_some, on_many] = medians(
             5,
-            [&mut || run(&bench.peer, &some), &mut || run(&bench.reference, &some), &mut || {
-                run(&bench.reference, &many)
-            }],
+            [
+                &mut || run(&bench.peer, &some),
+                &mut || run(&bench.reference, &some),
+                &mut || run(&bench.reference, &many),
+            ],
         )?;
         table.ratio(
             &format!("{command}, 10,000 archives: peer / goal-state"),
             [peer, on_some],
             Target::AtLeast(15.0),
         );
-        table.ratio(&format!("{command}: 100,000 archives / 10 x 10,000"), [on_many, on_some * 10], LINEAR);
+        table.ratio(
+            &format!("{command}: 100,000 archives / 10 x 10,000"),
+            [on_many, on_some * 10],
+            LINEAR,
+        );
     }
 
     let peak = |workspace: &Workspace| {

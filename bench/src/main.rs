@@ -61,17 +61,22 @@ struct Bench {
 
 impl Bench {
     fn scratch(&self) -> Result<tempfile::TempDir> {
-        Ok(tempfile::Builder::new().prefix("goal-bench-").tempdir_in(&self.tmp_dir)?)
+        Ok(tempfile::Builder::new()
+            .prefix("goal-bench-")
+            .tempdir_in(&self.tmp_dir)?)
     }
 }
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
-    let binaries = arguments.binaries.map_or_else(build, |given| Ok(fs::canonicalize(given)?))?;
+    let binaries = arguments
+        .binaries
+        .map_or_else(build, |given| Ok(fs::canonicalize(given)?))?;
     let bench = Bench {
         reference: Helper::new([binaries.join("goal-state").into()]),
         peer: Helper::new(arguments.peer),
-        tmp_dir: fs::canonicalize(arguments.tmp_dir.unwrap_or_else(env::temp_dir)).context("--tmp-dir")?,
+        tmp_dir: fs::canonicalize(arguments.tmp_dir.unwrap_or_else(env::temp_dir))
+            .context("--tmp-dir")?,
         binaries,
     };
     let mut table = Table::default();
@@ -101,5 +106,9 @@ fn build() -> Result<PathBuf> {
             .status()?;
         ensure!(built.success(), "the release build failed");
     }
-    Ok(env::current_exe()?.ancestors().nth(2).context("this program is not under `target/`")?.join("release"))
+    Ok(env::current_exe()?
+        .ancestors()
+        .nth(2)
+        .context("this program is not under `target/`")?
+        .join("release"))
 }

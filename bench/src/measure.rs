@@ -19,7 +19,9 @@ impl Helper {
             Ok(path) if path.is_file() => path.into(),
             _ => word,
         };
-        Self { words: words.into_iter().map(anchor).collect() }
+        Self {
+            words: words.into_iter().map(anchor).collect(),
+        }
     }
 
     pub fn command(&self) -> Command {
@@ -43,7 +45,9 @@ impl Helper {
 /// The wall time of a command, which must succeed.
 pub fn time(command: &mut Command) -> Result<Duration> {
     let started = Instant::now();
-    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {command:?}"))?;
     let took = started.elapsed();
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(took)
@@ -76,19 +80,29 @@ pub struct Watched {
 /// Polls `/proc`, because `getrusage` would count this program's own memory and that of grandchildren.
 pub fn watch(command: &mut Command) -> Result<Watched> {
     let started = Instant::now();
-    let mut child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
+    let mut child = command
+        .spawn()
+        .with_context(|| format!("cannot start {command:?}"))?;
     let mut peak = None;
     loop {
         thread::sleep(Duration::from_millis(5));
         if let Some(status) = child.try_wait()? {
             // Off Linux there is no figure, and so no target is met.
             let megabytes = peak.map_or(f64::NAN, |kibibytes: f64| kibibytes * 1024.0 / 1e6);
-            return Ok(Watched { status, took: started.elapsed(), megabytes });
+            return Ok(Watched {
+                status,
+                took: started.elapsed(),
+                megabytes,
+            });
         }
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let high_water = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+        let high_water = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse()
+                .ok()
+        });
         peak = high_water.or(peak);
     }
 }

@@ -43,13 +43,25 @@ pub struct Replayed {
 impl Recording {
     pub fn load(log: &Path) -> Result<Self> {
         let mut sandboxes = BTreeMap::<PathBuf, Vec<Call>>::new();
-        for saved in WalkDir::new(log).min_depth(1).max_depth(1).sort_by_file_name() {
+        for saved in WalkDir::new(log)
+            .min_depth(1)
+            .max_depth(1)
+            .sort_by_file_name()
+        {
             let saved = saved?.into_path();
             // A call that the runner killed has no ending.
-            let Ok(json) = fs::read(saved.join("call.json")) else { continue };
-            let (sandbox, cwd, args, exit_code): (_, _, Vec<Vec<u8>>, _) = serde_json::from_slice(&json)?;
+            let Ok(json) = fs::read(saved.join("call.json")) else {
+                continue;
+            };
+            let (sandbox, cwd, args, exit_code): (_, _, Vec<Vec<u8>>, _) =
+                serde_json::from_slice(&json)?;
             let args = args.into_iter().map(OsString::from_vec).collect();
-            sandboxes.entry(sandbox).or_default().push(Call { saved, cwd, args, exit_code });
+            sandboxes.entry(sandbox).or_default().push(Call {
+                saved,
+                cwd,
+                args,
+                exit_code,
+            });
         }
         Ok(Self(sandboxes.into_iter().collect()))
     }
@@ -69,7 +81,11 @@ impl Recording {
             Ok(replayed)
         })?;
         Ok(Replayed {
-            took: shares.iter().map(|share| share.took).sum::<Duration>().div_f64(threads as f64),
+            took: shares
+                .iter()
+                .map(|share| share.took)
+                .sum::<Duration>()
+                .div_f64(threads as f64),
             ended_alike: shares.iter().map(|share| share.ended_alike).sum(),
         })
     }
@@ -78,26 +94,44 @@ impl Recording {
 pub fn on_threads<T: Send>(threads: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
     thread::scope(|scope| {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(&work)).collect();
-        workers.into_iter().map(|worker| worker.join().map_err(|_| anyhow!("a thread panicked"))?).collect()
+        workers
+            .into_iter()
+            .map(|worker| worker.join().map_err(|_| anyhow!("a thread panicked"))?)
+            .collect()
     })
 }
 
 /// Counts making the sandbox, each call, and removing the sandbox. New goals get other ids than in the
 /// recording, so the files are put back between calls; the runner has no such work, and it is not counted.
-fn replay_sandbox(helper: &Helper, sandbox: &Path, calls: &[Call], replayed: &mut Replayed) -> Result<()> {
+fn replay_sandbox(
+    helper: &Helper,
+    sandbox: &Path,
+    calls: &[Call],
+    replayed: &mut Replayed,
+) -> Result<()> {
     for (number, call) in calls.iter().enumerate() {
         let files = read_tree(&call.saved.join("files"))?;
         let mut command = helper.command();
-        command.args(&call.args).current_dir(&call.cwd).stdin(File::open(call.saved.join("stdin"))?);
+        command
+            .args(&call.args)
+            .current_dir(&call.cwd)
+            .stdin(File::open(call.saved.join("stdin"))?);
 
         let began = Instant::now();
         lay_down(sandbox, &files)?;
         let laid = Instant::now();
-        let output = command.stdout(Stdio::piped()).stderr(Stdio::piped()).output()?;
+        let output = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .output()?;
         let called = Instant::now();
         fs::remove_dir_all(sandbox)?;
         let from = if number == 0 { began } else { laid };
-        let until = if number + 1 == calls.len() { Instant::now() } else { called };
+        let until = if number + 1 == calls.len() {
+            Instant::now()
+        } else {
+            called
+        };
         replayed.took += until - from;
         replayed.ended_alike += usize::from(output.status.code() == Some(call.exit_code));
     }

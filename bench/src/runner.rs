@@ -18,11 +18,24 @@ const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
 
 pub fn on_reference(bench: &Bench, table: &mut Table) -> Result<()> {
     let (sandboxes, log) = (bench.scratch()?, bench.scratch()?);
-    let groups = |option| TRACED.into_iter().flat_map(|group| [option, group]).collect::<Vec<_>>();
+    let groups = |option| {
+        TRACED
+            .into_iter()
+            .flat_map(|group| [option, group])
+            .collect::<Vec<_>>()
+    };
     let run = |options: &[&str], helper: &Helper| conform(bench, sandboxes.path(), options, helper);
 
-    let recorder = [&bench.binaries.join("call-recorder"), sandboxes.path(), log.path()].map(Into::into);
-    run(&groups("--skip"), &Helper::new(recorder.into_iter().chain(bench.reference.words.clone())))?;
+    let recorder = [
+        &bench.binaries.join("call-recorder"),
+        sandboxes.path(),
+        log.path(),
+    ]
+    .map(Into::into);
+    run(
+        &groups("--skip"),
+        &Helper::new(recorder.into_iter().chain(bench.reference.words.clone())),
+    )?;
     let recording = Recording::load(log.path())?;
     let mut alike = 0;
     let mut replay = || {
@@ -30,9 +43,18 @@ pub fn on_reference(bench: &Bench, table: &mut Table) -> Result<()> {
         alike = replayed.ended_alike;
         Ok(replayed.took)
     };
-    let [untraced, bare] =
-        medians(3, [&mut || Ok(run(&groups("--skip"), &bench.reference)?.0.took), &mut replay])?;
-    table.ratio("untraced groups / bare replay", [untraced, bare], Target::AtMost(1.5));
+    let [untraced, bare] = medians(
+        3,
+        [
+            &mut || Ok(run(&groups("--skip"), &bench.reference)?.0.took),
+            &mut replay,
+        ],
+    )?;
+    table.ratio(
+        "untraced groups / bare replay",
+        [untraced, bare],
+        Target::AtMost(1.5),
+    );
     let share = 100.0 * alike as f64 / recording.calls() as f64;
     table.figure(
         "replayed calls that end as recorded, %",
@@ -42,7 +64,11 @@ pub fn on_reference(bench: &Bench, table: &mut Table) -> Result<()> {
     );
 
     let (traced, _) = run(&groups("--only"), &bench.reference)?;
-    table.ratio("traced groups / that bare replay", [traced.took, bare], Target::None);
+    table.ratio(
+        "traced groups / that bare replay",
+        [traced.took, bare],
+        Target::None,
+    );
     let (whole, calls) = run(&[], &bench.reference)?;
     table.figure(
         "whole run on goal-state, seconds",
@@ -50,7 +76,12 @@ pub fn on_reference(bench: &Bench, table: &mut Table) -> Result<()> {
         Target::AtMost(10.0),
         &format!("{calls} calls"),
     );
-    table.figure("the runner's peak memory on goal-state, MB", whole.megabytes, Target::AtMost(200.0), "");
+    table.figure(
+        "the runner's peak memory on goal-state, MB",
+        whole.megabytes,
+        Target::AtMost(200.0),
+        "",
+    );
     Ok(())
 }
 
@@ -59,7 +90,11 @@ pub fn on_peer(bench: &Bench, table: &mut Table) -> Result<()> {
     let workspace = Workspace::started(bench)?;
     // With every core busy, as in the run: a call takes longer beside others than alone.
     let read_on_each_core = || {
-        let read = || (0..READS).map(|_| time(&mut bench.peer.call(workspace.path(), &["read"]))).sum();
+        let read = || {
+            (0..READS)
+                .map(|_| time(&mut bench.peer.call(workspace.path(), &["read"])))
+                .sum()
+        };
         let busy: Duration = on_threads::<Duration>(cores(), read)?.into_iter().sum();
         anyhow::Ok(busy.div_f64(f64::from(READS) * cores() as f64))
     };
@@ -68,9 +103,23 @@ pub fn on_peer(bench: &Bench, table: &mut Table) -> Result<()> {
     let read = (before + read_on_each_core()?) / 2;
 
     let reads = whole.took.div_duration_f64(read) * cores() as f64;
-    let detail = format!("{:.1?} x {} cores / {read:.1?}; {calls} calls", whole.took, cores());
-    table.figure("whole run on the peer, in its own `read` calls", reads, Target::AtMost(5000.0), &detail);
-    table.figure("the runner's peak memory on the peer, MB", whole.megabytes, Target::AtMost(200.0), "");
+    let detail = format!(
+        "{:.1?} x {} cores / {read:.1?}; {calls} calls",
+        whole.took,
+        cores()
+    );
+    table.figure(
+        "whole run on the peer, in its own `read` calls",
+        reads,
+        Target::AtMost(5000.0),
+        &detail,
+    );
+    table.figure(
+        "the runner's peak memory on the peer, MB",
+        whole.megabytes,
+        Target::AtMost(200.0),
+        "",
+    );
     Ok(())
 }
 
@@ -79,17 +128,38 @@ fn cores() -> usize {
 }
 
 /// Runs the suite to a verdict, and gives the number of helper calls too.
-fn conform(bench: &Bench, sandboxes: &Path, options: &[&str], helper: &Helper) -> Result<(Watched, u64)> {
+fn conform(
+    bench: &Bench,
+    sandboxes: &Path,
+    options: &[&str],
+    helper: &Helper,
+) -> Result<(Watched, u64)> {
     let scratch = bench.scratch()?;
     let report = scratch.path().join("report.json");
     let mut command = Helper::new([bench.binaries.join("goal-conform").into()]).command();
-    command.current_dir(scratch.path()).arg("run").args(options).arg("--tmp-dir").arg(sandboxes);
-    let watched = watch(command.arg("--json").arg(&report).arg("--").args(&helper.words))?;
+    command
+        .current_dir(scratch.path())
+        .arg("run")
+        .args(options)
+        .arg("--tmp-dir")
+        .arg(sandboxes);
+    let watched = watch(
+        command
+            .arg("--json")
+            .arg(&report)
+            .arg("--")
+            .args(&helper.words),
+    )?;
     ensure!(
         matches!(watched.status.code(), Some(0 | 1)),
         "{command:?} reached no verdict ({})",
         watched.status
     );
     let report: Value = serde_json::from_slice(&fs::read(report)?)?;
-    Ok((watched, report["invocations"].as_u64().context("the report does not count its calls")?))
+    Ok((
+        watched,
+        report["invocations"]
+            .as_u64()
+            .context("the report does not count its calls")?,
+    ))
 }

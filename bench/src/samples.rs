@@ -35,25 +35,46 @@ pub struct Workspace {
 impl Workspace {
     /// A workspace with a current goal.
     pub fn started(bench: &Bench) -> Result<Self> {
-        let mut workspace = Self { directory: bench.scratch()?, goal_id: String::new() };
+        let mut workspace = Self {
+            directory: bench.scratch()?,
+            goal_id: String::new(),
+        };
         let input = workspace.input(goal().to_string())?;
-        let goal = answer(&mut bench.reference.call(workspace.path(), &["start", "--input", &input]))?;
-        workspace.goal_id = goal["id"].as_str().context("the goal has no id")?.to_owned();
+        let goal = answer(
+            &mut bench
+                .reference
+                .call(workspace.path(), &["start", "--input", &input]),
+        )?;
+        workspace.goal_id = goal["id"]
+            .as_str()
+            .context("the goal has no id")?
+            .to_owned();
         Ok(workspace)
     }
 
     /// A workspace with `count` archives: copies of a real one, with ids and times of their own in no order.
     pub fn with_archives(bench: &Bench, count: u32) -> Result<Self> {
         let workspace = Self::started(bench)?;
-        let clear = ["clear", "--goal-id", &workspace.goal_id, "--expected-revision", "1"];
+        let clear = [
+            "clear",
+            "--goal-id",
+            &workspace.goal_id,
+            "--expected-revision",
+            "1",
+        ];
         answer(&mut bench.reference.call(workspace.path(), &clear))?;
         let archive = answer(&mut bench.reference.call(workspace.path(), &["previous"]))?;
-        let archived = archive["archived"].as_str().context("the archive has no time")?;
+        let archived = archive["archived"]
+            .as_str()
+            .context("the archive has no time")?;
 
         let history = workspace.path().join(".use-goal/history");
         let original = fs::read_to_string(history.join(format!("{}.md", workspace.goal_id)))?;
         for number in 1..count {
-            let id = format!("{:08x}-0000-4000-8000-000000000000", number.wrapping_mul(0x9e37_79b9));
+            let id = format!(
+                "{:08x}-0000-4000-8000-000000000000",
+                number.wrapping_mul(0x9e37_79b9)
+            );
             let copy = original
                 .replace(&workspace.goal_id, &id)
                 .replace(archived, &format!("2026-01-01T00:00:00.{number:06}Z"));
@@ -75,16 +96,25 @@ impl Workspace {
 }
 
 pub fn answer(command: &mut Command) -> Result<Value> {
-    let output =
-        command.stdout(Stdio::piped()).output().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .stdout(Stdio::piped())
+        .output()
+        .with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
 /// A speed is worth comparing only if the answers are the same.
 pub fn ensure_agreement(bench: &Bench, workspace: &Workspace, command: &str) -> Result<()> {
-    let [ours, theirs] =
-        [&bench.reference, &bench.peer].map(|helper| answer(&mut helper.call(workspace.path(), &[command])));
-    ensure!(ours? == theirs?, "the peer gives another answer to `{command}`");
+    let [ours, theirs] = [&bench.reference, &bench.peer]
+        .map(|helper| answer(&mut helper.call(workspace.path(), &[command])));
+    ensure!(
+        ours? == theirs?,
+        "the peer gives another answer to `{command}`"
+    );
     Ok(())
 }

@@ -20,12 +20,20 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let (small, large) = (progress(2 * MIB), progress(16 * MIB));
     let goal = |input| write_and_read(bench, ["checkpoint", "1", "read"], input);
     let [on_large, on_small] = medians(7, [&mut || goal(&large), &mut || goal(&small)])?;
-    table.ratio("checkpoint and read: 16 MiB record / 8 x 2 MiB", [on_large, on_small * 8], LINEAR);
+    table.ratio(
+        "checkpoint and read: 16 MiB record / 8 x 2 MiB",
+        [on_large, on_small * 8],
+        LINEAR,
+    );
 
     let (few, many) = (entries(1_000), entries(10_000));
     let memory = |input| write_and_read(bench, ["remember", "0", "memory"], input);
     let [on_many, on_few] = medians(7, [&mut || memory(&many), &mut || memory(&few)])?;
-    table.ratio("remember and memory: 10,000 entries / 10 x 1,000", [on_many, on_few * 10], LINEAR);
+    table.ratio(
+        "remember and memory: 10,000 entries / 10 x 1,000",
+        [on_many, on_few * 10],
+        LINEAR,
+    );
 
     let workspace = Workspace::started(bench)?;
     for (shape, input) in past_the_limits() {
@@ -54,10 +62,22 @@ fn entries(count: usize) -> String {
     Value::from_iter((0..count).map(entry)).to_string()
 }
 
-fn write_and_read(bench: &Bench, [writer, revision, reader]: [&str; 3], input: &str) -> Result<Duration> {
+fn write_and_read(
+    bench: &Bench,
+    [writer, revision, reader]: [&str; 3],
+    input: &str,
+) -> Result<Duration> {
     let workspace = Workspace::started(bench)?;
     let input = workspace.input(input)?;
-    let write = [writer, "--goal-id", &workspace.goal_id, "--expected-revision", revision, "--input", &input];
+    let write = [
+        writer,
+        "--goal-id",
+        &workspace.goal_id,
+        "--expected-revision",
+        revision,
+        "--input",
+        &input,
+    ];
     Ok(time(&mut bench.reference.call(workspace.path(), &write))?
         + time(&mut bench.reference.call(workspace.path(), &[reader]))?)
 }
@@ -67,7 +87,9 @@ fn past_the_limits() -> [(&'static str, String); 9] {
     let room = 16 * MIB - 8192;
     let too_deep = "[".repeat(101);
     let behind = |unit: &str| format!("[{}{too_deep}", unit.repeat(room / unit.len()));
-    let keys: String = (0..room / 11).map(|number| format!("\"{number:06x}\":0,")).collect();
+    let keys: String = (0..room / 11)
+        .map(|number| format!("\"{number:06x}\":0,"))
+        .collect();
     [
         ("300 MiB of input", " ".repeat(300 * MIB)),
         ("16 million levels", "[".repeat(16 * MIB)),
@@ -77,7 +99,10 @@ fn past_the_limits() -> [(&'static str, String); 9] {
         ("5 million arrays", behind("[],")),
         ("2 million objects", behind("{\"\":0},")),
         ("1.5 million keys", format!("[{{{keys}\"\":0}},{too_deep}")),
-        ("16 million escapes", format!("[\"{}\",{too_deep}", "\x7f".repeat(room))),
+        (
+            "16 million escapes",
+            format!("[\"{}\",{too_deep}", "\x7f".repeat(room)),
+        ),
     ]
 }
 
@@ -85,8 +110,10 @@ fn refusal_under_cap(bench: &Bench, workspace: &Workspace, input: &str) -> Resul
     let shell = ["/bin/sh", "-c", r#"ulimit -v 250000 && exec "$0" "$@""#].map(Into::into);
     let capped = Helper::new(shell.into_iter().chain(bench.reference.words.clone()));
     let started = Instant::now();
-    let output =
-        capped.call(workspace.path(), &["start", "--input", input]).stderr(Stdio::piped()).output()?;
+    let output = capped
+        .call(workspace.path(), &["start", "--input", input])
+        .stderr(Stdio::piped())
+        .output()?;
     let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.code() == Some(1) && stderr.contains("limit"),

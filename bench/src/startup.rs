@@ -14,8 +14,15 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let read = |helper: &Helper| time(&mut helper.call(workspace.path(), &["read"]));
 
     let times = medians(1001, [&mut || read(&bench.reference), &mut || read(&empty)])?;
-    table.ratio("read: goal-state / an empty Rust program", times, Target::AtMost(1.5));
-    let times = medians(51, [&mut || read(&bench.peer), &mut || read(&bench.reference)])?;
+    table.ratio(
+        "read: goal-state / an empty Rust program",
+        times,
+        Target::AtMost(1.5),
+    );
+    let times = medians(
+        51,
+        [&mut || read(&bench.peer), &mut || read(&bench.reference)],
+    )?;
     table.ratio("read: peer / goal-state", times, Target::AtLeast(25.0));
     Ok(())
 }

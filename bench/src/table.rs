@@ -33,11 +33,20 @@ impl Table {
     }
 
     pub fn ratio(&mut self, what: &str, [above, below]: [Duration; 2], target: Target) {
-        self.figure(what, above.div_duration_f64(below), target, &format!("{above:.2?} / {below:.2?}"));
+        self.figure(
+            what,
+            above.div_duration_f64(below),
+            target,
+            &format!("{above:.2?} / {below:.2?}"),
+        );
     }
 
     pub fn finish(self) -> ExitCode {
         println!("Targets missed: {}", self.missed);
-        if self.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if self.missed == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }
     }
 }

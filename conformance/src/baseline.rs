@@ -26,11 +26,23 @@ pub(crate) struct Baseline {
 
 impl Baseline {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            text_file::read(path).with_context(|| format!("cannot read the baseline {}", path.display()))?;
-        let mut baseline = Self { path: path.to_owned(), ..Self::default() };
-        for (index, line) in text.replace("\r\n", "\n").split_terminator(['\n', '\r']).enumerate() {
-            let words: Vec<_> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
+        let text = text_file::read(path)
+            .with_context(|| format!("cannot read the baseline {}", path.display()))?;
+        let mut baseline = Self {
+            path: path.to_owned(),
+            ..Self::default()
+        };
+        for (index, line) in text
+            .replace("\r\n", "\n")
+            .split_terminator(['\n', '\r'])
+            .enumerate()
+        {
+            let words: Vec<_> = line
+                .split('#')
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect();
             let entry = match words[..] {
                 [] => None,
                 [case, rule] if case.contains('/') => Some((case.to_owned(), rule.to_owned())),
@@ -49,11 +61,18 @@ impl Baseline {
 
     /// The file that `--write-baseline` is about to update, or the start of a new one.
     pub fn load_or_new(path: &Path) -> anyhow::Result<Self> {
-        let mut baseline = if path.is_file() { Self::load(path)? } else { Self::default() };
+        let mut baseline = if path.is_file() {
+            Self::load(path)?
+        } else {
+            Self::default()
+        };
         if baseline.lines.is_empty() {
             baseline.lines.push((HEADER.to_owned(), None));
         }
-        Ok(Self { path: path.to_owned(), ..baseline })
+        Ok(Self {
+            path: path.to_owned(),
+            ..baseline
+        })
     }
 
     pub fn knows(&self, case: &str, rule: &str) -> bool {
@@ -62,24 +81,44 @@ impl Baseline {
 
     /// `ids` holds every case that exists, selected or not.
     pub fn stale(&self, cases: &[CaseReport], ids: &BTreeSet<String>) -> Vec<Stale> {
-        let stale = self.lines.iter().enumerate().filter_map(|(index, (_, entry))| {
-            let (case, rule) = entry.clone()?;
-            let reason = why_stale(&case, &rule, cases, ids)?.to_owned();
-            Some(Stale { origin: format!("{}:{}", self.path.display(), index + 1), case, rule, reason })
-        });
+        let stale = self
+            .lines
+            .iter()
+            .enumerate()
+            .filter_map(|(index, (_, entry))| {
+                let (case, rule) = entry.clone()?;
+                let reason = why_stale(&case, &rule, cases, ids)?.to_owned();
+                Some(Stale {
+                    origin: format!("{}:{}", self.path.display(), index + 1),
+                    case,
+                    rule,
+                    reason,
+                })
+            });
         stale.collect()
     }
 
     /// Drops the stale entries and adds the failures, leaving all else as it is. Gives the number of entries.
     pub fn update(&self, cases: &[CaseReport], ids: &BTreeSet<String>) -> io::Result<usize> {
         let holds = |(case, rule): &Entry| why_stale(case, rule, cases, ids).is_none();
-        let kept = self.lines.iter().filter(|(_, entry)| entry.as_ref().is_none_or(holds));
+        let kept = self
+            .lines
+            .iter()
+            .filter(|(_, entry)| entry.as_ref().is_none_or(holds));
         let mut text: String = kept.map(|(line, _)| format!("{line}\n")).collect();
 
-        let mut entries: BTreeSet<Entry> =
-            self.entries.iter().filter(|entry| holds(entry)).cloned().collect();
+        let mut entries: BTreeSet<Entry> = self
+            .entries
+            .iter()
+            .filter(|entry| holds(entry))
+            .cloned()
+            .collect();
         for case in cases {
-            for finding in case.findings.iter().filter(|finding| finding.outcome != Outcome::Warn) {
+            for finding in case
+                .findings
+                .iter()
+                .filter(|finding| finding.outcome != Outcome::Warn)
+            {
                 if entries.insert((case.id.clone(), finding.rule.clone())) {
                     text += &format!("{} {}\n", case.id, finding.rule);
                 }
@@ -90,14 +129,21 @@ impl Baseline {
     }
 }
 
-fn why_stale(case: &str, rule: &str, cases: &[CaseReport], ids: &BTreeSet<String>) -> Option<&'static str> {
+fn why_stale(
+    case: &str,
+    rule: &str,
+    cases: &[CaseReport],
+    ids: &BTreeSet<String>,
+) -> Option<&'static str> {
     if !ids.contains(case) {
         return Some("there is no such case; remove the line");
     }
     if rules::find(rule).is_none() {
         return Some("there is no such rule; remove the line");
     }
-    let ran = cases.iter().find(|report| report.id == case && report.outcome != Outcome::NotRun)?;
+    let ran = cases
+        .iter()
+        .find(|report| report.id == case && report.outcome != Outcome::NotRun)?;
     let still_broken = ran.findings.iter().any(|finding| finding.rule == rule);
     (!still_broken).then_some("the case no longer breaks that rule; remove the line")
 }

@@ -32,8 +32,16 @@ impl Case {
         rules: impl IntoIterator<Item = impl AsRef<str>>,
         check: impl Fn(&Context) -> anyhow::Result<CaseResult> + Send + Sync + 'static,
     ) -> Self {
-        let rules = rules.into_iter().map(|rule| rule.as_ref().to_owned()).collect();
-        Self { id: id.into(), rules, origin: None, check: Box::new(check) }
+        let rules = rules
+            .into_iter()
+            .map(|rule| rule.as_ref().to_owned())
+            .collect();
+        Self {
+            id: id.into(),
+            rules,
+            origin: None,
+            check: Box::new(check),
+        }
     }
 
     pub fn origin(mut self, file_and_line: impl Into<String>) -> Self {
@@ -63,7 +71,10 @@ pub(crate) struct CaseResult {
 
 impl CaseResult {
     pub fn not_run(cause_and_way_out: impl Into<String>) -> Self {
-        Self { not_run: Some(cause_and_way_out.into()), ..Self::default() }
+        Self {
+            not_run: Some(cause_and_way_out.into()),
+            ..Self::default()
+        }
     }
 
     pub fn count(&mut self, counter: &str, amount: u64) {
@@ -73,7 +84,10 @@ impl CaseResult {
 
 impl From<Vec<Finding>> for CaseResult {
     fn from(findings: Vec<Finding>) -> Self {
-        Self { findings, ..Self::default() }
+        Self {
+            findings,
+            ..Self::default()
+        }
     }
 }
 

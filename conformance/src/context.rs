@@ -39,9 +39,16 @@ impl Context {
         let parent = args.tmp_dir.clone().unwrap_or_else(std::env::temp_dir);
         let scratch = std::fs::create_dir_all(&parent)
             .and_then(|()| parent.canonicalize())
-            .and_then(|real| tempfile::Builder::new().prefix("goal-conform-").tempdir_in(real))
+            .and_then(|real| {
+                tempfile::Builder::new()
+                    .prefix("goal-conform-")
+                    .tempdir_in(real)
+            })
             .with_context(|| {
-                format!("cannot make a sandbox in {}; give another --tmp-dir", parent.display())
+                format!(
+                    "cannot make a sandbox in {}; give another --tmp-dir",
+                    parent.display()
+                )
             })?;
         let scratch = Sandbox::adopt(scratch.keep());
         anyhow::ensure!(
@@ -69,7 +76,11 @@ impl Context {
 
     /// The same run, with a fresh account of hangs.
     pub fn for_case(&self) -> Self {
-        Self { waits: Waits::new(&self.shared.patience), shared: Arc::clone(&self.shared), ..*self }
+        Self {
+            waits: Waits::new(&self.shared.patience),
+            shared: Arc::clone(&self.shared),
+            ..*self
+        }
     }
 
     /// An empty directory. Its path is real, and UTF-8.
@@ -91,11 +102,16 @@ impl Context {
             self.shared.invocations.fetch_sub(1, Relaxed);
             let way_out = match error.kind() {
                 io::ErrorKind::NotFound => "; check the path or PATH, and a script's #! line",
-                io::ErrorKind::PermissionDenied => "; make it executable, or put its interpreter before it",
+                io::ErrorKind::PermissionDenied => {
+                    "; make it executable, or put its interpreter before it"
+                }
                 _ => "",
             };
             let program = shell::join(argv.first());
-            io::Error::new(error.kind(), format!("cannot start {program}: {error}{way_out}"))
+            io::Error::new(
+                error.kind(),
+                format!("cannot start {program}: {error}{way_out}"),
+            )
         })
     }
 
@@ -111,7 +127,11 @@ impl Context {
 
     /// The whole command line of `call`.
     pub fn argv(&self, call: &Call) -> Vec<OsString> {
-        let program = if call.peer { self.peer().unwrap_or_default() } else { self.helper() };
+        let program = if call.peer {
+            self.peer().unwrap_or_default()
+        } else {
+            self.helper()
+        };
         [&call.wrapper[..], program, &call.args].concat()
     }
 

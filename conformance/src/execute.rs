@@ -32,10 +32,20 @@ pub(crate) struct Executor<'a> {
 impl Executor<'_> {
     /// Reports come in the order of `cases`. A trial that is not among them is reported only if it finds fault.
     pub fn run(&self, trial: &Case, cases: &[&Case]) -> anyhow::Result<Vec<CaseReport>> {
-        let rest: Vec<&Case> = cases.iter().copied().filter(|case| case.id != trial.id).collect();
+        let rest: Vec<&Case> = cases
+            .iter()
+            .copied()
+            .filter(|case| case.id != trial.id)
+            .collect();
         let tried = self.run_case(trial);
-        self.context.patience().set_usual_call(Duration::from_secs_f64(tried.seconds));
-        let skip_all = |why: &str| rest.iter().map(|case| CaseReport::not_run(case, why)).collect();
+        self.context
+            .patience()
+            .set_usual_call(Duration::from_secs_f64(tried.seconds));
+        let skip_all = |why: &str| {
+            rest.iter()
+                .map(|case| CaseReport::not_run(case, why))
+                .collect()
+        };
         let mut reports = match tried.outcome {
             Outcome::Pass | Outcome::Warn => self.run_all(&rest)?,
             Outcome::NotRun => skip_all(&tried.message),
@@ -52,11 +62,16 @@ impl Executor<'_> {
     fn run_all(&self, cases: &[&Case]) -> anyhow::Result<Vec<CaseReport>> {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let jobs = self.jobs.map_or(cores + SPARE_JOBS, NonZeroUsize::get);
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_SIZE).build();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(jobs)
+            .stack_size(STACK_SIZE)
+            .build();
         let pool = pool.context("cannot start the workers; try fewer --jobs")?;
         // The bar draws itself only on a terminal.
         let progress = ProgressBar::new(cases.len() as u64)
-            .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {prefix:.red}{wide_msg}")?)
+            .with_style(ProgressStyle::with_template(
+                "{bar:30} {pos}/{len} {prefix:.red}{wide_msg}",
+            )?)
             .with_finish(ProgressFinish::AndClear);
         let run = |(index, case): (usize, &&Case)| {
             progress.set_message(case.id.clone());
@@ -68,7 +83,8 @@ impl Executor<'_> {
             (index, report)
         };
         // A bridge hands the cases out one at a time and in order, so no worker is left with all the slow ones.
-        let mut reports: Vec<_> = pool.install(|| cases.iter().enumerate().par_bridge().map(run).collect());
+        let mut reports: Vec<_> =
+            pool.install(|| cases.iter().enumerate().par_bridge().map(run).collect());
         reports.sort_by_key(|(index, _)| *index);
         Ok(reports.into_iter().map(|(_, report)| report).collect())
     }
@@ -93,6 +109,9 @@ impl Executor<'_> {
         if report.outcome == Outcome::Fail && context.waits.hung() && !self.patient {
             context.patience().note_failed_hang();
         }
-        CaseReport { seconds: started.elapsed().as_millis() as f64 / 1000.0, ..report }
+        CaseReport {
+            seconds: started.elapsed().as_millis() as f64 / 1000.0,
+            ..report
+        }
     }
 }

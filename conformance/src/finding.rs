@@ -33,7 +33,12 @@ pub(crate) struct Finding {
 impl Finding {
     pub fn new(rule: impl AsRef<str>, message: impl Into<String>) -> Self {
         let rule = rule.as_ref().to_owned();
-        Self { cause: rule.clone(), rule, message: message.into(), ..Self::default() }
+        Self {
+            cause: rule.clone(),
+            rule,
+            message: message.into(),
+            ..Self::default()
+        }
     }
 
     pub fn cause(mut self, key: impl Into<String>) -> Self {
@@ -76,9 +81,13 @@ impl Finding {
 
 /// Blanks out what differs between two reports of one fault: paths, ids, hashes and numbers.
 fn without_particulars(complaint: &str) -> String {
-    static PARTICULARS: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#"/[^\s"':]+|\.tmp-[\w.-]+|\b[0-9a-f][0-9a-f-]{7,}\b|\d+"#).ok());
-    PARTICULARS.iter().map(|pattern| pattern.replace_all(complaint.trim(), "_")).collect()
+    static PARTICULARS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"/[^\s"':]+|\.tmp-[\w.-]+|\b[0-9a-f][0-9a-f-]{7,}\b|\d+"#).ok()
+    });
+    PARTICULARS
+        .iter()
+        .map(|pattern| pattern.replace_all(complaint.trim(), "_"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -87,10 +96,15 @@ mod tests {
 
     #[test]
     fn complaints_that_differ_only_in_particulars_are_one_cause() {
-        let first = without_particulars("/tmp/a/1/x.md: goal 3f2a77aa-1111-4abc-8def-0123456789ab, line 3");
-        let second =
-            without_particulars("/tmp/a/22/y.md: goal abcdefab-2222-4abc-8def-aaaaaaaaaaaa, line 14\n");
+        let first =
+            without_particulars("/tmp/a/1/x.md: goal 3f2a77aa-1111-4abc-8def-0123456789ab, line 3");
+        let second = without_particulars(
+            "/tmp/a/22/y.md: goal abcdefab-2222-4abc-8def-aaaaaaaaaaaa, line 14\n",
+        );
         assert_eq!(first, second);
-        assert_ne!(without_particulars("bad title"), without_particulars("bad status"));
+        assert_ne!(
+            without_particulars("bad title"),
+            without_particulars("bad status")
+        );
     }
 }

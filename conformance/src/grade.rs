@@ -38,13 +38,25 @@ impl Grader {
                 report.rules.push(finding.rule.clone());
             }
             if *count <= FINDINGS_PER_RULE {
-                let script = if *count == 1 { self.kept(case, finding, context) } else { None };
+                let script = if *count == 1 {
+                    self.kept(case, finding, context)
+                } else {
+                    None
+                };
                 let outcome = self.outcome(case, &finding.rule);
-                report.findings.push(FindingReport { outcome, script, ..describe(finding, context) });
+                report.findings.push(FindingReport {
+                    outcome,
+                    script,
+                    ..describe(finding, context)
+                });
             }
         }
 
-        let worst = report.findings.iter().rev().max_by_key(|finding| finding.outcome);
+        let worst = report
+            .findings
+            .iter()
+            .rev()
+            .max_by_key(|finding| finding.outcome);
         (report.outcome, report.message) = match (worst, result.not_run) {
             (Some(worst), why) if why.is_none() || worst.outcome == Outcome::Fail => {
                 (worst.outcome, worst.message.clone())
@@ -55,7 +67,11 @@ impl Grader {
         if report.outcome == Outcome::Pass {
             report.rules.clone_from(&case.rules);
         }
-        CaseReport { counters: result.counters, timelines: result.timelines, ..report }
+        CaseReport {
+            counters: result.counters,
+            timelines: result.timelines,
+            ..report
+        }
     }
 
     fn outcome(&self, case: &Case, rule: &str) -> Outcome {
@@ -83,9 +99,16 @@ fn shown(message: &str) -> String {
 }
 
 fn describe(finding: &Finding, context: &Context) -> FindingReport {
-    let stdin = finding.call.as_ref().map(|call| call.stdin.as_slice()).filter(|stdin| !stdin.is_empty());
+    let stdin = finding
+        .call
+        .as_ref()
+        .map(|call| call.stdin.as_slice())
+        .filter(|stdin| !stdin.is_empty());
     let start_of = |bytes: &[u8]| visible::line(&bytes[..bytes.len().min(4 * STDIN_SHOWN + 4)]);
-    let command = finding.call.as_ref().map(|call| repro::command_line(context, call));
+    let command = finding
+        .call
+        .as_ref()
+        .map(|call| repro::command_line(context, call));
     FindingReport {
         rule: finding.rule.clone(),
         message: shown(&finding.message),
@@ -110,12 +133,24 @@ fn describe(finding: &Finding, context: &Context) -> FindingReport {
 /// that it can.
 fn size(finding: &Finding) -> u64 {
     const UNREPEATABLE: usize = 1 << 28;
-    let stdin = finding.call.as_ref().map_or(UNREPEATABLE, |call| call.stdin.len());
+    let stdin = finding
+        .call
+        .as_ref()
+        .map_or(UNREPEATABLE, |call| call.stdin.len());
     let files = finding.files.as_ref().map_or(UNREPEATABLE, |(_, tree)| {
         tree.values()
-            .map(|entry| if let Content::File(bytes) = &entry.content { bytes.len() } else { 1 })
+            .map(|entry| {
+                if let Content::File(bytes) = &entry.content {
+                    bytes.len()
+                } else {
+                    1
+                }
+            })
             .sum()
     });
-    let calls = finding.timeline.as_ref().map_or(0, |timeline| UNREPEATABLE + timeline.steps.len());
+    let calls = finding
+        .timeline
+        .as_ref()
+        .map_or(0, |timeline| UNREPEATABLE + timeline.steps.len());
     (stdin + files + calls) as u64
 }

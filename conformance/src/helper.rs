@@ -52,10 +52,14 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 pub(crate) fn anchored(words: &[OsString]) -> Vec<OsString> {
     let anchor = |word: &OsString| {
         let path = Path::new(word);
-        let spelled_as_path = word.as_encoded_bytes().contains(&b'/') || word == "." || word == "..";
+        let spelled_as_path =
+            word.as_encoded_bytes().contains(&b'/') || word == "." || word == "..";
         let names_file = path.is_relative() && (path.is_file() || spelled_as_path && path.exists());
         // Symlinks stay: a virtual environment's python finds its packages by the name that it is called by.
-        names_file.then(|| std::path::absolute(path).ok()).flatten().map_or_else(|| word.clone(), Into::into)
+        names_file
+            .then(|| std::path::absolute(path).ok())
+            .flatten()
+            .map_or_else(|| word.clone(), Into::into)
     };
     words.iter().map(anchor).collect()
 }

@@ -15,12 +15,21 @@ pub(crate) struct LastFailed {
 
 impl LastFailed {
     pub fn load(suite: Suite, helper: &[OsString]) -> Self {
-        let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let cache = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute());
         let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let helper = select::digest(helper.iter().map(|word| word.as_encoded_bytes()));
-        let path = cache.map(|cache| cache.join(format!("goal-conform/failed-1/{}-{helper}", suite.name())));
-        let text = path.as_deref().and_then(|path| text_file::read(path).ok()).unwrap_or_default();
-        Self { path, ids: text.lines().map(str::to_owned).collect() }
+        let path = cache
+            .map(|cache| cache.join(format!("goal-conform/failed-1/{}-{helper}", suite.name())));
+        let text = path
+            .as_deref()
+            .and_then(|path| text_file::read(path).ok())
+            .unwrap_or_default();
+        Self {
+            path,
+            ids: text.lines().map(str::to_owned).collect(),
+        }
     }
 
     /// A case stays on the list until it runs without failing. A cache that cannot be written is no error.
@@ -34,9 +43,10 @@ impl LastFailed {
         }
         let _ = match self.path {
             Some(path) if self.ids.is_empty() => std::fs::remove_file(path),
-            Some(path) => {
-                text_file::write(&path, &String::from_iter(self.ids.into_iter().map(|id| id + "\n")))
-            }
+            Some(path) => text_file::write(
+                &path,
+                &String::from_iter(self.ids.into_iter().map(|id| id + "\n")),
+            ),
             None => Ok(()),
         };
     }

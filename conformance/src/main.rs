@@ -44,9 +44,15 @@ fn main() -> ExitCode {
     interrupt::die_if_received();
     result.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
         // As in `goal-conform list | head`.
-        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => report::Verdict::Incomplete.into(),
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            report::Verdict::Incomplete.into()
+        }
         _ => {
-            let _ = writeln!(io::stderr(), "error: {}", visible::lines(format!("{error:#}")));
+            let _ = writeln!(
+                io::stderr(),
+                "error: {}",
+                visible::lines(format!("{error:#}"))
+            );
             ExitCode::from(BAD_ARGUMENTS)
         }
     })

@@ -17,8 +17,7 @@ const SHORTEST_LIMIT: Duration = Duration::from_millis(500);
 /// The short limit, in trial calls.
 const SLACK: u32 = 20;
 
-pub(crate) const GAVE_UP: &str =
-    "the helper hangs, so the runner stopped waiting for it; fix the hang, or select these cases with --only";
+pub(crate) const GAVE_UP: &str = "the helper hangs, so the runner stopped waiting for it; fix the hang, or select these cases with --only";
 
 /// Shared by the cases of a run.
 #[derive(Debug, Default)]
@@ -39,7 +38,10 @@ impl Patience {
     }
 
     fn short_limit(&self) -> Option<Duration> {
-        let usual = self.usual_call.get().filter(|_| self.failed_hangs.load(Relaxed) >= HANGS_WAITED_OUT)?;
+        let usual = self
+            .usual_call
+            .get()
+            .filter(|_| self.failed_hangs.load(Relaxed) >= HANGS_WAITED_OUT)?;
         Some(Duration::from_millis((*usual * SLACK).as_millis() as u64).max(SHORTEST_LIMIT))
     }
 
@@ -61,7 +63,10 @@ pub(crate) struct Waits {
 
 impl Waits {
     pub fn new(patience: &Arc<Patience>) -> Arc<Self> {
-        Arc::new(Self { patience: Arc::clone(patience), ..Self::default() })
+        Arc::new(Self {
+            patience: Arc::clone(patience),
+            ..Self::default()
+        })
     }
 
     pub fn hung(&self) -> bool {
@@ -74,14 +79,22 @@ impl Waits {
 
     pub fn allow(self: &Arc<Self>, args: &[OsString], timeout: Duration) -> io::Result<Allowance> {
         let Some(short) = self.patience.short_limit() else {
-            return Ok(Allowance { limit: timeout, rationed: None, waits: Arc::clone(self) });
+            return Ok(Allowance {
+                limit: timeout,
+                rationed: None,
+                waits: Arc::clone(self),
+            });
         };
         let command = command_in(args);
         if self.patience.add_overruns(&command, 0) >= OVERRUNS_PER_COMMAND {
             self.cut_short.store(true, Relaxed);
             return Err(io::Error::other(GAVE_UP));
         }
-        Ok(Allowance { limit: short.min(timeout), rationed: Some(command), waits: Arc::clone(self) })
+        Ok(Allowance {
+            limit: short.min(timeout),
+            rationed: Some(command),
+            waits: Arc::clone(self),
+        })
     }
 }
 

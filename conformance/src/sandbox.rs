@@ -33,8 +33,16 @@ pub(crate) enum Content {
 
 impl From<Content> for Entry {
     fn from(content: Content) -> Self {
-        let mode = if content == Content::Directory { 0o700 } else { 0o600 };
-        Self { content, mode, inode: 0 }
+        let mode = if content == Content::Directory {
+            0o700
+        } else {
+            0o600
+        };
+        Self {
+            content,
+            mode,
+            inode: 0,
+        }
     }
 }
 
@@ -87,7 +95,8 @@ pub(crate) fn snapshot(root: &Path) -> io::Result<Tree> {
 fn read_into(tree: &mut Tree, directory: &Path, prefix: &Path) -> io::Result<()> {
     for item in fs::read_dir(directory)? {
         let item = item?;
-        let (path, relative, metadata) = (item.path(), prefix.join(item.file_name()), item.metadata()?);
+        let (path, relative, metadata) =
+            (item.path(), prefix.join(item.file_name()), item.metadata()?);
         let mode = metadata.mode() & 0o7777;
         let content = match metadata.file_type() {
             kind if kind.is_dir() => {
@@ -101,7 +110,14 @@ fn read_into(tree: &mut Tree, directory: &Path, prefix: &Path) -> io::Result<()>
             kind if kind.is_fifo() => Content::Fifo,
             _ => Content::Other,
         };
-        tree.insert(relative, Entry { content, mode, inode: metadata.ino() });
+        tree.insert(
+            relative,
+            Entry {
+                content,
+                mode,
+                inode: metadata.ino(),
+            },
+        );
     }
     Ok(())
 }
@@ -125,7 +141,10 @@ fn with_access<T>(
 pub(crate) fn lay_down(root: &Path, tree: &Tree) -> io::Result<()> {
     for (relative, entry) in tree {
         let path = root.join(relative);
-        if let Some(parent) = relative.parent().filter(|p| *p != Path::new("") && !tree.contains_key(*p)) {
+        if let Some(parent) = relative
+            .parent()
+            .filter(|p| *p != Path::new("") && !tree.contains_key(*p))
+        {
             fs::create_dir_all(root.join(parent))?;
         }
         match &entry.content {
@@ -177,18 +196,28 @@ mod tests {
     fn an_awkward_tree_is_laid_down_read_back_and_removed() {
         let outside = tempfile::tempdir().unwrap();
         fs::write(outside.path().join("precious"), "").unwrap();
-        let shut = |content| Entry { mode: 0, ..Entry::from(content) };
+        let shut = |content| Entry {
+            mode: 0,
+            ..Entry::from(content)
+        };
         let tree = Tree::from([
             ("shut".into(), shut(Content::Directory)),
             ("shut/file".into(), shut(Content::File(b"\xff".to_vec()))),
             ("shut/pipe".into(), Content::Fifo.into()),
-            ("link".into(), Content::Symlink(outside.path().to_owned()).into()),
+            (
+                "link".into(),
+                Content::Symlink(outside.path().to_owned()).into(),
+            ),
         ]);
         let sandbox = Sandbox::adopt(tempfile::tempdir().unwrap().keep());
         sandbox.lay_down(&tree).unwrap();
 
         let seen = sandbox.snapshot().unwrap();
-        assert!(seen.values().map(|entry| &entry.content).eq(tree.values().map(|entry| &entry.content)));
+        assert!(
+            seen.values()
+                .map(|entry| &entry.content)
+                .eq(tree.values().map(|entry| &entry.content))
+        );
         assert_eq!(seen[Path::new("shut/file")].mode, 0);
         assert_eq!(sandbox.snapshot().unwrap(), seen);
 

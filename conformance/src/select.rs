@@ -54,10 +54,13 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers =
-            text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
         let shard = numbers.map(|(index, count)| Self { index, count });
-        shard.filter(|shard| (1..=shard.count).contains(&shard.index)).ok_or("write I/N, with I from 1 to N")
+        shard
+            .filter(|shard| (1..=shard.count).contains(&shard.index))
+            .ok_or("write I/N, with I from 1 to N")
     }
 }
 
@@ -71,15 +74,22 @@ pub(crate) struct Selection<'a> {
 
 impl SelectArgs {
     pub fn settings(&self, has_peer: bool) -> Settings {
-        Settings { thorough: self.thorough, has_peer }
+        Settings {
+            thorough: self.thorough,
+            has_peer,
+        }
     }
 
     pub fn select<'a>(&self, all: &'a [Case], also: impl Fn(&Case) -> bool) -> Selection<'a> {
-        let compile = |globs: &[String]| Vec::from_iter(globs.iter().map(|glob| WildMatch::new(glob)));
+        let compile =
+            |globs: &[String]| Vec::from_iter(globs.iter().map(|glob| WildMatch::new(glob)));
         let (only, skip) = (compile(&self.only), compile(&self.skip));
         let mut notes = Vec::new();
         for (option, globs) in [("--only", &only), ("--skip", &skip)] {
-            for glob in globs.iter().filter(|glob| !all.iter().any(|case| matches(glob, case))) {
+            for glob in globs
+                .iter()
+                .filter(|glob| !all.iter().any(|case| matches(glob, case)))
+            {
                 let glob = shell::quote(glob.to_string());
                 notes.push(format!(
                     "{option} {glob} matches no case, group or rule; `goal-conform list` shows them"
@@ -87,7 +97,11 @@ impl SelectArgs {
             }
         }
 
-        let mut cases = if self.smoke { smoke::sample(all) } else { all.iter().collect() };
+        let mut cases = if self.smoke {
+            smoke::sample(all)
+        } else {
+            all.iter().collect()
+        };
         cases.retain(|case| only.is_empty() || only.iter().any(|glob| matches(glob, case)));
         cases.retain(|case| !skip.iter().any(|glob| matches(glob, case)) && also(case));
         let digest = digest(cases.iter().map(|case| &case.id));
@@ -95,17 +109,31 @@ impl SelectArgs {
             // Dealt out in turn, so that each shard gets its part of the slow groups.
             cases = cases.into_iter().skip(index - 1).step_by(count).collect();
         }
-        Selection { cases, digest, notes }
+        Selection {
+            cases,
+            digest,
+            notes,
+        }
     }
 }
 
 fn matches(glob: &WildMatch, case: &Case) -> bool {
-    glob.matches(&case.id) || glob.matches(case.group()) || case.rules.iter().any(|rule| glob.matches(rule))
+    glob.matches(&case.id)
+        || glob.matches(case.group())
+        || case.rules.iter().any(|rule| glob.matches(rule))
 }
 
 /// FNV-1a, which unlike std's hasher is the same in every build.
 pub(crate) fn digest(words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     let word = |hash, word: &[u8]| word.iter().chain(&[0]).fold(hash, step);
-    format!("{:016x}", words.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, next| word(hash, next.as_ref())))
+    format!(
+        "{:016x}",
+        words
+            .into_iter()
+            .fold(0xcbf2_9ce4_8422_2325, |hash, next| word(
+                hash,
+                next.as_ref()
+            ))
+    )
 }

@@ -9,7 +9,9 @@ pub(crate) fn quote(word: impl AsRef<OsStr>) -> String {
     let bytes = word.as_ref().as_encoded_bytes();
     let text = visible::line(bytes);
     if !bytes.is_empty()
-        && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte))
+        && bytes
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte))
     {
         return text;
     }
@@ -17,7 +19,11 @@ pub(crate) fn quote(word: impl AsRef<OsStr>) -> String {
         return format!("'{}'", text.replace('\'', r"'\''"));
     }
     // `$(...)` drops final line feeds, so those are spelled apart, in the newer `$'...'` form.
-    let feeds = bytes.iter().rev().take_while(|&&byte| byte == b'\n').count();
+    let feeds = bytes
+        .iter()
+        .rev()
+        .take_while(|&&byte| byte == b'\n')
+        .count();
     let octal: String = bytes[..bytes.len() - feeds]
         .iter()
         .map(|&byte| match byte {
@@ -40,13 +46,24 @@ mod tests {
 
     #[test]
     fn a_shell_reads_back_every_word() {
-        let words: [&[u8]; 8] =
-            [b"", b"a-b/c", b"it's $(x) `y` \\", b"~", b"a\nb", b"\x1b[0m%s\\1", b"\xff7", "é *".as_bytes()];
+        let words: [&[u8]; 8] = [
+            b"",
+            b"a-b/c",
+            b"it's $(x) `y` \\",
+            b"~",
+            b"a\nb",
+            b"\x1b[0m%s\\1",
+            b"\xff7",
+            "é *".as_bytes(),
+        ];
         for word in words {
             let quoted = quote(OsStr::from_bytes(word));
             assert!(!quoted.contains(char::is_control), "{quoted}");
             let script = format!("printf '[%s]' {quoted}");
-            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            let output = std::process::Command::new("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap();
             assert_eq!(output.stdout, [b"[", word, b"]"].concat(), "{quoted}");
         }
     }

@@ -14,14 +14,24 @@ const SLOW_RULES: [&str; 3] = ["race.serial", "race.whole-records", "input.capac
 pub(crate) fn sample(all: &[Case]) -> Vec<&Case> {
     let is_slow = |case: &Case| {
         SLOW_GROUPS.contains(&case.group())
-            || case.rules.iter().any(|rule| SLOW_RULES.contains(&rule.as_str()))
+            || case
+                .rules
+                .iter()
+                .any(|rule| SLOW_RULES.contains(&rule.as_str()))
     };
-    let musts: BTreeSet<&str> =
-        rules::all().iter().filter(|rule| rule.level == Level::Must).map(|rule| rule.id).collect();
+    let musts: BTreeSet<&str> = rules::all()
+        .iter()
+        .filter(|rule| rule.level == Level::Must)
+        .map(|rule| rule.id)
+        .collect();
     let mut uncovered = musts.clone();
     let mut sample = Vec::new();
     for case in all.iter().filter(|case| !is_slow(case)) {
-        if case.rules.iter().any(|rule| uncovered.contains(rule.as_str())) {
+        if case
+            .rules
+            .iter()
+            .any(|rule| uncovered.contains(rule.as_str()))
+        {
             uncovered.retain(|&must| !case.rules.iter().any(|rule| rule == must));
             sample.push(case);
         }
@@ -29,7 +39,10 @@ pub(crate) fn sample(all: &[Case]) -> Vec<&Case> {
     // A case is not needed if others, taken for further rules, cover its MUSTs too.
     for case in sample.clone() {
         let others = || sample.iter().filter(|other| other.id != case.id);
-        let mut its_musts = case.rules.iter().filter(|rule| musts.contains(rule.as_str()));
+        let mut its_musts = case
+            .rules
+            .iter()
+            .filter(|rule| musts.contains(rule.as_str()));
         if its_musts.all(|rule| others().any(|other| other.rules.contains(rule))) {
             sample.retain(|other| other.id != case.id);
         }

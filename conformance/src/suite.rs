@@ -60,7 +60,9 @@ impl Suite {
             Self::State => Contract::State,
             Self::Autonomy => Contract::Autonomy,
         };
-        rules::all().iter().filter(move |rule| rule.contract == contract)
+        rules::all()
+            .iter()
+            .filter(move |rule| rule.contract == contract)
     }
 
     pub fn name(self) -> &'static str {
@@ -78,7 +80,10 @@ mod tests {
     use super::*;
 
     const SUITES: [Suite; 2] = [Suite::State, Suite::Autonomy];
-    const EVERYTHING: Settings = Settings { thorough: true, has_peer: true };
+    const EVERYTHING: Settings = Settings {
+        thorough: true,
+        has_peer: true,
+    };
 
     #[test]
     fn every_case_names_rules_of_its_contract() {
@@ -86,7 +91,11 @@ mod tests {
             for case in suite.cases(&EVERYTHING) {
                 assert!(!case.rules.is_empty(), "{} names no rule", case.id);
                 for id in &case.rules {
-                    assert!(suite.rules().any(|rule| rule.id == id), "{} names the unknown {id}", case.id);
+                    assert!(
+                        suite.rules().any(|rule| rule.id == id),
+                        "{} names the unknown {id}",
+                        case.id
+                    );
                 }
             }
         }
@@ -96,10 +105,16 @@ mod tests {
     fn a_default_run_enforces_every_rule() {
         for suite in SUITES {
             let cases = suite.cases(&Settings::default());
-            let enforced: BTreeSet<_> =
-                cases.iter().flat_map(|case| &case.rules).map(String::as_str).collect();
-            let idle: Vec<_> =
-                suite.rules().map(|rule| rule.id).filter(|id| !enforced.contains(id)).collect();
+            let enforced: BTreeSet<_> = cases
+                .iter()
+                .flat_map(|case| &case.rules)
+                .map(String::as_str)
+                .collect();
+            let idle: Vec<_> = suite
+                .rules()
+                .map(|rule| rule.id)
+                .filter(|id| !enforced.contains(id))
+                .collect();
             assert!(idle.is_empty(), "no case enforces {idle:?}");
         }
     }
@@ -109,7 +124,11 @@ mod tests {
         for suite in SUITES {
             let mut seen = BTreeSet::new();
             for case in suite.cases(&EVERYTHING) {
-                assert!(case.id.contains('/') && crate::shell::quote(&case.id) == case.id, "{}", case.id);
+                assert!(
+                    case.id.contains('/') && crate::shell::quote(&case.id) == case.id,
+                    "{}",
+                    case.id
+                );
                 assert!(seen.insert(case.id.clone()), "{} is there twice", case.id);
             }
         }

@@ -15,5 +15,7 @@ pub(crate) fn contract(suite: Suite) -> u32 {
 
 pub(crate) fn line() -> String {
     let (state, autonomy) = (contract(Suite::State), contract(Suite::Autonomy));
-    format!("{SUITE} (suite {SUITE}, state contract {state}, autonomy contract {autonomy}, report {REPORT})")
+    format!(
+        "{SUITE} (suite {SUITE}, state contract {state}, autonomy contract {autonomy}, report {REPORT})"
+    )
 }

@@ -17,12 +17,19 @@ pub(crate) fn line(bytes: impl AsRef<[u8]>) -> String {
         }
     }
     // GitHub's and Azure's runners obey these anywhere in a line of a log.
-    shown.replace("##[", r"##\u{5b}").replace("##vso[", r"##vso\u{5b}")
+    shown
+        .replace("##[", r"##\u{5b}")
+        .replace("##vso[", r"##vso\u{5b}")
 }
 
 /// As [`line`], but keeps line feeds.
 pub(crate) fn lines(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().split(|&byte| byte == b'\n').map(line).collect::<Vec<_>>().join("\n")
+    bytes
+        .as_ref()
+        .split(|&byte| byte == b'\n')
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The last `limit` bytes, since an error comes after its warnings.
@@ -53,7 +60,10 @@ mod tests {
 
     #[test]
     fn invisible_characters_and_invalid_bytes_show() {
-        assert_eq!(line("\u{feff}a\r\n\x1b[0m\u{202e}\u{a0}é😀"), r"\u{feff}a\r\n\u{1b}[0m\u{202e}\u{a0}é😀");
+        assert_eq!(
+            line("\u{feff}a\r\n\x1b[0m\u{202e}\u{a0}é😀"),
+            r"\u{feff}a\r\n\u{1b}[0m\u{202e}\u{a0}é😀"
+        );
         assert_eq!(line(b"\xff\0\"\\"), r#"\xff\0"\"#);
         assert_eq!(line("a ##[error]b"), r"a ##\u{5b}error]b");
         assert_eq!(lines("a\r\nb"), "a\\r\nb");

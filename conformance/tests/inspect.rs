@@ -37,13 +37,17 @@ impl Workspace {
 
     fn goal(&self, number: usize) -> String {
         let call = Call::new(["--workspace", "ws", "start", "--input", "-"]).with_stdin(INPUT);
-        let fresh = Fresh { id: id(number), time: "2024-01-01T00:00:00.000000Z".into() };
+        let fresh = Fresh {
+            id: id(number),
+            time: "2024-01-01T00:00:00.000000Z".into(),
+        };
         record::encode(&step(&self.world, &call, &fresh).outcome.unwrap().answer)
     }
 
     fn archive(&self, number: usize) -> String {
         let archived = "archived: \"2024-01-02T00:00:00Z\"\narchive_reason: \"cleared\"";
-        self.goal(number).replace("archived: null\narchive_reason: null", archived)
+        self.goal(number)
+            .replace("archived: null\narchive_reason: null", archived)
     }
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -53,7 +57,9 @@ impl Workspace {
     }
 
     fn inspect(&self) -> assert_cmd::assert::Assert {
-        cargo_bin_cmd!("goal-conform").args(["inspect", &self.path()]).assert()
+        cargo_bin_cmd!("goal-conform")
+            .args(["inspect", &self.path()])
+            .assert()
     }
 }
 
@@ -69,7 +75,10 @@ fn each_file_gets_its_cause_its_line_and_a_way_out() {
         |file| file.replace('\n', "\r\n"),
         |file| file.replace("- [ ] C", "- [x] C"),
         |file| {
-            file.replace("revision: 1\n", "<<<<<<< HEAD\nrevision: 2\n=======\nrevision: 3\n>>>>>>> other\n")
+            file.replace(
+                "revision: 1\n",
+                "<<<<<<< HEAD\nrevision: 2\n=======\nrevision: 3\n>>>>>>> other\n",
+            )
         },
         |file| file.replace("/ws\"", "/old\""),
         |file| file.replace("\"active\"", "\"done\""),
@@ -77,13 +86,21 @@ fn each_file_gets_its_cause_its_line_and_a_way_out() {
         |_| String::new(),
     ];
     for (damage, number) in damage.into_iter().zip(1..) {
-        workspace.write(&format!("history/{}.md", id(number)), damage(workspace.archive(number)));
+        workspace.write(
+            &format!("history/{}.md", id(number)),
+            damage(workspace.archive(number)),
+        );
     }
     workspace.write("history/copy.md", workspace.archive(2));
 
-    let stdout = String::from_utf8(workspace.inspect().code(1).get_output().stdout.clone()).unwrap();
+    let stdout =
+        String::from_utf8(workspace.inspect().code(1).get_output().stdout.clone()).unwrap();
     insta::assert_snapshot!(stdout.replace(&workspace.world.root, "ROOT"));
-    assert!(!Path::new(&workspace.path()).join(".use-goal/.lock").exists());
+    assert!(
+        !Path::new(&workspace.path())
+            .join(".use-goal/.lock")
+            .exists()
+    );
 }
 
 #[test]
@@ -91,12 +108,18 @@ fn a_legacy_document_gets_its_hash_and_is_no_damage() {
     let workspace = Workspace::new();
     workspace.write("current.md", LEGACY);
     let sha256 = "e4f906e78cb9fcf7949d76f477dbf293ec2c7e316ba1212d4ce4098107669bc7";
-    workspace.inspect().success().stdout(contains(format!("migrate --expected-sha256 {sha256}")));
+    workspace
+        .inspect()
+        .success()
+        .stdout(contains(format!("migrate --expected-sha256 {sha256}")));
 }
 
 #[test]
 fn a_directory_without_state_is_not_called_sound() {
     let workspace = Workspace::new();
     fs::create_dir_all(format!("{}/src", workspace.path())).unwrap();
-    workspace.inspect().code(2).stderr(contains("name the state directory"));
+    workspace
+        .inspect()
+        .code(2)
+        .stderr(contains("name the state directory"));
 }

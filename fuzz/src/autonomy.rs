@@ -15,13 +15,24 @@ const START: &str = "2026-08-25T10:00:00.000Z";
 pub fn check(input: &[u8]) {
     let mut parts = input.splitn(2, |byte| *byte == 0);
     let mut host = Host::start(parts.next().unwrap_or_default());
-    for line in parts.next().unwrap_or_default().split(|byte| *byte == b'\n') {
+    for line in parts
+        .next()
+        .unwrap_or_default()
+        .split(|byte| *byte == b'\n')
+    {
         let [owner, agent] = [Role::Owner, Role::Agent].map(|role| Envelope::parse(role, line));
-        assert!(owner.request.is_err() || agent.request.is_err(), "both sockets take this request");
+        assert!(
+            owner.request.is_err() || agent.request.is_err(),
+            "both sockets take this request"
+        );
         let Envelope { id, request, .. } = if owner.request.is_ok() { owner } else { agent };
         let answer = request.and_then(|request| host.serve(&request));
         let reply = reply_line(&id.clone().unwrap_or_default(), &answer);
-        assert_eq!(reply.find('\n'), Some(reply.len() - 1), "a reply is one line");
+        assert_eq!(
+            reply.find('\n'),
+            Some(reply.len() - 1),
+            "a reply is one line"
+        );
         let reply: Value = serde_json::from_str(&reply).expect("a reply is JSON");
         assert_eq!(reply["id"], id.unwrap_or_default());
         assert_eq!(reply["error"]["data"]["code"].is_string(), answer.is_err());
@@ -69,8 +80,15 @@ impl Host {
             assert_eq!(waits, result.is_null(), "the agenda and the rules disagree");
         }
         if request.takes_turn() && !waits && result["origin"] != "human" {
-            let status = look(&mut self.machine, "status", json!({"conversation": result["conversation"]}));
-            assert_eq!(status["enabled"], true, "an autonomous turn with autonomy off");
+            let status = look(
+                &mut self.machine,
+                "status",
+                json!({"conversation": result["conversation"]}),
+            );
+            assert_eq!(
+                status["enabled"], true,
+                "an autonomous turn with autonomy off"
+            );
             assert!(
                 result["origin"] == "wake"
                     || (status["goal"]["status"] == "active" && result["tokensLeft"] != 0)
@@ -78,9 +96,13 @@ impl Host {
             let prompt = result["prompt"].as_str().expect("a prompt");
             assert_eq!(prompt.matches(['<', '>']).count(), 4, "the frame is broken");
         }
-        if self.machine.state_file_after(&change).is_some() && StateFile::parse(&self.file).is_err() {
+        if self.machine.state_file_after(&change).is_some() && StateFile::parse(&self.file).is_err()
+        {
             assert_eq!(result.as_object().map(|result| result.len()), Some(1));
-            assert!(result["enabled"].is_boolean(), "only the switch may replace a damaged file");
+            assert!(
+                result["enabled"].is_boolean(),
+                "only the switch may replace a damaged file"
+            );
         }
         self.commit(change);
         Ok(result)
@@ -123,8 +145,9 @@ impl Host {
 
 fn look(machine: &mut Machine, method: &str, params: Value) -> Value {
     let request = Request::new(Role::Owner, method, params).expect("a valid request");
-    let (result, change) =
-        machine.decide(&request, START.parse().expect("a time")).expect("a read is never refused");
+    let (result, change) = machine
+        .decide(&request, START.parse().expect("a time"))
+        .expect("a read is never refused");
     assert!(change.is_empty(), "a read changes nothing");
     result
 }
@@ -148,20 +171,35 @@ pub fn seeds() -> Vec<Vec<u8>> {
         params["conversation"] = "c".into();
         (method, params)
     };
-    let tool = |name, arguments| ("tool", json!({"turn": "t-1", "name": name, "arguments": arguments}));
+    let tool = |name, arguments| {
+        (
+            "tool",
+            json!({"turn": "t-1", "name": name, "arguments": arguments}),
+        )
+    };
     let next = || ("next_turn", json!({"waitMs": 1}));
     let fail = |turn, now| {
-        [next(), ("end_turn", json!({"turn": turn, "outcome": "failed"})), ("set_clock", json!({"now": now}))]
+        [
+            next(),
+            ("end_turn", json!({"turn": turn, "outcome": "failed"})),
+            ("set_clock", json!({"now": now})),
+        ]
     };
     let scripts = [
         vec![
             owner("set_goal", json!({"objective": " x ", "tokenBudget": 5})),
             next(),
             owner("send", json!({"text": "t", "delivery": "steer"})),
-            ("step", json!({"turn": "t-1", "tokens": 8, "acceptMessages": true})),
+            (
+                "step",
+                json!({"turn": "t-1", "tokens": 8, "acceptMessages": true}),
+            ),
             owner("set_budget", json!({"tokenBudget": 20})),
             owner("set_goal_status", json!({"status": "active"})),
-            ("end_turn", json!({"turn": "t-1", "outcome": "ok", "reply": "r", "unmetered": true})),
+            (
+                "end_turn",
+                json!({"turn": "t-1", "outcome": "ok", "reply": "r", "unmetered": true}),
+            ),
         ],
         vec![
             next(),
@@ -173,9 +211,18 @@ pub fn seeds() -> Vec<Vec<u8>> {
         ],
         vec![
             next(),
-            ("ask_permission", json!({"turn": "t-1", "action": "a", "details": "d"})),
-            ("answer_permission", json!({"permission": "p-2", "allow": true})),
-            ("await_permission", json!({"turn": "t-1", "permission": "p-2"})),
+            (
+                "ask_permission",
+                json!({"turn": "t-1", "action": "a", "details": "d"}),
+            ),
+            (
+                "answer_permission",
+                json!({"permission": "p-2", "allow": true}),
+            ),
+            (
+                "await_permission",
+                json!({"turn": "t-1", "permission": "p-2"}),
+            ),
             owner("send", json!({"text": "t"})),
             ("watch_turn", json!({"turn": "t-1", "after": "m-1"})),
             ("take_message", json!({"turn": "t-1", "message": "m-3"})),
@@ -190,13 +237,24 @@ pub fn seeds() -> Vec<Vec<u8>> {
             owner("events", json!({"after": 0})),
             next(),
         ],
-        [fail("t-1", later), fail("t-2", "2027-01-01T00:00:00Z"), fail("t-3", START)].concat(),
+        [
+            fail("t-1", later),
+            fail("t-2", "2027-01-01T00:00:00Z"),
+            fail("t-3", START),
+        ]
+        .concat(),
     ];
     let line = |(method, params): &(&str, Value)| {
-        format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+        format!(
+            "{}\n",
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        )
     };
     let seed = |file: &String, script: &Vec<_>| {
         format!("{file}\0{}", script.iter().map(line).collect::<String>()).into_bytes()
     };
-    files.iter().flat_map(|file| scripts.iter().map(|script| seed(file, script))).collect()
+    files
+        .iter()
+        .flat_map(|file| scripts.iter().map(|script| seed(file, script)))
+        .collect()
 }

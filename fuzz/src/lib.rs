@@ -15,9 +15,29 @@ pub struct Target {
 }
 
 pub const TARGETS: &[Target] = &[
-    Target { name: "parsers", check: state::parsers, seeds: state::seeds::documents },
-    Target { name: "records", check: state::records, seeds: state::seeds::inputs },
-    Target { name: "differential", check: state::differential, seeds: state::seeds::single_commands },
-    Target { name: "sequences", check: state::sequences, seeds: state::seeds::scripts },
-    Target { name: "autonomy", check: autonomy::check, seeds: autonomy::seeds },
+    Target {
+        name: "parsers",
+        check: state::parsers,
+        seeds: state::seeds::documents,
+    },
+    Target {
+        name: "records",
+        check: state::records,
+        seeds: state::seeds::inputs,
+    },
+    Target {
+        name: "differential",
+        check: state::differential,
+        seeds: state::seeds::single_commands,
+    },
+    Target {
+        name: "sequences",
+        check: state::sequences,
+        seeds: state::seeds::scripts,
+    },
+    Target {
+        name: "autonomy",
+        check: autonomy::check,
+        seeds: autonomy::seeds,
+    },
 ];

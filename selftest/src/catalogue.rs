@@ -37,11 +37,17 @@ pub fn habits() -> impl Iterator<Item = Entry> {
 
 fn entries(page: &'static str) -> impl Iterator<Item = Entry> {
     let mut rule = "";
-    page.lines().filter(|line| !line.starts_with('#')).filter_map(move |line| {
-        if let Some(id) = line.strip_prefix('[') {
-            rule = id.trim_end_matches(']');
-        }
-        let (switch, description) = line.split_once(' ')?;
-        Some(Entry { switch, rule, description: description.trim_start() })
-    })
+    page.lines()
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(move |line| {
+            if let Some(id) = line.strip_prefix('[') {
+                rule = id.trim_end_matches(']');
+            }
+            let (switch, description) = line.split_once(' ')?;
+            Some(Entry {
+                switch,
+                rule,
+                description: description.trim_start(),
+            })
+        })
 }

@@ -17,7 +17,10 @@ use serde_json::Value;
 /// The path of one of the workspace's binaries, built with the same profile as the running test.
 pub fn binary(name: &str) -> PathBuf {
     let test = env::current_exe().expect("a running test has a path");
-    let profile = test.parent().and_then(Path::parent).expect("tests run from target/PROFILE/deps");
+    let profile = test
+        .parent()
+        .and_then(Path::parent)
+        .expect("tests run from target/PROFILE/deps");
     let path = profile.join(name);
     assert!(
         path.is_file(),
@@ -46,7 +49,10 @@ impl Run {
 
     /// The rules named by the cases that have this outcome, sorted and each once.
     pub fn rules(&self, outcome: &str) -> Vec<&str> {
-        let lists = self.cases(outcome).into_iter().filter_map(|case| case["rules"].as_array());
+        let lists = self
+            .cases(outcome)
+            .into_iter()
+            .filter_map(|case| case["rules"].as_array());
         let mut rules: Vec<_> = lists.flatten().filter_map(Value::as_str).collect();
         rules.sort_unstable();
         rules.dedup();
@@ -71,7 +77,14 @@ pub fn conform(arguments: &[&str], helper: impl IntoIterator<Item = impl AsRef<O
         .expect("goal-conform starts");
     let output = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned();
     let (Some(exit_code), Ok(report)) = (finished.status.code(), fs::read(&report_path)) else {
-        panic!("goal-conform {arguments:?} left no report ({}):\n{output}", finished.status);
+        panic!(
+            "goal-conform {arguments:?} left no report ({}):\n{output}",
+            finished.status
+        );
     };
-    Run { exit_code, report: serde_json::from_slice(&report).expect("the report is JSON"), output }
+    Run {
+        exit_code,
+        report: serde_json::from_slice(&report).expect("the report is JSON"),
+        output,
+    }
 }

@@ -47,13 +47,19 @@ pub struct Rule {
     pub text: &'static str,
 }
 
-const PAGES: [(Contract, &str); 2] =
-    [(Contract::State, include_str!("../state.md")), (Contract::Autonomy, include_str!("../autonomy.md"))];
+const PAGES: [(Contract, &str); 2] = [
+    (Contract::State, include_str!("../state.md")),
+    (Contract::Autonomy, include_str!("../autonomy.md")),
+];
 
 /// Every rule of both contracts, in the order of their pages.
 pub fn all() -> &'static [Rule] {
-    static RULES: LazyLock<Vec<Rule>> =
-        LazyLock::new(|| PAGES.iter().flat_map(|&(contract, page)| parse_page(contract, page)).collect());
+    static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+        PAGES
+            .iter()
+            .flat_map(|&(contract, page)| parse_page(contract, page))
+            .collect()
+    });
     &RULES
 }
 
@@ -64,13 +70,19 @@ pub fn find(id: &str) -> Option<&'static Rule> {
 fn parse_page(contract: Contract, page: &'static str) -> impl Iterator<Item = Rule> {
     page.split("\n## ").flat_map(move |section| {
         let area = section.lines().next().unwrap_or_default();
-        section.split("\n### ").skip(1).filter_map(move |entry| parse_rule(contract, area, entry))
+        section
+            .split("\n### ")
+            .skip(1)
+            .filter_map(move |entry| parse_rule(contract, area, entry))
     })
 }
 
 fn parse_rule(contract: Contract, area: &'static str, entry: &'static str) -> Option<Rule> {
     let (heading, text) = entry.split_once('\n')?;
-    let (id, grade) = heading.strip_prefix('`')?.strip_suffix(')')?.split_once("` (")?;
+    let (id, grade) = heading
+        .strip_prefix('`')?
+        .strip_suffix(')')?
+        .split_once("` (")?;
     let (level, basis) = match grade.split_once(", ")? {
         ("MUST", basis @ ("published" | "interop")) => (Level::Must, basis),
         ("SHOULD", basis @ "practice") => (Level::Should, basis),
@@ -79,7 +91,15 @@ fn parse_rule(contract: Contract, area: &'static str, entry: &'static str) -> Op
     };
     let text = text.trim();
     let summary = text.split("\n\n").next()?.replace('\n', " ");
-    Some(Rule { id, contract, level, basis, area, summary, text })
+    Some(Rule {
+        id,
+        contract,
+        level,
+        basis,
+        area,
+        summary,
+        text,
+    })
 }
 
 #[cfg(test)]
@@ -99,7 +119,12 @@ mod tests {
     #[test]
     fn ids_are_unique_and_summaries_are_sentences() {
         for rule in all() {
-            assert_eq!(all().iter().filter(|other| other.id == rule.id).count(), 1, "{}", rule.id);
+            assert_eq!(
+                all().iter().filter(|other| other.id == rule.id).count(),
+                1,
+                "{}",
+                rule.id
+            );
             assert!(rule.summary.ends_with('.'), "{}: {}", rule.id, rule.summary);
         }
     }

@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use goal_spec::state::record::{self, Kind};
 use goal_spec::state::{
-    Call, Ending, Entry, Fresh, Json, Observation, World, is_current_time, judge, reports_error, step, yaml,
+    Call, Ending, Entry, Fresh, Json, Observation, World, is_current_time, judge, reports_error,
+    step, yaml,
 };
 
 const CURRENT: &str = "ws/.use-goal/current.md";
@@ -20,8 +21,13 @@ fn a_start() -> (World, Call, String) {
     let mut world = World::new("/box");
     world.put("ws", Entry::Directory);
     let call = Call::new(["--workspace", "ws", "start", "--input", "-"]).with_stdin(INPUT);
-    let fresh = Fresh { id: "0a1b2c3d-0000-4000-8000-000000000001".into(), ..Fresh::at(noon()) };
-    let file = step(&world, &call, &fresh).outcome.map(|success| record::encode(&success.answer));
+    let fresh = Fresh {
+        id: "0a1b2c3d-0000-4000-8000-000000000001".into(),
+        ..Fresh::at(noon())
+    };
+    let file = step(&world, &call, &fresh)
+        .outcome
+        .map(|success| record::encode(&success.answer));
     (world, call, file.unwrap_or_default())
 }
 
@@ -32,10 +38,22 @@ fn rules_broken_by_writing(old: &str, new: &str) -> Vec<&'static str> {
     let mut after = before.clone();
     after.put(CURRENT, Entry::file(&file));
     after.put("ws/.use-goal/.lock", Entry::file(""));
-    let stdout = record::values(file.as_bytes()).map(|goal| goal.to_string()).unwrap_or_default();
+    let stdout = record::values(file.as_bytes())
+        .map(|goal| goal.to_string())
+        .unwrap_or_default();
     let (stdout, began, ended) = (stdout.as_bytes(), noon(), noon());
-    let seen = Observation { ending: Ending::Exit(0), stdout, stderr: b"", began, ended, after: &after };
-    judge(&before, &call, &seen).iter().map(|violation| violation.rule).collect()
+    let seen = Observation {
+        ending: Ending::Exit(0),
+        stdout,
+        stderr: b"",
+        began,
+        ended,
+        after: &after,
+    };
+    judge(&before, &call, &seen)
+        .iter()
+        .map(|violation| violation.rule)
+        .collect()
 }
 
 #[test]
@@ -56,31 +74,64 @@ fn the_judge_names_the_narrowest_rule() {
         ("revision: 1", "revision: 0", &["start.creates"]),
         ("criteria_total: 1", "criteria_total: 2", &["record.counts"]),
         ("/box/ws", "/box/ws/", &["cli.workspace-real-path"]),
-        ("agent: null\nrun_id: null", "run_id: null\nagent: null", &["format.key-order"]),
+        (
+            "agent: null\nrun_id: null",
+            "run_id: null\nagent: null",
+            &["format.key-order"],
+        ),
     ] {
-        assert_eq!(rules_broken_by_writing(old, new), rules, "{old:?} written as {new:?}");
+        assert_eq!(
+            rules_broken_by_writing(old, new),
+            rules,
+            "{old:?} written as {new:?}"
+        );
     }
 }
 
 #[test]
 fn an_archive_may_keep_the_key_order_of_its_goal() {
     let (mut before, _, file) = a_start();
-    let swapped = |file: &str| file.replace("agent: null\nrun_id: null", "run_id: null\nagent: null");
+    let swapped =
+        |file: &str| file.replace("agent: null\nrun_id: null", "run_id: null\nagent: null");
     let goal = record::values(file.as_bytes()).unwrap();
     let id = goal["id"].as_str().unwrap();
-    let call = Call::new(["--workspace", "ws", "clear", "--goal-id", id, "--expected-revision", "1"]);
+    let call = Call::new([
+        "--workspace",
+        "ws",
+        "clear",
+        "--goal-id",
+        id,
+        "--expected-revision",
+        "1",
+    ]);
     let retired = format!("archived: {}\narchive_reason: \"cleared\"", goal["updated"]);
     let archive = swapped(&file).replace("archived: null\narchive_reason: null", &retired);
     before.put("ws/.use-goal/.lock", Entry::file(""));
     let mut after = before.clone();
-    after.put(&format!("ws/.use-goal/history/{id}.md"), Entry::file(archive));
+    after.put(
+        &format!("ws/.use-goal/history/{id}.md"),
+        Entry::file(archive),
+    );
     let stdout = goal.to_string();
     let (stdout, began, ended) = (stdout.as_bytes(), noon(), noon());
-    let seen = Observation { ending: Ending::Exit(0), stdout, stderr: b"", began, ended, after: &after };
+    let seen = Observation {
+        ending: Ending::Exit(0),
+        stdout,
+        stderr: b"",
+        began,
+        ended,
+        after: &after,
+    };
     for (stored, rules) in [(swapped(&file), &[][..]), (file, &["format.key-order"])] {
         before.put(CURRENT, Entry::file(stored));
         let violations = judge(&before, &call, &seen);
-        assert_eq!(violations.iter().map(|violation| violation.rule).collect::<Vec<_>>(), rules);
+        assert_eq!(
+            violations
+                .iter()
+                .map(|violation| violation.rule)
+                .collect::<Vec<_>>(),
+            rules
+        );
     }
 }
 
@@ -89,7 +140,12 @@ fn damage_is_found_at_its_line() {
     let (_, _, file) = a_start();
     for (old, new, rule, line) in [
         ("---\n", "---\r\n", "damage.encoding", 1),
-        ("schema_version: 1", "schema_version: 2", "damage.version", 2),
+        (
+            "schema_version: 1",
+            "schema_version: 2",
+            "damage.version",
+            2,
+        ),
         (r#"title: "T""#, "title: T", "damage.frontmatter", 6),
         (r#"title: "T""#, r#"title: " ""#, "value.text", 6),
         ("/box/ws", "/moved", "damage.workspace", 12),
@@ -97,8 +153,12 @@ fn damage_is_found_at_its_line() {
         ("progress: []", "progress: [ ]", "damage.spelling", 21),
         ("# T\n", "# U\n", "damage.body", 29),
     ] {
-        let refusal =
-            record::decode(file.replacen(old, new, 1).as_bytes(), Kind::Current, "/box/ws").unwrap_err();
+        let refusal = record::decode(
+            file.replacen(old, new, 1).as_bytes(),
+            Kind::Current,
+            "/box/ws",
+        )
+        .unwrap_err();
         assert_eq!((refusal.rule, refusal.line), (rule, Some(line)), "{new:?}");
     }
 }
@@ -134,10 +194,15 @@ fn yaml_versions_are_told_apart() {
 
 #[test]
 fn an_error_object_must_end_stderr() {
-    assert!(reports_error(b"warning: {old}\n{\n  \"error\": \"bad \\ud800 \\\"x\\\"\"\n}\n"));
-    for stderr in
-        [r#"{"error": ""}"#, r#"{"error": "x"} at main"#, r#"{"error": "x", "code": 1}"#, r#"{"error": 1}"#]
-    {
+    assert!(reports_error(
+        b"warning: {old}\n{\n  \"error\": \"bad \\ud800 \\\"x\\\"\"\n}\n"
+    ));
+    for stderr in [
+        r#"{"error": ""}"#,
+        r#"{"error": "x"} at main"#,
+        r#"{"error": "x", "code": 1}"#,
+        r#"{"error": 1}"#,
+    ] {
         assert!(!reports_error(stderr.as_bytes()), "{stderr}");
     }
 }
@@ -146,5 +211,9 @@ fn an_error_object_must_end_stderr() {
 fn a_current_time_may_come_from_a_coarse_clock_but_not_another_zone() {
     let began = noon() + Duration::from_millis(999);
     assert!(is_current_time("2023-11-14T22:13:20.000000Z", began, began));
-    assert!(!is_current_time("2023-11-14T22:43:20.000000Z", began, began));
+    assert!(!is_current_time(
+        "2023-11-14T22:43:20.000000Z",
+        began,
+        began
+    ));
 }

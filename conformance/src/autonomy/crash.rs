@@ -14,18 +14,28 @@ use crate::context::Context;
 pub(super) fn cases(scripts: &[Script], settings: &Settings) -> Vec<Case> {
     let case = |(name, script): (String, Script)| {
         let rules = ["store.atomic", "store.durable"];
-        Case::new(format!("crash/{name}"), rules, move |context| kill_everywhere(context, &script.steps))
+        Case::new(format!("crash/{name}"), rules, move |context| {
+            kill_everywhere(context, &script.steps)
+        })
     };
-    golden::stories(scripts, settings.thorough).map(case).collect()
+    golden::stories(scripts, settings.thorough)
+        .map(case)
+        .collect()
 }
 
 fn kill_everywhere(context: &Context, steps: &[Step]) -> anyhow::Result<CaseResult> {
     let dir = StateDir::new(context)?;
     let recorder = Recorder::new(&dir);
-    let played = Player::new(context, &dir).recorded_by(&recorder).perform(|player| {
-        // An event that has been shown has to outlive any later kill.
-        steps.chunks(1).try_for_each(|step| player.play(step, "").and_then(|()| player.catch_up_everywhere()))
-    });
+    let played = Player::new(context, &dir)
+        .recorded_by(&recorder)
+        .perform(|player| {
+            // An event that has been shown has to outlive any later kill.
+            steps.chunks(1).try_for_each(|step| {
+                player
+                    .play(step, "")
+                    .and_then(|()| player.catch_up_everywhere())
+            })
+        });
     let recording = recorder.finish()?;
     let mut result = played?;
     result.count("crash points", recording.calls);
@@ -33,14 +43,20 @@ fn kill_everywhere(context: &Context, steps: &[Step]) -> anyhow::Result<CaseResu
         return Ok(result);
     }
     if recording.overflowed {
-        result.not_run =
-            Some("the service's files are too large to copy at every call; use --skip crash".into());
+        result.not_run = Some(
+            "the service's files are too large to copy at every call; use --skip crash".into(),
+        );
     }
     for state in &recording.states {
         anyhow::ensure!(!context.cancelled(), "the run was cancelled");
-        let Some((memory, under_way)) = state.moment.knowledge() else { continue };
+        let Some((memory, under_way)) = state.moment.knowledge() else {
+            continue;
+        };
         result.count("crash states", 1);
-        if super::keep_new(&mut result, recover(context, &dir, state, memory.clone(), under_way.as_ref())?) {
+        if super::keep_new(
+            &mut result,
+            recover(context, &dir, state, memory.clone(), under_way.as_ref())?,
+        ) {
             break;
         }
     }
@@ -71,9 +87,13 @@ fn recover(
     };
     let mut player = Player::new(context, dir);
     player.memory = memory;
-    let mut result = player.perform(|player| player.start(None, None).and_then(|()| player.drain()))?;
+    let mut result =
+        player.perform(|player| player.start(None, None).and_then(|()| player.drain()))?;
     for found in &mut result.findings {
-        let message = format!("after a kill {}{during}: {} ({})", state.place, found.message, found.rule);
+        let message = format!(
+            "after a kill {}{during}: {} ({})",
+            state.place, found.message, found.rule
+        );
         let rule = match under_way {
             _ if !super::is_must(found) => &found.rule,
             Some(_) => "store.atomic",

@@ -53,7 +53,9 @@ impl Default for Memory {
 
 impl Memory {
     pub fn watch(&mut self, conversation: &str) -> &mut Watched {
-        self.conversations.entry(conversation.to_owned()).or_default()
+        self.conversations
+            .entry(conversation.to_owned())
+            .or_default()
     }
 
     pub fn in_flight(&self) -> impl DoubleEndedIterator<Item = &Taken> {
@@ -62,7 +64,10 @@ impl Memory {
 
     /// Notes that the chosen turns are over, and returns them.
     pub fn end_turns(&mut self, chosen: impl Fn(&Taken) -> bool) -> Vec<Taken> {
-        let ending = self.turns.iter_mut().filter(|turn| turn.in_flight && chosen(turn));
+        let ending = self
+            .turns
+            .iter_mut()
+            .filter(|turn| turn.in_flight && chosen(turn));
         ending
             .map(|turn| {
                 turn.in_flight = false;
@@ -76,7 +81,10 @@ impl Memory {
         let turn = match placeholder {
             "first" => self.in_flight().next().or(self.turns.last()),
             "last" => self.in_flight().next_back().or(self.turns.last()),
-            conversation => self.turns.iter().rfind(|turn| turn.conversation == conversation),
+            conversation => self
+                .turns
+                .iter()
+                .rfind(|turn| turn.conversation == conversation),
         };
         turn.map_or("no-such-turn".into(), |turn| turn.id.clone())
     }

@@ -34,9 +34,9 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
             cases.extend(restart::cases(&scripts, settings));
             cases.extend(crash::cases(&scripts, settings));
         }
-        Err(error) => {
-            cases.push(Case::new("golden/load", ["rpc.envelope"], move |_| Err(error.clone().into())))
-        }
+        Err(error) => cases.push(Case::new("golden/load", ["rpc.envelope"], move |_| {
+            Err(error.clone().into())
+        })),
     }
     cases.extend(random::cases(settings));
     cases
@@ -45,7 +45,11 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
 /// Adds the findings on rules that `result` does not name yet, and says whether a MUST is broken.
 fn keep_new(result: &mut CaseResult, found: CaseResult) -> bool {
     for finding in found.findings {
-        if result.findings.iter().all(|known| known.rule != finding.rule) {
+        if result
+            .findings
+            .iter()
+            .all(|known| known.rule != finding.rule)
+        {
             result.findings.push(finding);
         }
     }

@@ -14,8 +14,14 @@ use crate::fuzz::{self, Fault, Target, shrink};
 
 const CASES: u64 = 40;
 const THOROUGH_CASES: u64 = 1000;
-const AIMS: [&str; 6] =
-    ["turn.single", "goal.continue", "budget.hard", "wake.due", "admission.table", "store.durable"];
+const AIMS: [&str; 6] = [
+    "turn.single",
+    "goal.continue",
+    "budget.hard",
+    "wake.due",
+    "admission.table",
+    "store.durable",
+];
 
 /// In milliseconds: the edges of a retry's delay, and sums that meet a wake's time exactly.
 const SPANS: [i64; 8] = [1, 999, 1000, 59_000, 60_000, 600_000, 3_600_000, 3_600_000];
@@ -25,11 +31,24 @@ const BUDGETS: [u64; 5] = [1, 10, 50, 100, 1000];
 
 pub(super) fn cases(settings: &Settings) -> Vec<Case> {
     let case = |number| {
-        Case::new(format!("model/interleaving-{number}"), AIMS, move |context| {
-            Interleavings.run(context, &fuzz::generate(&Interleavings, context.seed, number)?)
-        })
+        Case::new(
+            format!("model/interleaving-{number}"),
+            AIMS,
+            move |context| {
+                Interleavings.run(
+                    context,
+                    &fuzz::generate(&Interleavings, context.seed, number)?,
+                )
+            },
+        )
     };
-    (1..=if settings.thorough { THOROUGH_CASES } else { CASES }).map(case).collect()
+    (1..=if settings.thorough {
+        THOROUGH_CASES
+    } else {
+        CASES
+    })
+        .map(case)
+        .collect()
 }
 
 pub(crate) struct Interleavings;
@@ -44,16 +63,19 @@ impl Target for Interleavings {
 
     fn strategy(&self, number: u64) -> BoxedStrategy<Vec<Step>> {
         // Most cases keep to one conversation, where the moves meet each other.
-        let conversations: &[&str] = [&["a"][..], &["a", "b"], &["a"], &["a", "b", "c"]][number as usize % 4];
-        prop::collection::vec(any_move(conversations), 25..50).prop_map(to_steps).boxed()
+        let conversations: &[&str] =
+            [&["a"][..], &["a", "b"], &["a"], &["a", "b", "c"]][number as usize % 4];
+        prop::collection::vec(any_move(conversations), 25..50)
+            .prop_map(to_steps)
+            .boxed()
     }
 
     fn run(&self, context: &Context, steps: &Vec<Step>) -> anyhow::Result<CaseResult> {
         if steps.is_empty() {
             return Ok(CaseResult::default());
         }
-        let mut result =
-            Player::new(context, &StateDir::new(context)?).perform(|player| player.play(steps, ""))?;
+        let mut result = Player::new(context, &StateDir::new(context)?)
+            .perform(|player| player.play(steps, ""))?;
         result.count("random steps", steps.len() as u64);
         Ok(result)
     }
@@ -78,7 +100,10 @@ impl Target for Interleavings {
 fn without_options(mut step: Step, fails: shrink::Test<Step>) -> Step {
     for option in ["via", "tokenBudget", "delivery", "acceptMessages", "tokens"] {
         let mut simpler = step.clone();
-        simpler.params.as_object_mut().and_then(|params| params.remove(option));
+        simpler
+            .params
+            .as_object_mut()
+            .and_then(|params| params.remove(option));
         simpler.via.take_if(|_| option == "via");
         if simpler != step && fails(&simpler) {
             step = simpler;
@@ -97,14 +122,24 @@ enum Move {
 }
 
 fn any_move(conversations: &'static [&'static str]) -> impl Strategy<Value = Move> {
-    let (name, turn) = (|| select(conversations), || select(&["$first", "$last"][..]));
-    let (tokens, budget, span) = (|| select(&TOKENS[..]), || select(&BUDGETS[..]), || select(&SPANS[..]));
+    let (name, turn) = (
+        || select(conversations),
+        || select(&["$first", "$last"][..]),
+    );
+    let (tokens, budget, span) = (
+        || select(&TOKENS[..]),
+        || select(&BUDGETS[..]),
+        || select(&SPANS[..]),
+    );
     let words = |words: &'static [&'static str]| select(words);
     let one = |step| Move::Steps(vec![step]);
     let maybe_budget = || prop::option::weighted(0.7, budget());
     let endings = || words(&["ok", "ok", "ok", "idle", "failed", "failed"]);
     let end = |(turn, outcome, tokens)| {
-        agent("end_turn", json!({"turn": turn, "outcome": outcome, "tokens": tokens}))
+        agent(
+            "end_turn",
+            json!({"turn": turn, "outcome": outcome, "tokens": tokens}),
+        )
     };
     let next = || agent("next_turn", json!({}));
     let by_owner = prop_oneof![
@@ -123,14 +158,22 @@ fn any_move(conversations: &'static [&'static str]) -> impl Strategy<Value = Mov
     ];
     let by_tool = prop_oneof![
         (turn(), maybe_budget()).prop_map(|(turn, budget)| {
-            tool(turn, "create_goal", without_nulls(json!({"objective": "Goal", "token_budget": budget})))
+            tool(
+                turn,
+                "create_goal",
+                without_nulls(json!({"objective": "Goal", "token_budget": budget})),
+            )
         }),
         (turn(), words(&["complete", "blocked"])).prop_map(|(turn, status)| tool(
             turn,
             "update_goal",
             json!({"status": status})
         )),
-        (turn(), words(&["get_goal", "cancel_wake"])).prop_map(|(turn, name)| tool(turn, name, json!({}))),
+        (turn(), words(&["get_goal", "cancel_wake"])).prop_map(|(turn, name)| tool(
+            turn,
+            name,
+            json!({})
+        )),
     ];
     let take_elsewhere = {
         let mut step = next();
@@ -171,13 +214,22 @@ fn to_steps(moves: Vec<Move>) -> Vec<Step> {
                 steps.push(Step::start((span > 0).then(|| time(now)), None));
             }
             Move::Schedule(turn, span) => {
-                steps.push(tool(turn, "schedule_wake", json!({"at": time(now + span), "reason": "Wake"})));
+                steps.push(tool(
+                    turn,
+                    "schedule_wake",
+                    json!({"at": time(now + span), "reason": "Wake"}),
+                ));
             }
         }
     }
     // Every text is different, so that the model can tell which one a turn carries.
     for (number, step) in steps.iter_mut().enumerate() {
-        for pointer in ["/text", "/objective", "/arguments/objective", "/arguments/reason"] {
+        for pointer in [
+            "/text",
+            "/objective",
+            "/arguments/objective",
+            "/arguments/reason",
+        ] {
             if let Some(Value::String(text)) = step.params.pointer_mut(pointer) {
                 *text = format!("{text} {number}");
             }
@@ -195,11 +247,17 @@ fn agent(method: &str, params: Value) -> Step {
 }
 
 fn tool(turn: &str, name: &str, arguments: Value) -> Step {
-    agent("tool", json!({"turn": turn, "name": name, "arguments": arguments}))
+    agent(
+        "tool",
+        json!({"turn": turn, "name": name, "arguments": arguments}),
+    )
 }
 
 fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    object
+        .as_object_mut()
+        .into_iter()
+        .for_each(|keys| keys.retain(|_, value| !value.is_null()));
     object
 }
 

@@ -63,22 +63,38 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub fn new(dir: &StateDir) -> Recorder {
-        Recorder { root: dir.path().to_owned(), recording: Arc::default(), traced: Mutex::default() }
+        Recorder {
+            root: dir.path().to_owned(),
+            recording: Arc::default(),
+            traced: Mutex::default(),
+        }
     }
 
     /// Starts the service and waits for its line.
     pub fn serve(&self, context: &Context, dir: &StateDir, clock: &str) -> Result<(), Stop> {
         let (stdout, stdout_end) = io::pipe()?;
-        let stdio = [File::open("/dev/null")?.into(), stdout_end.into(), File::create("/dev/null")?.into()];
-        let mut tracee =
-            Tracee::service(context, &dir.call(Some(clock)), &self.root, stdio).map_err(no_tracing)?;
-        let (killer, root, recording) = (tracee.killer(), self.root.clone(), Arc::clone(&self.recording));
+        let stdio = [
+            File::open("/dev/null")?.into(),
+            stdout_end.into(),
+            File::create("/dev/null")?.into(),
+        ];
+        let mut tracee = Tracee::service(context, &dir.call(Some(clock)), &self.root, stdio)
+            .map_err(no_tracing)?;
+        let (killer, root, recording) = (
+            tracee.killer(),
+            self.root.clone(),
+            Arc::clone(&self.recording),
+        );
         let follow = move || {
             while let Some(call) = tracee.next_call() {
                 // Held through the call, so that the player too copies the directory only between calls.
                 let mut recording = lock(&recording);
                 recording.calls += 1;
-                recording.copy(&root, format!("before {} {}", call.op, call.path.display()), false);
+                recording.copy(
+                    &root,
+                    format!("before {} {}", call.op, call.path.display()),
+                    false,
+                );
                 tracee.perform(None);
             }
             tracee.end().map(drop)
@@ -95,12 +111,16 @@ impl Recorder {
             return Ok(());
         }
         self.kill()?;
-        Err(anyhow!("the service does not start under the tracer; raise --timeout, or --skip crash").into())
+        Err(anyhow!(
+            "the service does not start under the tracer; raise --timeout, or --skip crash"
+        )
+        .into())
     }
 
     /// From here on, a kill may leave the state before or after `action`.
     pub fn begin(&self, memory: &Memory, action: &Action) {
-        lock(&self.recording).moment = Moment(Arc::new((memory.clone(), Some(action.clone())).into()));
+        lock(&self.recording).moment =
+            Moment(Arc::new((memory.clone(), Some(action.clone())).into()));
     }
 
     /// From here on, a kill must leave the state after it.
@@ -112,9 +132,14 @@ impl Recorder {
     }
 
     pub fn kill(&self) -> anyhow::Result<()> {
-        let Some((killer, follower)) = lock(&self.traced).take() else { return Ok(()) };
+        let Some((killer, follower)) = lock(&self.traced).take() else {
+            return Ok(());
+        };
         killer.kill();
-        follower.join().map_err(|_| anyhow!("the tracer failed"))?.map_err(no_tracing)
+        follower
+            .join()
+            .map_err(|_| anyhow!("the tracer failed"))?
+            .map_err(no_tracing)
     }
 
     pub fn finish(self) -> anyhow::Result<Recording> {
@@ -133,11 +158,18 @@ impl Recording {
     /// With `stricter`, a state that is already known is kept for this moment in place of the earlier one.
     fn copy(&mut self, root: &std::path::Path, place: String, stricter: bool) {
         // It fails only if a name vanishes meanwhile, by a call that the tracer does not stop.
-        let Ok(files) = sandbox::snapshot(root) else { return };
-        let contents = |tree: &'_ Tree| Vec::from_iter(tree.iter().map(|(path, it)| (path.clone(), it.mode)));
+        let Ok(files) = sandbox::snapshot(root) else {
+            return;
+        };
+        let contents =
+            |tree: &'_ Tree| Vec::from_iter(tree.iter().map(|(path, it)| (path.clone(), it.mode)));
         let same = |last: &&mut CrashState| {
             contents(&last.files) == contents(&files)
-                && last.files.values().zip(files.values()).all(|(old, new)| old.content == new.content)
+                && last
+                    .files
+                    .values()
+                    .zip(files.values())
+                    .all(|(old, new)| old.content == new.content)
         };
         match self.states.last_mut().filter(same) {
             Some(last) if stricter => (last.moment, last.place) = (self.moment.clone(), place),
@@ -149,7 +181,11 @@ impl Recording {
                     _ => 0,
                 };
                 self.bytes += files.values().map(size).sum::<usize>();
-                self.states.push(CrashState { files, moment: self.moment.clone(), place });
+                self.states.push(CrashState {
+                    files,
+                    moment: self.moment.clone(),
+                    place,
+                });
             }
         }
     }

@@ -8,14 +8,23 @@ use super::service::StateDir;
 use crate::case::{Case, CaseResult, Settings};
 use crate::context::Context;
 
-const RULES: [&str; 5] =
-    ["store.durable", "service.restart", "events.durable", "admission.no-loss", "wake.once"];
+const RULES: [&str; 5] = [
+    "store.durable",
+    "service.restart",
+    "events.durable",
+    "admission.no-loss",
+    "wake.once",
+];
 
 pub(super) fn cases(scripts: &[Script], settings: &Settings) -> Vec<Case> {
     let case = |(name, script): (String, Script)| {
-        Case::new(format!("restart/{name}"), RULES, move |context| restart_everywhere(context, &script.steps))
+        Case::new(format!("restart/{name}"), RULES, move |context| {
+            restart_everywhere(context, &script.steps)
+        })
     };
-    golden::stories(scripts, settings.thorough).map(case).collect()
+    golden::stories(scripts, settings.thorough)
+        .map(case)
+        .collect()
 }
 
 fn restart_everywhere(context: &Context, steps: &[Step]) -> anyhow::Result<CaseResult> {

@@ -57,13 +57,28 @@ impl StateDir {
 
     /// The command line of the contract. Without `clock` the service is on the real one.
     pub fn call(&self, clock: Option<&str>) -> Call {
-        let manual = clock.into_iter().flat_map(|now| ["--manual-clock", now]).map(OsStr::new);
-        let args = [OsStr::new("--state-dir"), self.path().as_os_str(), OsStr::new("serve")];
-        Call { service: true, ..Call::new(self.path(), args.into_iter().chain(manual)) }
+        let manual = clock
+            .into_iter()
+            .flat_map(|now| ["--manual-clock", now])
+            .map(OsStr::new);
+        let args = [
+            OsStr::new("--state-dir"),
+            self.path().as_os_str(),
+            OsStr::new("serve"),
+        ];
+        Call {
+            service: true,
+            ..Call::new(self.path(), args.into_iter().chain(manual))
+        }
     }
 
     /// Starts the service and waits for its line. `rule` is broken if none comes.
-    pub fn serve(&self, context: &Context, clock: Option<&str>, rule: &str) -> Result<Running, Stop> {
+    pub fn serve(
+        &self,
+        context: &Context,
+        clock: Option<&str>,
+        rule: &str,
+    ) -> Result<Running, Stop> {
         let call = self.call(clock);
         let mut running = context.spawn(&call)?;
         if running.wait_for_line()? {
@@ -74,9 +89,12 @@ impl StateDir {
 }
 
 fn no_line(rule: &str, call: &Call, output: &Output) -> Finding {
-    Finding::new(rule, format!("the service printed no line on stdout, and {}", output.exit))
-        .call(call)
-        .output(output)
+    Finding::new(
+        rule,
+        format!("the service printed no line on stdout, and {}", output.exit),
+    )
+    .call(call)
+    .output(output)
 }
 
 /// A fresh service and a connection to each socket, for checks that need no model.
@@ -100,8 +118,17 @@ impl<'a> Bench<'a> {
         rule: &str,
     ) -> Result<Bench<'a>, Stop> {
         let running = dir.serve(context, clock, rule)?;
-        let (owner, agent) = (dir.connect(context, Socket::Owner)?, dir.connect(context, Socket::Agent)?);
-        Ok(Bench { owner, agent, running, dir, context })
+        let (owner, agent) = (
+            dir.connect(context, Socket::Owner)?,
+            dir.connect(context, Socket::Agent)?,
+        );
+        Ok(Bench {
+            owner,
+            agent,
+            running,
+            dir,
+            context,
+        })
     }
 
     pub fn connect(&self, socket: Socket) -> Result<Connection, Stop> {

@@ -18,9 +18,17 @@ impl Stop {
 
     /// Puts whatever went wrong down to `rule`, after `circumstance`.
     pub fn under(self, rule: &str, circumstance: &str) -> Stop {
-        let Stop::Broken(found) = self else { return self };
+        let Stop::Broken(found) = self else {
+            return self;
+        };
         let message = format!("{circumstance}, {}", found.message);
-        Finding { rule: rule.to_owned(), cause: rule.to_owned(), message, ..*found }.into()
+        Finding {
+            rule: rule.to_owned(),
+            cause: rule.to_owned(),
+            message,
+            ..*found
+        }
+        .into()
     }
 }
 
@@ -48,8 +56,16 @@ impl From<anyhow::Error> for Stop {
     }
 }
 
-pub(super) fn require(holds: bool, rule: &str, message: impl FnOnce() -> String) -> Result<(), Stop> {
-    if holds { Ok(()) } else { Err(Stop::broken(rule, message())) }
+pub(super) fn require(
+    holds: bool,
+    rule: &str,
+    message: impl FnOnce() -> String,
+) -> Result<(), Stop> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Stop::broken(rule, message()))
+    }
 }
 
 /// A case that ends at its first finding.

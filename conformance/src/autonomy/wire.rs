@@ -28,12 +28,19 @@ impl Connection {
         let allowance = context.waits.allow(&[], context.timeout)?;
         let stream = UnixStream::connect(socket).map_err(|error| {
             let name = socket.file_name().unwrap_or_default().display();
-            Stop::broken("service.start", format!("{name} accepts no connection: {error}"))
+            Stop::broken(
+                "service.start",
+                format!("{name} accepts no connection: {error}"),
+            )
         })?;
         let limit = allowance.limit().max(Duration::from_millis(1));
         stream.set_read_timeout(Some(limit))?;
         stream.set_write_timeout(Some(limit))?;
-        Ok(Connection { stream: BufReader::new(stream), allowance, last_id: 0 })
+        Ok(Connection {
+            stream: BufReader::new(stream),
+            allowance,
+            last_id: 0,
+        })
     }
 
     pub fn call(&mut self, method: &str, params: &Value) -> Result<Reply, Stop> {
@@ -51,7 +58,8 @@ impl Connection {
     pub fn ask(&mut self, method: &str, params: &Value) -> Result<(), Stop> {
         self.last_id += 1;
         let line = request_line(self.last_id, method, params);
-        self.write(line.as_bytes()).map_err(|error| self.trouble(method, &error))
+        self.write(line.as_bytes())
+            .map_err(|error| self.trouble(method, &error))
     }
 
     /// The reply to the last request, whose method was `method`.
@@ -71,16 +79,23 @@ impl Connection {
         let deadline = self.deadline();
         loop {
             let mut line = Vec::new();
-            let read = (&mut self.stream).take(OUTPUT_CAP as u64).read_until(b'\n', &mut line);
+            let read = (&mut self.stream)
+                .take(OUTPUT_CAP as u64)
+                .read_until(b'\n', &mut line);
             if read.map_err(|error| self.trouble(asked, &error))? == 0 {
                 return Err(self.trouble(asked, &ErrorKind::UnexpectedEof.into()));
             }
             let message: Value = serde_json::from_slice(&line).unwrap_or_default();
-            let reply = match (message.get("result"), message.get("error").filter(|error| !error.is_null())) {
+            let reply = match (
+                message.get("result"),
+                message.get("error").filter(|error| !error.is_null()),
+            ) {
                 (Some(result), None) => Some(Ok(result.clone())),
                 (None, Some(error)) if error["code"].is_i64() => Some(Err(error.clone())),
                 // A notification is the service's own affair (`rpc.extensions`).
-                (None, None) if message["method"].is_string() && Instant::now() < deadline => continue,
+                (None, None) if message["method"].is_string() && Instant::now() < deadline => {
+                    continue;
+                }
                 _ => None,
             };
             return match reply.filter(|_| message["jsonrpc"] == "2.0") {
@@ -123,7 +138,10 @@ impl Connection {
 
     /// Returns once the other end is closed, which tells that a killed service is gone.
     pub fn await_close(mut self) {
-        let _ = io::copy(&mut (&mut self.stream).take(OUTPUT_CAP as u64), &mut io::sink());
+        let _ = io::copy(
+            &mut (&mut self.stream).take(OUTPUT_CAP as u64),
+            &mut io::sink(),
+        );
     }
 
     fn trouble(&self, asked: &str, error: &io::Error) -> Stop {
@@ -149,5 +167,7 @@ impl Drop for Connection {
 pub(super) fn request_line(id: impl Into<Value>, method: &str, params: &Value) -> String {
     let request = json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params});
     // Some line readers end a line at these, and the contract does not say that they may not.
-    format!("{request}\n").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
+    format!("{request}\n")
+        .replace('\u{2028}', "\\u2028")
+        .replace('\u{2029}', "\\u2029")
 }

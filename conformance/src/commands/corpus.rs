@@ -34,16 +34,25 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let write = |name: &str, bytes: &[u8]| {
         let path = args.directory.join(name);
-        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, bytes));
+        let written = path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(&path, bytes));
         written.with_context(|| format!("cannot write {}", path.display()))
     };
 
     let seeds = corpus::seeds(sandbox)?;
-    seeds.iter().try_for_each(|seed| write(&seed.file, &seed.bytes))?;
+    seeds
+        .iter()
+        .try_for_each(|seed| write(&seed.file, &seed.bytes))?;
     let workspace = format!("{sandbox}/{WORKSPACE}");
-    let verdicts = json!({"corpus_version": CORPUS_VERSION, "workspace": workspace, "seeds": seeds});
+    let verdicts =
+        json!({"corpus_version": CORPUS_VERSION, "workspace": workspace, "seeds": seeds});
     write(VERDICTS, format!("{verdicts:#}\n").as_bytes())?;
     let directory = visible::line(args.directory.as_os_str().as_encoded_bytes());
-    anstream::eprintln!("wrote {} and {VERDICTS} to {directory}", visible::counted(seeds.len(), "seed"));
+    anstream::eprintln!(
+        "wrote {} and {VERDICTS} to {directory}",
+        visible::counted(seeds.len(), "seed")
+    );
     Ok(ExitCode::SUCCESS)
 }

@@ -21,7 +21,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let of_suite = |&suite: &Suite| Some((suite, suite.rules().find(|rule| rule.id == args.rule)?));
     let Some((suite, rule)) = Suite::value_variants().iter().find_map(of_suite) else {
-        anyhow::bail!("there is no rule `{}`; {}", args.rule, suggestion(&args.rule));
+        anyhow::bail!(
+            "there is no rule `{}`; {}",
+            args.rule,
+            suggestion(&args.rule)
+        );
     };
     let mut cases = suite.cases(&Settings::default());
     cases.retain(|case| case.rules.contains(&args.rule));
@@ -36,17 +40,30 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         suite.name(),
         rule.area
     )?;
-    writeln!(out, "{}\n\nEnforced by {}:", rule.text, counted(cases.len(), "case"))?;
+    writeln!(
+        out,
+        "{}\n\nEnforced by {}:",
+        rule.text,
+        counted(cases.len(), "case")
+    )?;
     for case in cases.iter().take(CASES_LISTED) {
         writeln!(
             out,
             "  {}{}",
             case.id,
-            case.origin.as_ref().map(|at| format!(" ({at})")).unwrap_or_default()
+            case.origin
+                .as_ref()
+                .map(|at| format!(" ({at})"))
+                .unwrap_or_default()
         )?;
     }
     if cases.len() > CASES_LISTED {
-        writeln!(out, "  … `goal-conform list --suite {} --only {}` shows all", suite.name(), rule.id)?;
+        writeln!(
+            out,
+            "  … `goal-conform list --suite {} --only {}` shows all",
+            suite.name(),
+            rule.id
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }

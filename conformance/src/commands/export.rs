@@ -59,27 +59,63 @@ enum PlainEntry<'a> {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let sandbox = args.sandbox.trim_end_matches('/');
-    ensure!(sandbox.starts_with('/'), "--sandbox must be an absolute path below the root");
-    let mut cases = args.cases.as_deref().map_or_else(goal_fixtures::embedded, goal_fixtures::load)?;
+    ensure!(
+        sandbox.starts_with('/'),
+        "--sandbox must be an absolute path below the root"
+    );
+    let mut cases = args
+        .cases
+        .as_deref()
+        .map_or_else(goal_fixtures::embedded, goal_fixtures::load)?;
     let globs: Vec<_> = args.only.iter().map(|glob| WildMatch::new(glob)).collect();
     cases.retain(|case| {
         let group = case.id.split('/').take(1);
-        let mut names = group.chain([&case.id].into_iter().chain(&case.rules).map(String::as_str));
+        let mut names = group.chain(
+            [&case.id]
+                .into_iter()
+                .chain(&case.rules)
+                .map(String::as_str),
+        );
         globs.is_empty() || names.any(|name| globs.iter().any(|glob| glob.matches(name)))
     });
-    ensure!(!cases.is_empty(), "--only matches no golden case; `goal-conform list` shows them");
+    ensure!(
+        !cases.is_empty(),
+        "--only matches no golden case; `goal-conform list` shows them"
+    );
 
     // One case at a time, so that the large ones are never in memory together.
     let mut out = BufWriter::new(io::stdout().lock());
-    write!(out, r#"{{"export_version":{EXPORT_VERSION},"sandbox":{},"#, serde_json::to_string(sandbox)?)?;
+    write!(
+        out,
+        r#"{{"export_version":{EXPORT_VERSION},"sandbox":{},"#,
+        serde_json::to_string(sandbox)?
+    )?;
     write!(out, r#""now":"{}","fresh_ids":"#, goal_fixtures::NOW)?;
-    let most_steps = cases.iter().map(goal_fixtures::Case::calls).max().unwrap_or_default();
-    out.write_all(&serde_json::to_vec(&Vec::from_iter((1..=most_steps).map(goal_fixtures::fresh_id)))?)?;
+    let most_steps = cases
+        .iter()
+        .map(goal_fixtures::Case::calls)
+        .max()
+        .unwrap_or_default();
+    out.write_all(&serde_json::to_vec(&Vec::from_iter(
+        (1..=most_steps).map(goal_fixtures::fresh_id),
+    ))?)?;
     for (index, case) in cases.iter().enumerate() {
-        out.write_all(if index == 0 { b",\"cases\":[\n" } else { b",\n" })?;
+        out.write_all(if index == 0 {
+            b",\"cases\":[\n"
+        } else {
+            b",\n"
+        })?;
         let steps = case.steps(sandbox)?;
-        let (origin, steps) = (case.location.to_string(), steps.iter().map(plain_step).collect());
-        out.write_all(&serde_json::to_vec(&PlainCase { id: &case.id, rules: &case.rules, origin, steps })?)?;
+        let (origin, steps) = (
+            case.location.to_string(),
+            steps.iter().map(plain_step).collect(),
+        );
+        out.write_all(&serde_json::to_vec(&PlainCase {
+            id: &case.id,
+            rules: &case.rules,
+            origin,
+            steps,
+        })?)?;
     }
     out.write_all(b"\n]}\n")?;
     out.flush()?;
@@ -89,12 +125,19 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 fn plain_step(step: &Step) -> PlainStep<'_> {
     PlainStep {
         files: plain_changes(&step.files),
-        args: step.args.iter().map(|arg| arg.display().to_string()).collect(),
+        args: step
+            .args
+            .iter()
+            .map(|arg| arg.display().to_string())
+            .collect(),
         cwd: step.cwd.display().to_string(),
         env: &step.env,
         stdin: plain_bytes(&step.stdin),
         exit: step.exit.name(),
-        stdout: step.exit.has_result().then(|| String::from_utf8_lossy(&step.stdout).into_owned()),
+        stdout: step
+            .exit
+            .has_result()
+            .then(|| String::from_utf8_lossy(&step.stdout).into_owned()),
         after: plain_changes(&step.after),
     }
 }
@@ -107,7 +150,10 @@ fn plain_changes(changes: &Changes) -> BTreeMap<String, PlainEntry<'_>> {
         Entry::Symlink(target) => PlainEntry::Symlink(target.display().to_string()),
         Entry::File(bytes) => plain_bytes(bytes),
     };
-    changes.iter().map(|(path, entry)| (path.display().to_string(), plain(entry))).collect()
+    changes
+        .iter()
+        .map(|(path, entry)| (path.display().to_string(), plain(entry)))
+        .collect()
 }
 
 fn plain_bytes(bytes: &[u8]) -> PlainEntry<'_> {

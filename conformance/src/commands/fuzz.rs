@@ -60,16 +60,33 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
-    anyhow::ensure!(!args.save.is_file(), "--save {} names a file, not a directory", args.save.display());
+    anyhow::ensure!(
+        !args.save.is_file(),
+        "--save {} names a file, not a directory",
+        args.save.display()
+    );
     let outputs = args.outputs.open()?;
     // Short enough to type, and for any JSON parser to read exactly.
-    let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000);
-    let mut report =
-        Report { seed, strict: args.strict, ..Report::new(args.suite, shell::join(&args.helper.helper)) };
+    let seed = args
+        .seed
+        .unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000);
+    let mut report = Report {
+        seed,
+        strict: args.strict,
+        ..Report::new(args.suite, shell::join(&args.helper.helper))
+    };
 
     let searched = Context::new(&args.helper, seed).and_then(|context| {
-        let grader = Grader { strict: args.strict, ..Grader::default() };
-        let mut hunt = Hunt { args, context: &context, grader, report: &mut report };
+        let grader = Grader {
+            strict: args.strict,
+            ..Grader::default()
+        };
+        let mut hunt = Hunt {
+            args,
+            context: &context,
+            grader,
+            report: &mut report,
+        };
         let searched = match args.suite {
             Suite::State => hunt.run(&fuzz::state::Helper),
             Suite::Autonomy => hunt.run(&crate::autonomy::Interleavings),
@@ -80,7 +97,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if interrupt::received() {
         return Ok(Verdict::Incomplete.into());
     }
-    report.problems.extend(searched.err().map(|error| format!("{error:#}")));
+    report
+        .problems
+        .extend(searched.err().map(|error| format!("{error:#}")));
     report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
     Ok(outputs.publish(&[report.conclude()]))
 }
@@ -100,23 +119,42 @@ impl Hunt<'_> {
         }
         // It draws itself only on a terminal.
         let progress = ProgressBar::new_spinner()
-            .with_style(ProgressStyle::with_template("{spinner} {elapsed} seed {prefix}: {wide_msg}")?)
+            .with_style(ProgressStyle::with_template(
+                "{spinner} {elapsed} seed {prefix}: {wide_msg}",
+            )?)
             .with_prefix(self.context.seed.to_string())
             .with_finish(ProgressFinish::AndClear);
         progress.enable_steady_tick(Duration::from_millis(200));
         let mut faults = Vec::new();
-        let searched = fuzz::search(target, self.context, self.limits(), &progress, &mut |fault| {
-            faults.push(self.describe(target, fault));
-        })?;
+        let searched = fuzz::search(
+            target,
+            self.context,
+            self.limits(),
+            &progress,
+            &mut |fault| {
+                faults.push(self.describe(target, fault));
+            },
+        )?;
 
-        let mut result =
-            CaseResult { not_run: searched.cut_short, counters: searched.counters, ..CaseResult::default() };
+        let mut result = CaseResult {
+            not_run: searched.cut_short,
+            counters: searched.counters,
+            ..CaseResult::default()
+        };
         result.count("generated cases", searched.cases);
         let mut unbroken = target.rules();
-        unbroken.retain(|rule| faults.iter().all(|(case, _)| case.rules.iter().all(|broken| broken != rule)));
-        self.report.cases.push(self.graded("fuzz/search", &unbroken, result));
+        unbroken.retain(|rule| {
+            faults
+                .iter()
+                .all(|(case, _)| case.rules.iter().all(|broken| broken != rule))
+        });
+        self.report
+            .cases
+            .push(self.graded("fuzz/search", &unbroken, result));
         for (case, unsaved) in faults {
-            self.report.notes.extend(unsaved.map(|error| format!("{} is not saved: {error:#}", case.id)));
+            self.report
+                .notes
+                .extend(unsaved.map(|error| format!("{} is not saved: {error:#}", case.id)));
             self.report.cases.push(case);
         }
         Ok(())
@@ -125,19 +163,30 @@ impl Hunt<'_> {
     /// A command that does not work at all is explained once, as by `run`.
     fn trial_passes(&mut self) -> bool {
         let cases = self.args.suite.cases(&Settings::default());
-        let Some(trial) = cases.first() else { return true };
-        let tried = self.grader.grade(trial, trial.run(self.context), self.context);
+        let Some(trial) = cases.first() else {
+            return true;
+        };
+        let tried = self
+            .grader
+            .grade(trial, trial.run(self.context), self.context);
         let passes = matches!(tried.outcome, Outcome::Pass | Outcome::Warn);
         self.report.cases.extend((!passes).then_some(tried));
         passes
     }
 
     fn limits(&self) -> Limits {
-        let Args { time, max_cases, jobs, .. } = *self.args;
+        let Args {
+            time,
+            max_cases,
+            jobs,
+            ..
+        } = *self.args;
         Limits {
             time: time.or(max_cases.is_none().then_some(DEFAULT_TIME)),
             cases: max_cases.map(NonZeroU64::get),
-            jobs: jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            jobs: jobs
+                .or_else(|| std::thread::available_parallelism().ok())
+                .map_or(1, NonZeroUsize::get),
         }
     }
 
@@ -150,23 +199,38 @@ impl Hunt<'_> {
         let id = format!("fuzz/{}", fault.name());
         let mut case = self.graded(&id, &fault.rules(), fault.findings.clone().into());
         let saved = target.save(self.context, &id, fault).and_then(|text| {
-            let path =
-                std::path::absolute(&self.args.save)?.join(format!("{}.{}", fault.name(), T::EXTENSION));
+            let path = std::path::absolute(&self.args.save)?.join(format!(
+                "{}.{}",
+                fault.name(),
+                T::EXTENSION
+            ));
             let written = fs::create_dir_all(&self.args.save).and_then(|()| fs::write(&path, text));
             written.with_context(|| format!("cannot write {}", path.display()))?;
             Ok(path)
         });
-        case.origin = Some(format!("case {} of seed {}", fault.number, self.context.seed));
-        case.rerun = saved.as_ref().ok().map(|path| self.rerun_line(path.clone()));
+        case.origin = Some(format!(
+            "case {} of seed {}",
+            fault.number, self.context.seed
+        ));
+        case.rerun = saved
+            .as_ref()
+            .ok()
+            .map(|path| self.rerun_line(path.clone()));
         (case, saved.err())
     }
 
     fn graded(&self, id: &str, rules: &[&str], result: CaseResult) -> CaseReport {
-        self.grader.grade(&Case::new(id, rules, |_| Ok(CaseResult::default())), result, self.context)
+        self.grader.grade(
+            &Case::new(id, rules, |_| Ok(CaseResult::default())),
+            result,
+            self.context,
+        )
     }
 
     fn rerun_line(&self, saved: PathBuf) -> String {
-        let runner = std::env::args_os().next().unwrap_or_else(|| "goal-conform".into());
+        let runner = std::env::args_os()
+            .next()
+            .unwrap_or_else(|| "goal-conform".into());
         let mut words = helper::anchored(&[runner]);
         words.push("run".into());
         if self.args.suite != Suite::default() {
@@ -174,6 +238,10 @@ impl Hunt<'_> {
         }
         words.extend(self.args.strict.then(|| "--strict".into()));
         words.extend(["--cases".into(), saved.into()]);
-        format!("{} -- {}", shell::join(words), shell::join(self.context.helper()))
+        format!(
+            "{} -- {}",
+            shell::join(words),
+            shell::join(self.context.helper())
+        )
     }
 }

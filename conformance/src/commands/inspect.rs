@@ -22,7 +22,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let real = |path: &Path| path.canonicalize().with_context(|| format!("cannot open {}", path.display()));
+    let real = |path: &Path| {
+        path.canonicalize()
+            .with_context(|| format!("cannot open {}", path.display()))
+    };
     let inner = args.dir.join(".use-goal");
     let named = if inner.exists() { &inner } else { &args.dir };
     let directory = real(named)?;
@@ -32,8 +35,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let verdicts = inspect(&directory, &workspace.to_string_lossy())
         .with_context(|| format!("cannot list {}", directory.display()))?;
-    let is_state =
-        |name: &Path| ["current.md", "memory.md", "history", ".lock"].iter().any(|n| name.starts_with(n));
+    let is_state = |name: &Path| {
+        ["current.md", "memory.md", "history", ".lock"]
+            .iter()
+            .any(|n| name.starts_with(n))
+    };
     anyhow::ensure!(
         verdicts.is_empty() || verdicts.iter().any(|(name, _)| is_state(name)),
         "{} holds no state file and no .use-goal; name the state directory",
@@ -42,9 +48,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let mut out = io::BufWriter::new(io::stdout().lock());
     let shown = |path: &Path| visible::line(path.as_os_str().as_bytes());
-    writeln!(out, "State directory {} of the workspace {}\n", shown(&directory), shown(&workspace))?;
+    writeln!(
+        out,
+        "State directory {} of the workspace {}\n",
+        shown(&directory),
+        shown(&workspace)
+    )?;
     if named.components().as_path().is_symlink() {
-        writeln!(out, "note     {} is a symlink, which helpers should refuse [files.symlink]", shown(named))?;
+        writeln!(
+            out,
+            "note     {} is a symlink, which helpers should refuse [files.symlink]",
+            shown(named)
+        )?;
     }
     for (path, verdict) in &verdicts {
         let grade = match verdict.grade {
@@ -52,15 +67,29 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             Grade::Note => "note",
             Grade::Damaged => "DAMAGED",
         };
-        let line = verdict.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let line = verdict
+            .line
+            .map(|line| format!(":{line}"))
+            .unwrap_or_default();
         let finding = visible::line(visible::clip(&verdict.finding, LONGEST_FINDING));
         writeln!(out, "{grade:<8} {}{line}: {finding}", shown(path))?;
         if let Some(advice) = &verdict.advice {
             writeln!(out, "         {advice}")?;
         }
     }
-    let damaged = verdicts.iter().filter(|(_, verdict)| verdict.grade == Grade::Damaged).count();
-    writeln!(out, "\n{}, {damaged} damaged. Nothing was changed.", counted(verdicts.len(), "file"))?;
+    let damaged = verdicts
+        .iter()
+        .filter(|(_, verdict)| verdict.grade == Grade::Damaged)
+        .count();
+    writeln!(
+        out,
+        "\n{}, {damaged} damaged. Nothing was changed.",
+        counted(verdicts.len(), "file")
+    )?;
     out.flush()?;
-    Ok(if damaged == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if damaged == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -21,14 +21,23 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let all = args.select.suite.cases(&args.select.settings(args.with_peer));
+    let all = args
+        .select
+        .suite
+        .cases(&args.select.settings(args.with_peer));
     let selection = args.select.select(&all, |_| true);
     for note in &selection.notes {
         writeln!(io::stderr(), "note: {note}")?;
     }
     let mut out = BufWriter::new(io::stdout());
     if args.rules {
-        let enforced = |id: &str| selection.cases.iter().flat_map(|case| &case.rules).any(|rule| rule == id);
+        let enforced = |id: &str| {
+            selection
+                .cases
+                .iter()
+                .flat_map(|case| &case.rules)
+                .any(|rule| rule == id)
+        };
         for rule in args.select.suite.rules().filter(|rule| enforced(rule.id)) {
             writeln!(out, "{}\t{}\t{}", rule.id, rule.level, rule.summary)?;
         }
@@ -38,5 +47,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     out.flush()?;
-    Ok(if selection.cases.is_empty() { Verdict::Incomplete.into() } else { ExitCode::SUCCESS })
+    Ok(if selection.cases.is_empty() {
+        Verdict::Incomplete.into()
+    } else {
+        ExitCode::SUCCESS
+    })
 }

@@ -22,7 +22,9 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut reports = Vec::new();
     for path in &args.reports {
-        reports.extend(load(path).with_context(|| format!("cannot read the report {}", path.display()))?);
+        reports.extend(
+            load(path).with_context(|| format!("cannot read the report {}", path.display()))?,
+        );
     }
     let mut runs = report::merge(reports);
     let names: Vec<String> = runs.iter().map(|run| run.name.clone()).collect();
@@ -36,7 +38,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 fn load(path: &Path) -> anyhow::Result<Vec<Report>> {
     let text = text_file::read(path)?;
-    ensure!(!text.trim().is_empty(), "it is empty, as an interrupted run leaves it");
+    ensure!(
+        !text.trim().is_empty(),
+        "it is empty, as an interrupted run leaves it"
+    );
     match serde_json::from_str(&text).context("it is not JSON")? {
         Value::Array(items) if !items.is_empty() => items.into_iter().map(parse).collect(),
         single => Ok(vec![parse(single)?]),
@@ -47,7 +52,9 @@ fn parse(value: Value) -> anyhow::Result<Report> {
     match value["report_version"].as_u64() {
         Some(known) if known == u64::from(version::REPORT) => Ok(serde_json::from_value(value)?),
         Some(other) => {
-            bail!("its report_version is {other}; use the goal-conform that wrote it, or a newer one")
+            bail!(
+                "its report_version is {other}; use the goal-conform that wrote it, or a newer one"
+            )
         }
         None => bail!(
             "it has no report_version that is a whole number, so `goal-conform run --json` did not write it"

@@ -29,13 +29,31 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     // The command runs where the user is, so its words must reach it as they were typed.
-    let (program, words) = args.helper.helper.split_first().context("there is no command")?;
-    let context = Context::new(&HelperArgs { helper: vec![program.clone()], ..args.helper.clone() }, 0)?;
-    let named = args.under.clone().or_else(|| option(words, "--workspace")).unwrap_or_else(|| ".".into());
-    let root = named.canonicalize().with_context(|| format!("cannot watch {}", named.display()))?;
+    let (program, words) = args
+        .helper
+        .helper
+        .split_first()
+        .context("there is no command")?;
+    let context = Context::new(
+        &HelperArgs {
+            helper: vec![program.clone()],
+            ..args.helper.clone()
+        },
+        0,
+    )?;
+    let named = args
+        .under
+        .clone()
+        .or_else(|| option(words, "--workspace"))
+        .unwrap_or_else(|| ".".into());
+    let root = named
+        .canonicalize()
+        .with_context(|| format!("cannot watch {}", named.display()))?;
     let mut call = Call::new(".", words);
     if option(words, "--input").is_some_and(|input| input == Path::new("-")) {
-        io::stdin().read_to_end(&mut call.stdin).context("cannot read stdin")?;
+        io::stdin()
+            .read_to_end(&mut call.stdin)
+            .context("cannot read stdin")?;
     }
 
     let mut lines = Lines::default();
@@ -48,7 +66,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Ok(Some(output)) => output,
         Ok(None) => return Ok(Verdict::Incomplete.into()),
         Err(cause) => {
-            writeln!(io::stderr(), "error: the command cannot be traced: {}", visible::line(cause.0))?;
+            writeln!(
+                io::stderr(),
+                "error: the command cannot be traced: {}",
+                visible::line(cause.0)
+            )?;
             return Ok(Verdict::Incomplete.into());
         }
     };
@@ -67,7 +89,13 @@ fn follow(
     root: &Path,
     lines: &mut Lines,
 ) -> Result<Option<Output>, Untraceable> {
-    let spell = |path: &Path| if path == Path::new("") { ".".into() } else { path.display().to_string() };
+    let spell = |path: &Path| {
+        if path == Path::new("") {
+            ".".into()
+        } else {
+            path.display().to_string()
+        }
+    };
     let mut tracee = Tracee::command(context, call, root)?;
     while let Some(call) = tracee.next_call() {
         lines.push(&call, tracee.perform(None), spell, Vec::new());
@@ -77,8 +105,13 @@ fn follow(
 
 /// The value of `--name value` or `--name=value`.
 fn option(words: &[OsString], name: &str) -> Option<PathBuf> {
-    let apart = words.windows(2).find(|pair| pair[0] == name).map(|pair| PathBuf::from(&pair[1]));
+    let apart = words
+        .windows(2)
+        .find(|pair| pair[0] == name)
+        .map(|pair| PathBuf::from(&pair[1]));
     apart.or_else(|| {
-        words.iter().find_map(|word| Some(word.to_str()?.strip_prefix(name)?.strip_prefix('=')?.into()))
+        words
+            .iter()
+            .find_map(|word| Some(word.to_str()?.strip_prefix(name)?.strip_prefix('=')?.into()))
     })
 }

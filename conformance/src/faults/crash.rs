@@ -29,17 +29,39 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
             Command::Migrate => &["migrate.backup-first"],
             _ => &[],
         };
-        let rules = [&["crash.atomic", "crash.recovers"], order_rule, WRITING_RULES].concat();
-        let crashes = Crashes { cast, verdicts: Arc::clone(verdicts), twice: settings.thorough };
-        tally::case(cast.case_id("crash", scenario.name), &rules, "crash points", move |context, tally| {
-            crashes.check(context, scenario, tally)
-        })
+        let rules = [
+            &["crash.atomic", "crash.recovers"],
+            order_rule,
+            WRITING_RULES,
+        ]
+        .concat();
+        let crashes = Crashes {
+            cast,
+            verdicts: Arc::clone(verdicts),
+            twice: settings.thorough,
+        };
+        tally::case(
+            cast.case_id("crash", scenario.name),
+            &rules,
+            "crash points",
+            move |context, tally| crashes.check(context, scenario, tally),
+        )
     };
     let casts = Cast::all(settings).iter();
-    let kills = casts.flat_map(|&cast| scenario::WRITES.iter().map(move |scenario| case(cast, scenario)));
+    let kills = casts.flat_map(|&cast| {
+        scenario::WRITES
+            .iter()
+            .map(move |scenario| case(cast, scenario))
+    });
     let large = scenario::LARGE_WRITES.iter().map(|scenario| {
-        let check = move |context: &Context, tally: &mut Tally| watch_large_write(context, scenario, tally);
-        tally::case(format!("crash/{}", scenario.name), LARGE_RULES, "crash points", check)
+        let check =
+            move |context: &Context, tally: &mut Tally| watch_large_write(context, scenario, tally);
+        tally::case(
+            format!("crash/{}", scenario.name),
+            LARGE_RULES,
+            "crash points",
+            check,
+        )
     });
     kills.chain(large).collect()
 }
@@ -47,12 +69,24 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
 /// A helper may take another way for a large record. Its calls show whether a kill could hurt.
 fn watch_large_write(context: &Context, scenario: &Scenario, tally: &mut Tally) -> Result<()> {
     for opening in [scenario.opening, scenario::HUGE] {
-        let (_, clean) = Stage::rehearse(context, &Scenario { opening, ..*scenario }, false)?;
+        let (_, clean) = Stage::rehearse(
+            context,
+            &Scenario {
+                opening,
+                ..*scenario
+            },
+            false,
+        )?;
         if !tally.accepts(&clean) {
             break;
         }
         tally.add(conduct::findings(&clean, LARGE_RULES));
-        if clean.moments.iter().filter(|moment| moment.site.op == Op::Write).count() > MOST_WRITES_BEFORE_HUGE
+        if clean
+            .moments
+            .iter()
+            .filter(|moment| moment.site.op == Op::Write)
+            .count()
+            > MOST_WRITES_BEFORE_HUGE
         {
             break;
         }
@@ -82,7 +116,13 @@ impl Crashes {
         for (setting, state) in survivors.iter().filter(|_| self.twice) {
             if shapes.insert(stage.masks.shape(state)) {
                 let retry = stage.record(state, &clean.call, clean.process.peer)?;
-                self.kill_everywhere(&mut stage, &sides, &retry, &format!("{setting}, and then "), tally)?;
+                self.kill_everywhere(
+                    &mut stage,
+                    &sides,
+                    &retry,
+                    &format!("{setting}, and then "),
+                    tally,
+                )?;
             }
         }
         Ok(())
@@ -98,8 +138,14 @@ impl Crashes {
         tally: &mut Tally,
     ) -> Result<Vec<(String, World)>> {
         let mut survivors = Vec::new();
-        for site in whole.sampled().filter(|moment| moment.step.changed()).map(|moment| &moment.site) {
-            let Some(mut run) = stage.replay_to(whole, site)? else { continue };
+        for site in whole
+            .sampled()
+            .filter(|moment| moment.step.changed())
+            .map(|moment| &moment.site)
+        {
+            let Some(mut run) = stage.replay_to(whole, site)? else {
+                continue;
+            };
             run.perform(stage, None)?;
             let state = run.kill(stage)?.after;
             let findings = match sides.side_of(stage, &state) {
@@ -115,11 +161,23 @@ impl Crashes {
                     "crash.recovers",
                 )?,
             };
-            let setting = format!("{earlier}with {} killed after {}", whole.name(), quote(site));
+            let setting = format!(
+                "{earlier}with {} killed after {}",
+                whole.name(),
+                quote(site)
+            );
             if findings.is_empty() {
                 survivors.push((setting.clone(), state));
             }
-            tally.tried(Trial { run: whole, site, mark: "kill after".into(), setting }, findings)?;
+            tally.tried(
+                Trial {
+                    run: whole,
+                    site,
+                    mark: "kill after".into(),
+                    setting,
+                },
+                findings,
+            )?;
         }
         Ok(survivors)
     }

@@ -33,11 +33,15 @@ pub(super) fn is_temporary(name: &str) -> bool {
 
 /// Whether a file name is one that the contract gives to lasting data.
 pub(super) fn matters(name: &std::ffi::OsStr) -> bool {
-    name.to_str().is_some_and(|name| name == ".use-goal" || !name.starts_with('.'))
+    name.to_str()
+        .is_some_and(|name| name == ".use-goal" || !name.starts_with('.'))
 }
 
 pub(super) fn read_answers(world: &World) -> Answers {
-    answers(world, &["--workspace", &format!("{}/{WORKSPACE}", world.root)])
+    answers(
+        world,
+        &["--workspace", &format!("{}/{WORKSPACE}", world.root)],
+    )
 }
 
 pub(super) struct Masks {
@@ -50,23 +54,46 @@ pub(super) struct Masks {
 
 /// Whether a string is spelled like an id or a time.
 fn is_particular(text: &str) -> bool {
-    let made_of = |marks: &str| text.chars().all(|it| it.is_ascii_hexdigit() || marks.contains(it));
+    let made_of = |marks: &str| {
+        text.chars()
+            .all(|it| it.is_ascii_hexdigit() || marks.contains(it))
+    };
     (text.len() == 36 && made_of("-")) || (text.ends_with('Z') && made_of("-T:.Z"))
 }
 
 impl Masks {
     pub(super) fn new(start: &World) -> Masks {
         let mut known = BTreeSet::new();
-        for text in start.entries.values().filter_map(Entry::bytes).map(String::from_utf8_lossy) {
-            known.extend(text.split('"').filter(|string| is_particular(string)).map(str::to_owned));
+        for text in start
+            .entries
+            .values()
+            .filter_map(Entry::bytes)
+            .map(String::from_utf8_lossy)
+        {
+            known.extend(
+                text.split('"')
+                    .filter(|string| is_particular(string))
+                    .map(str::to_owned),
+            );
         }
-        Masks { start: start.clone(), known, answered: RefCell::default() }
+        Masks {
+            start: start.clone(),
+            known,
+            answered: RefCell::default(),
+        }
     }
 
     /// A path in the workspace, with `*` for whatever the helper made up.
     pub(super) fn path(&self, path: &Path) -> String {
-        let names: Vec<_> = path.iter().map(|name| self.name(&name.to_string_lossy()).to_owned()).collect();
-        if names.is_empty() { ".".into() } else { names.join("/") }
+        let names: Vec<_> = path
+            .iter()
+            .map(|name| self.name(&name.to_string_lossy()).to_owned())
+            .collect();
+        if names.is_empty() {
+            ".".into()
+        } else {
+            names.join("/")
+        }
     }
 
     fn name<'n>(&self, name: &'n str) -> &'n str {
@@ -81,20 +108,33 @@ impl Masks {
     }
 
     pub(super) fn answers(&self, world: &World) -> Answers {
-        let lasting =
-            world.entries.iter().filter(|(path, _)| !path.rsplit('/').next().is_some_and(is_temporary));
-        let key = lasting.map(|(path, entry)| (path.clone(), entry.clone())).collect();
+        let lasting = world
+            .entries
+            .iter()
+            .filter(|(path, _)| !path.rsplit('/').next().is_some_and(is_temporary));
+        let key = lasting
+            .map(|(path, entry)| (path.clone(), entry.clone()))
+            .collect();
         let masked = || read_answers(world).map(|answer| answer.map(|answer| self.value(answer)));
-        self.answered.borrow_mut().entry(key).or_insert_with(masked).clone()
+        self.answered
+            .borrow_mut()
+            .entry(key)
+            .or_insert_with(masked)
+            .clone()
     }
 
     fn value(&self, value: Json) -> Json {
         match value {
             Json::String(text) => self.string(&text).into(),
-            Json::Array(items) => Json::Array(items.into_iter().map(|item| self.value(item)).collect()),
-            Json::Object(members) => {
-                Json::Object(members.into_iter().map(|(key, member)| (key, self.value(member))).collect())
+            Json::Array(items) => {
+                Json::Array(items.into_iter().map(|item| self.value(item)).collect())
             }
+            Json::Object(members) => Json::Object(
+                members
+                    .into_iter()
+                    .map(|(key, member)| (key, self.value(member)))
+                    .collect(),
+            ),
             other => other,
         }
     }
@@ -109,8 +149,15 @@ impl Masks {
 
     pub(super) fn shape(&self, world: &World) -> Shape {
         let entries = world.entries.iter().map(|(path, entry)| {
-            let path = Path::new(path).strip_prefix(WORKSPACE).unwrap_or(Path::new(path));
-            (self.path(path), entry.bytes().map_or(Filling::Directory, |bytes| self.filling(bytes)))
+            let path = Path::new(path)
+                .strip_prefix(WORKSPACE)
+                .unwrap_or(Path::new(path));
+            (
+                self.path(path),
+                entry
+                    .bytes()
+                    .map_or(Filling::Directory, |bytes| self.filling(bytes)),
+            )
         });
         let mut entries: Vec<_> = entries.collect();
         entries.sort();
@@ -118,9 +165,15 @@ impl Masks {
     }
 
     fn filling(&self, bytes: &[u8]) -> Filling {
-        let is_copy = || self.start.entries.values().any(|entry| entry.bytes() == Some(bytes));
-        let is_record =
-            || record::values(bytes).is_ok_and(|values| record::encode(&values).as_bytes() == bytes);
+        let is_copy = || {
+            self.start
+                .entries
+                .values()
+                .any(|entry| entry.bytes() == Some(bytes))
+        };
+        let is_record = || {
+            record::values(bytes).is_ok_and(|values| record::encode(&values).as_bytes() == bytes)
+        };
         match bytes {
             [] => Filling::Empty,
             [.., 0] => Filling::Zeros,
@@ -128,7 +181,12 @@ impl Masks {
                 // The body follows from the frontmatter.
                 let text = String::from_utf8_lossy(bytes);
                 let frontmatter = text.split("\n---\n").next().unwrap_or_default();
-                Filling::Whole(frontmatter.split('"').map(|string| self.string(string)).collect())
+                Filling::Whole(
+                    frontmatter
+                        .split('"')
+                        .map(|string| self.string(string))
+                        .collect(),
+                )
             }
             _ => Filling::Partial,
         }
@@ -138,7 +196,9 @@ impl Masks {
 impl Shape {
     /// Whether a temporary file holds something that a helper might take for a record.
     pub(super) fn has_whole_leftover(&self) -> bool {
-        self.0.iter().any(|(path, filling)| is_scratch(path) && matches!(filling, Filling::Whole(_)))
+        self.0
+            .iter()
+            .any(|(path, filling)| is_scratch(path) && matches!(filling, Filling::Whole(_)))
     }
 
     pub(super) fn has_leftover(&self) -> bool {

@@ -42,7 +42,11 @@ enum Cast {
 impl Cast {
     fn all(settings: &Settings) -> &'static [Cast] {
         if settings.has_peer {
-            &[Cast::HelperAlone, Cast::HelperThenPeer, Cast::PeerThenHelper]
+            &[
+                Cast::HelperAlone,
+                Cast::HelperThenPeer,
+                Cast::PeerThenHelper,
+            ]
         } else {
             &[Cast::HelperAlone]
         }

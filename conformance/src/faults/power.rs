@@ -20,32 +20,57 @@ use crate::finding::Finding;
 use crate::state::scenes;
 use crate::tracer::{Cache, Disk, Ordering, Remains};
 
-const RULES: &[&str] = &["power.ordered", "power.directories", "power.durable", "write.flushed"];
+const RULES: &[&str] = &[
+    "power.ordered",
+    "power.directories",
+    "power.durable",
+    "write.flushed",
+];
 
 pub(super) fn cases(verdicts: &Arc<Verdicts>) -> Vec<Case> {
     let case = |scenario: &'static Scenario| {
         let verdicts = Arc::clone(verdicts);
-        tally::case(format!("power/{}", scenario.name), RULES, "disk states", move |context, tally| {
-            check(context, scenario, &verdicts, tally)
-        })
+        tally::case(
+            format!("power/{}", scenario.name),
+            RULES,
+            "disk states",
+            move |context, tally| check(context, scenario, &verdicts, tally),
+        )
     };
-    let nested =
-        tally::case("power/start-nested-state-dir".into(), &["power.durable"], "disk states", nested);
-    scenario::WRITES.iter().chain(scenario::LARGE_WRITES).map(case).chain([nested]).collect()
+    let nested = tally::case(
+        "power/start-nested-state-dir".into(),
+        &["power.durable"],
+        "disk states",
+        nested,
+    );
+    scenario::WRITES
+        .iter()
+        .chain(scenario::LARGE_WRITES)
+        .map(case)
+        .chain([nested])
+        .collect()
 }
 
-fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mut Tally) -> Result<()> {
+fn check(
+    context: &Context,
+    scenario: &Scenario,
+    verdicts: &Verdicts,
+    tally: &mut Tally,
+) -> Result<()> {
     let (mut stage, clean) = Stage::rehearse(context, scenario, false)?;
-    let Some(first) = clean.moments.first().filter(|_| tally.accepts(&clean)) else { return Ok(()) };
+    let Some(first) = clean.moments.first().filter(|_| tally.accepts(&clean)) else {
+        return Ok(());
+    };
     let sides = Sides::new(&stage, &clean);
     let sampled: HashSet<_> = clean.sampled().map(|moment| &moment.site).collect();
     let mut cache = Cache::new(first.step.before.clone());
     let mut shapes = HashSet::new();
 
     // The stricter file system goes first, so that a state which both can leave counts against the MUST.
-    for (ordering, rule) in
-        [(Ordering::InOrder, "power.ordered"), (Ordering::OnceFlushed, "power.directories")]
-    {
+    for (ordering, rule) in [
+        (Ordering::InOrder, "power.ordered"),
+        (Ordering::OnceFlushed, "power.directories"),
+    ] {
         cache = Cache::new(first.step.before.clone());
         for moment in &clean.moments {
             cache.apply(&moment.step);
@@ -62,17 +87,29 @@ fn check(context: &Context, scenario: &Scenario, verdicts: &Verdicts, tally: &mu
                     Err(loss) => vec![loss.finding(rule, &state)],
                     Ok(_) => verdicts.recovery(&mut stage, &sides, &state, false, rule)?,
                 };
-                let setting = format!("with the power cut after {}{}", quote(&moment.site), losses(&remains));
+                let setting = format!(
+                    "with the power cut after {}{}",
+                    quote(&moment.site),
+                    losses(&remains)
+                );
                 tally.tried(
-                    Trial { run: &clean, site: &moment.site, mark: "power cut after".into(), setting },
+                    Trial {
+                        run: &clean,
+                        site: &moment.site,
+                        mark: "power cut after".into(),
+                        setting,
+                    },
                     findings,
                 )?;
             }
         }
     }
 
-    let is_done =
-        |disk: &Disk| sides.side_of(&stage, &stage.world_of(disk)).is_ok_and(|side| side == Side::After);
+    let is_done = |disk: &Disk| {
+        sides
+            .side_of(&stage, &stage.world_of(disk))
+            .is_ok_and(|side| side == Side::After)
+    };
     check_durable(&clean, &cache, is_done, tally)?;
     tally.add(conduct::findings(&clean, &["write.flushed"]));
     tally.chart(&clean);
@@ -91,9 +128,19 @@ fn nested(context: &Context, tally: &mut Tally) -> Result<()> {
         return Ok(());
     };
     let workspace = format!("{}/{}", start.root, scenes::WORKSPACE);
-    let read = |state: &World| answers(state, &[&["--workspace", &workspace], &options[..]].concat());
+    let read = |state: &World| {
+        answers(
+            state,
+            &[&["--workspace", &workspace], &options[..]].concat(),
+        )
+    };
     let after = read(&clean.after);
-    check_durable(&clean, &cache, |disk| read(&stage.world_of(disk)) == after, tally)
+    check_durable(
+        &clean,
+        &cache,
+        |disk| read(&stage.world_of(disk)) == after,
+        tally,
+    )
 }
 
 /// `cache` holds what was unflushed when the command exited.
@@ -103,13 +150,33 @@ fn check_durable(
     is_done: impl Fn(&Disk) -> bool,
     tally: &mut Tally,
 ) -> Result<()> {
-    let Some(last) = clean.moments.last() else { return Ok(()) };
+    let Some(last) = clean.moments.last() else {
+        return Ok(());
+    };
     for remains in cache.remains(Ordering::OnceFlushed, matters) {
-        let lost = || Finding::new("power.durable", "the change that it reported as done is lost");
-        let findings = if is_done(&remains.disk) { Vec::new() } else { vec![clean.with_evidence(lost())] };
-        let setting = format!("with the power cut after {} exited 0{}", clean.name(), losses(&remains));
+        let lost = || {
+            Finding::new(
+                "power.durable",
+                "the change that it reported as done is lost",
+            )
+        };
+        let findings = if is_done(&remains.disk) {
+            Vec::new()
+        } else {
+            vec![clean.with_evidence(lost())]
+        };
+        let setting = format!(
+            "with the power cut after {} exited 0{}",
+            clean.name(),
+            losses(&remains)
+        );
         tally.tried(
-            Trial { run: clean, site: &last.site, mark: "power cut after exit".into(), setting },
+            Trial {
+                run: clean,
+                site: &last.site,
+                mark: "power cut after exit".into(),
+                setting,
+            },
             findings,
         )?;
     }
@@ -117,5 +184,9 @@ fn check_durable(
 }
 
 fn losses(remains: &Remains) -> String {
-    if remains.losses.is_empty() { String::new() } else { format!(" ({})", remains.losses.join("; ")) }
+    if remains.losses.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", remains.losses.join("; "))
+    }
 }

@@ -48,7 +48,10 @@ impl Verdicts {
         }
         let mut questions = vec![
             Question::Readers,
-            Question::Retry(retry.args.iter().skip(2).cloned().collect(), retry.stdin.clone()),
+            Question::Retry(
+                retry.args.iter().skip(2).cloned().collect(),
+                retry.stdin.clone(),
+            ),
         ];
         let has_new_archive = |world: &World| {
             let history = format!("{STATE_DIR}/history/");
@@ -58,14 +61,21 @@ impl Verdicts {
         };
         let half_retired = !shape.has_leftover()
             && has_new_archive(state)
-            && sides.side_of(stage, state).is_ok_and(|side| side == Side::Before);
+            && sides
+                .side_of(stage, state)
+                .is_ok_and(|side| side == Side::Before);
         if shape.has_whole_leftover() || half_retired {
             questions.push(Question::OtherWriters);
         }
         for question in questions {
             let key = (shape.clone(), question.clone(), peer);
-            let verdict =
-                Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
+            let verdict = Arc::clone(
+                self.0
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .entry(key)
+                    .or_default(),
+            );
             let mut verdict = verdict.lock().unwrap_or_else(PoisonError::into_inner);
             let findings = match &*verdict {
                 Some(findings) => findings,
@@ -77,8 +87,18 @@ impl Verdicts {
                 }
             };
             if let Some(first) = findings.first() {
-                let message = format!("a later command went wrong: {} ({})", first.message, first.rule);
-                return Ok(vec![Finding { rule: rule.into(), message, ..first.clone() }.cause(rule)]);
+                let message = format!(
+                    "a later command went wrong: {} ({})",
+                    first.message, first.rule
+                );
+                return Ok(vec![
+                    Finding {
+                        rule: rule.into(),
+                        message,
+                        ..first.clone()
+                    }
+                    .cause(rule),
+                ]);
             }
         }
         Ok(Vec::new())
@@ -103,7 +123,11 @@ fn ask(
     };
     for &command in commands {
         // A short label makes short records, which show a leftover that is reused without being emptied.
-        let findings = run(stage, &scenes::call(stage.session.world(), command, "x"), peer)?;
+        let findings = run(
+            stage,
+            &scenes::call(stage.session.world(), command, "x"),
+            peer,
+        )?;
         if !findings.is_empty() {
             return Ok(findings);
         }
@@ -112,13 +136,24 @@ fn ask(
 }
 
 fn run(stage: &mut Stage, call: &Call, peer: bool) -> Result<Vec<Finding>> {
-    let judged = stage.session.run_adjusted(call, |process| process.peer = peer)?;
-    let musts = judged.violations.iter().filter(|violation| violation.level() == Level::Must);
-    let findings =
-        musts.map(|violation| finding(violation, &judged.output)).chain(own_stumble(&judged, call));
+    let judged = stage
+        .session
+        .run_adjusted(call, |process| process.peer = peer)?;
+    let musts = judged
+        .violations
+        .iter()
+        .filter(|violation| violation.level() == Level::Must);
+    let findings = musts
+        .map(|violation| finding(violation, &judged.output))
+        .chain(own_stumble(&judged, call));
     let owner = if peer { "the peer's " } else { "" };
     Ok(findings
-        .map(|found| judged.with_evidence(Finding { message: format!("{owner}{}", found.message), ..found }))
+        .map(|found| {
+            judged.with_evidence(Finding {
+                message: format!("{owner}{}", found.message),
+                ..found
+            })
+        })
         .collect())
 }
 
@@ -129,8 +164,14 @@ fn own_stumble(judged: &Judged, call: &Call) -> Option<Finding> {
     tidy.entries.retain(|path, _| !path.starts_with(&leftover));
     let due = step(&tidy, call, &Fresh::at(SystemTime::now()));
     let stumbled = judged.output.exit != Exit::Code(0) && due.outcome.is_ok() && !due.may_refuse();
-    let stumbled =
-        stumbled && !judged.call.peer && tidy != judged.before && call.command() != Some(Command::Memory);
-    stumbled
-        .then(|| Finding::new("write.leftover", "a command is stopped by the temporary file that was left"))
+    let stumbled = stumbled
+        && !judged.call.peer
+        && tidy != judged.before
+        && call.command() != Some(Command::Memory);
+    stumbled.then(|| {
+        Finding::new(
+            "write.leftover",
+            "a command is stopped by the temporary file that was left",
+        )
+    })
 }

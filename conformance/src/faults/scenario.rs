@@ -47,12 +47,16 @@ impl Opening {
         scene.build(world);
         if let Some(first) = scenes::changes(world, interrupted, TICK).first() {
             match self {
-                Opening::NameTaken(_) => world.put(&first.path, Entry::file("Someone else's notes.\n")),
+                Opening::NameTaken(_) => {
+                    world.put(&first.path, Entry::file("Someone else's notes.\n"))
+                }
                 _ => world.apply(first),
             }
         }
         if self == Opening::Provisional {
-            scenes::changes(world, Checkpoint, TICK + 1).iter().for_each(|change| world.apply(change));
+            scenes::changes(world, Checkpoint, TICK + 1)
+                .iter()
+                .for_each(|change| world.apply(change));
         }
     }
 }
@@ -60,7 +64,12 @@ impl Opening {
 fn build_large(world: &mut World, length: usize) {
     Scene::Lived.build(world);
     for path in [scenes::CURRENT, scenes::MEMORY] {
-        let Some(Ok(mut values)) = world.entries.get(path).and_then(Entry::bytes).map(record::values) else {
+        let Some(Ok(mut values)) = world
+            .entries
+            .get(path)
+            .and_then(Entry::bytes)
+            .map(record::values)
+        else {
             continue;
         };
         let long = "x".repeat(length);
@@ -97,7 +106,12 @@ pub(super) struct Scenario {
 }
 
 pub(super) const fn scenario(name: &'static str, command: Command, opening: Opening) -> Scenario {
-    Scenario { name, command, opening, twist: Twist::Plain }
+    Scenario {
+        name,
+        command,
+        opening,
+        twist: Twist::Plain,
+    }
 }
 
 pub(super) const WRITES: &[Scenario] = &[
@@ -159,7 +173,10 @@ impl Scenario {
             Remember => call.stdin = TWO_ENTRIES.into(),
             _ => {}
         }
-        let revision = call.args.iter().position(|word| word == "--expected-revision");
+        let revision = call
+            .args
+            .iter()
+            .position(|word| word == "--expected-revision");
         let revision = revision.and_then(|option| call.args.get_mut(option + 1));
         match (self.twist, revision) {
             (Twist::Completing, _) => call.with_stdin(

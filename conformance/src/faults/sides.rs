@@ -34,23 +34,36 @@ pub(super) struct Loss {
 
 impl<'a> Sides<'a> {
     pub(super) fn new(stage: &Stage, clean: &'a Recording) -> Sides<'a> {
-        Sides { clean, before: stage.masks.answers(&clean.before), after: stage.masks.answers(&clean.after) }
+        Sides {
+            clean,
+            before: stage.masks.answers(&clean.before),
+            after: stage.masks.answers(&clean.after),
+        }
     }
 
     pub(super) fn side_of(&self, stage: &Stage, state: &World) -> Result<Side, Loss> {
         let side = self.side_for_readers(stage, state)?;
         self.obstacle(state).map_or(Ok(side), |path| {
             let what = format!("history/{path} is left damaged, and stands in the way of a retry");
-            Err(Loss { order_rule: None, what, diff: None, reader: Command::History })
+            Err(Loss {
+                order_rule: None,
+                what,
+                diff: None,
+                reader: Command::History,
+            })
         })
     }
 
     /// A provisional archive or a backup that the command has spoilt. No reader shows either.
     fn obstacle<'s>(&self, state: &'s World) -> Option<&'s str> {
-        let (history, workspace) = (format!("{STATE_DIR}/history/"), format!("{}/{WORKSPACE}", state.root));
+        let (history, workspace) = (
+            format!("{STATE_DIR}/history/"),
+            format!("{}/{WORKSPACE}", state.root),
+        );
         state.entries.iter().find_map(|(path, entry)| {
             let (name, bytes) = (path.strip_prefix(&history)?, entry.bytes()?);
-            let held = |world: &World| world.entries.get(path).and_then(Entry::bytes) == Some(bytes);
+            let held =
+                |world: &World| world.entries.get(path).and_then(Entry::bytes) == Some(bytes);
             let is_fine = !self.clean.after.entries.contains_key(path)
                 || name.starts_with('.')
                 || held(&self.clean.before)
@@ -63,7 +76,8 @@ impl<'a> Sides<'a> {
     fn side_for_readers(&self, stage: &Stage, state: &World) -> Result<Side, Loss> {
         let answers = stage.masks.answers(state);
         let same = |other: &World, path: &str| {
-            state.entries.get(path).map(|it| it.bytes()) == other.entries.get(path).map(|it| it.bytes())
+            state.entries.get(path).map(|it| it.bytes())
+                == other.entries.get(path).map(|it| it.bytes())
         };
         // No reader shows a legacy document or its backup.
         let backup = format!("{STATE_DIR}/history/legacy-");
@@ -84,7 +98,12 @@ impl<'a> Sides<'a> {
                 _ => "current.md holds neither the legacy document nor the new goal",
             };
             let order_rule = Some("migrate.backup-first");
-            Err(Loss { order_rule, what: what.into(), diff: None, reader: Command::Read })
+            Err(Loss {
+                order_rule,
+                what: what.into(),
+                diff: None,
+                reader: Command::Read,
+            })
         } else {
             Err(self.loss(&answers))
         }
@@ -103,31 +122,50 @@ impl<'a> Sides<'a> {
             };
         }
         let readers = || (0..answers.len()).zip(Command::READERS);
-        let strange =
-            readers().find(|&(at, _)| answers[at] != self.before[at] && answers[at] != self.after[at]);
-        let (what, diff, reader) = match strange.map(|(at, reader)| (&answers[at], &self.before[at], reader))
-        {
-            Some((None, _, reader)) => (format!("`{}` meets a damaged file", reader.name()), None, reader),
-            Some((Some(Json::Null), _, reader)) => {
-                (format!("`{}` finds nothing", reader.name()), None, reader)
-            }
-            Some((Some(answer), before, reader)) => (
-                format!("`{}` answers neither as before nor as after", reader.name()),
-                before.as_ref().map(|before| (by_lines(before), by_lines(answer))),
-                reader,
-            ),
-            None => ("some readers answer as before and others as after".into(), None, Command::History),
-        };
-        Loss { order_rule: None, what, diff, reader }
+        let strange = readers()
+            .find(|&(at, _)| answers[at] != self.before[at] && answers[at] != self.after[at]);
+        let (what, diff, reader) =
+            match strange.map(|(at, reader)| (&answers[at], &self.before[at], reader)) {
+                Some((None, _, reader)) => (
+                    format!("`{}` meets a damaged file", reader.name()),
+                    None,
+                    reader,
+                ),
+                Some((Some(Json::Null), _, reader)) => {
+                    (format!("`{}` finds nothing", reader.name()), None, reader)
+                }
+                Some((Some(answer), before, reader)) => (
+                    format!("`{}` answers neither as before nor as after", reader.name()),
+                    before
+                        .as_ref()
+                        .map(|before| (by_lines(before), by_lines(answer))),
+                    reader,
+                ),
+                None => (
+                    "some readers answer as before and others as after".into(),
+                    None,
+                    Command::History,
+                ),
+            };
+        Loss {
+            order_rule: None,
+            what,
+            diff,
+            reader,
+        }
     }
 }
 
 fn by_lines(answer: &Json) -> String {
     match answer {
-        Json::Array(goals) => {
-            goals.iter().map(|goal| format!("{} {}\n", goal["id"], goal["title"])).collect()
-        }
-        record => record.members().map(|(key, value)| format!("{key}: {value}\n")).collect(),
+        Json::Array(goals) => goals
+            .iter()
+            .map(|goal| format!("{} {}\n", goal["id"], goal["title"]))
+            .collect(),
+        record => record
+            .members()
+            .map(|(key, value)| format!("{key}: {value}\n"))
+            .collect(),
     }
 }
 
@@ -137,7 +175,10 @@ impl Loss {
         let root = Path::new(&state.root);
         let call = process_call(root, &scenes::call(state, self.reader, ""));
         let cause = self.order_rule.unwrap_or(rule);
-        let finding = Finding::new(rule, &self.what).cause(cause).call(&call).files(root, tree_of(state));
+        let finding = Finding::new(rule, &self.what)
+            .cause(cause)
+            .call(&call)
+            .files(root, tree_of(state));
         match &self.diff {
             Some((expected, actual)) => finding.diff(expected, actual),
             None => finding,

@@ -71,17 +71,27 @@ impl<'a> Stage<'a> {
         let mut session = Session::new(context)?;
         session.edit(|world| opening.build(world))?;
         let start = session.world().clone();
-        Ok(Stage { context, session, masks: Masks::new(&start), start })
+        Ok(Stage {
+            context,
+            session,
+            masks: Masks::new(&start),
+            start,
+        })
     }
 
     pub(super) fn restore(&mut self, state: &World) -> Result<()> {
-        Ok(self.session.edit(|world| world.entries.clone_from(&state.entries))?)
+        Ok(self
+            .session
+            .edit(|world| world.entries.clone_from(&state.entries))?)
     }
 
     /// Starts a command in the state at hand.
     pub(super) fn begin(&self, call: &Call, peer: bool) -> Result<Run> {
         let root = self.session.sandbox().path();
-        let process = process::Call { peer, ..process_call(root, call) };
+        let process = process::Call {
+            peer,
+            ..process_call(root, call)
+        };
         let (before, began) = (self.session.world().clone(), SystemTime::now());
         let journal = Journal::open(&root.join(WORKSPACE))?;
         let tracee = Tracee::command(self.context, &process, &root.join(WORKSPACE))?;
@@ -95,7 +105,13 @@ impl<'a> Stage<'a> {
             began,
             ended: began,
         };
-        Ok(Run { tracee, journal, sites: Sites::default(), stopped_at: None, recording })
+        Ok(Run {
+            tracee,
+            journal,
+            sites: Sites::default(),
+            stopped_at: None,
+            recording,
+        })
     }
 
     /// Sets the stage for a scenario, and records its command.
@@ -132,7 +148,9 @@ impl<'a> Stage<'a> {
             run.kill(self)?;
         }
         if site.nth == 1 {
-            bail!(Untraceable(format!("it made the call `{site}` once, but not in {ATTEMPTS} more runs")));
+            bail!(Untraceable(format!(
+                "it made the call `{site}` once, but not in {ATTEMPTS} more runs"
+            )));
         }
         Ok(None)
     }
@@ -149,7 +167,9 @@ impl<'a> Stage<'a> {
     }
 
     pub(super) fn lock(&self) -> Hold {
-        let Ok(file) = File::open(PathBuf::from(&self.start.root).join(LOCK)) else { return Hold::Free };
+        let Ok(file) = File::open(PathBuf::from(&self.start.root).join(LOCK)) else {
+            return Hold::Free;
+        };
         let hold = if flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok() {
             Hold::Free
         } else if flock(&file, FlockOperation::NonBlockingLockShared).is_ok() {
@@ -167,14 +187,22 @@ impl Run {
     /// Makes the call at which the command stands, if any, and stops before the next.
     pub(super) fn next(&mut self, stage: &Stage) -> Result<Option<Site>> {
         self.perform(stage, None)?;
-        let Some(call) = self.tracee.next_call() else { return Ok(None) };
+        let Some(call) = self.tracee.next_call() else {
+            return Ok(None);
+        };
         let site = self.sites.next(call.op, stage.masks.path(&call.path));
         self.stopped_at = Some((site.clone(), call));
         Ok(Some(site))
     }
 
-    pub(super) fn perform(&mut self, stage: &Stage, fault: Option<Fault>) -> Result<Option<&Moment>> {
-        let Some((site, call)) = self.stopped_at.take() else { return Ok(None) };
+    pub(super) fn perform(
+        &mut self,
+        stage: &Stage,
+        fault: Option<Fault>,
+    ) -> Result<Option<&Moment>> {
+        let Some((site, call)) = self.stopped_at.take() else {
+            return Ok(None);
+        };
         let lock = stage.lock();
         let step = self.journal.perform(&mut self.tracee, call, fault)?;
         self.recording.moments.push(Moment { site, step, lock });
@@ -197,8 +225,16 @@ impl Run {
         self.journal.verify()?;
         stage.session.refresh()?;
         let (ended, after) = (SystemTime::now(), stage.session.world().clone());
-        let recording = Recording { output, ended, after, ..self.recording };
-        if recording.moments.is_empty() && recording.output.is_some() && recording.violations().is_empty() {
+        let recording = Recording {
+            output,
+            ended,
+            after,
+            ..self.recording
+        };
+        if recording.moments.is_empty()
+            && recording.output.is_some()
+            && recording.violations().is_empty()
+        {
             let cause = "it answered without a file call of its own, as a client of a server would";
             bail!(Untraceable(cause.into()));
         }
@@ -209,19 +245,38 @@ impl Run {
 impl Recording {
     pub(super) fn name(&self) -> String {
         let owner = if self.process.peer { "the peer's " } else { "" };
-        format!("{owner}`{}`", self.call.command().map_or("", |command| command.name()))
+        format!(
+            "{owner}`{}`",
+            self.call.command().map_or("", |command| command.name())
+        )
     }
 
     pub(super) fn succeeded(&self) -> bool {
-        self.output.as_ref().is_some_and(|output| output.exit == process::Exit::Code(0))
+        self.output
+            .as_ref()
+            .is_some_and(|output| output.exit == process::Exit::Code(0))
     }
 
     /// The MUSTs that the command broke, if it is taken for an ordinary run. The golden cases see to the
     /// SHOULDs.
     pub(super) fn violations(&self) -> Vec<Violation> {
-        let Some(Output { exit, stdout, stderr }) = &self.output else { return Vec::new() };
+        let Some(Output {
+            exit,
+            stdout,
+            stderr,
+        }) = &self.output
+        else {
+            return Vec::new();
+        };
         let (began, ended, after) = (self.began, self.ended, &self.after);
-        let seen = Observation { ending: ending(*exit), stdout, stderr, began, ended, after };
+        let seen = Observation {
+            ending: ending(*exit),
+            stdout,
+            stderr,
+            began,
+            ended,
+            after,
+        };
         let mut violations = judge(&self.before, &self.call, &seen);
         violations.retain(|violation| violation.level() == Level::Must);
         violations
@@ -229,13 +284,19 @@ impl Recording {
 
     pub(super) fn findings(&self) -> Vec<Finding> {
         let violations = self.violations();
-        let findings =
-            self.output.iter().flat_map(|output| violations.iter().map(|one| finding(one, output)));
-        findings.map(|finding| self.with_evidence(finding)).collect()
+        let findings = self
+            .output
+            .iter()
+            .flat_map(|output| violations.iter().map(|one| finding(one, output)));
+        findings
+            .map(|finding| self.with_evidence(finding))
+            .collect()
     }
 
     pub(super) fn with_evidence(&self, finding: Finding) -> Finding {
-        let finding = finding.call(&self.process).files(Path::new(&self.before.root), tree_of(&self.before));
+        let finding = finding
+            .call(&self.process)
+            .files(Path::new(&self.before.root), tree_of(&self.before));
         match &self.output {
             Some(output) => finding.output(output),
             None => finding,
@@ -245,11 +306,18 @@ impl Recording {
     /// The calls at which to place faults: all of them, but only the first two, the middle one and the last
     /// two of a long series of one call on one file.
     pub(super) fn sampled(&self) -> impl Iterator<Item = &Moment> {
-        let lengths: HashMap<_, _> =
-            self.moments.iter().map(|Moment { site, .. }| ((site.op, &site.name), site.nth)).collect();
+        let lengths: HashMap<_, _> = self
+            .moments
+            .iter()
+            .map(|Moment { site, .. }| ((site.op, &site.name), site.nth))
+            .collect();
         self.moments.iter().filter(move |Moment { site, .. }| {
             let length = lengths[&(site.op, &site.name)];
-            let longest_whole = if matches!(site.op, Op::Read | Op::Write | Op::Flush) { 5 } else { 16 };
+            let longest_whole = if matches!(site.op, Op::Read | Op::Write | Op::Flush) {
+                5
+            } else {
+                16
+            };
             length <= longest_whole
                 || site.nth <= 2
                 || site.nth == length.div_ceil(2)

@@ -41,7 +41,12 @@ pub(super) fn case(
     check: impl Fn(&Context, &mut Tally) -> Result<()> + Send + Sync + 'static,
 ) -> Case {
     Case::new(id, rules, move |context| {
-        let mut tally = Tally { context, result: CaseResult::default(), counter, marks: BTreeMap::new() };
+        let mut tally = Tally {
+            context,
+            result: CaseResult::default(),
+            counter,
+            marks: BTreeMap::new(),
+        };
         if let Err(error) = check(context, &mut tally) {
             tally.result.not_run = match error.downcast_ref::<Untraceable>() {
                 _ if context.waits.hung() && !tally.result.findings.is_empty() => None,
@@ -65,7 +70,12 @@ impl Tally<'_> {
     /// One finding for each rule is kept: the first.
     pub(super) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
-            if self.result.findings.iter().all(|earlier| earlier.rule != finding.rule) {
+            if self
+                .result
+                .findings
+                .iter()
+                .all(|earlier| earlier.rule != finding.rule)
+            {
                 self.result.findings.push(finding);
             }
         }
@@ -74,7 +84,10 @@ impl Tally<'_> {
     /// An error ends the case: after a hang, every further trial could cost the whole time limit.
     pub(super) fn tried(&mut self, trial: Trial, findings: Vec<Finding>) -> Result<()> {
         self.result.count(self.counter, 1);
-        let mark = Mark { fault: trial.mark, held: findings.is_empty() };
+        let mark = Mark {
+            fault: trial.mark,
+            held: findings.is_empty(),
+        };
         let marked = BTreeMap::from([(trial.site.clone(), vec![mark.clone()])]);
         self.add(findings.into_iter().map(|finding| {
             let message = format!("{}, {}", trial.setting, finding.message);
@@ -84,12 +97,17 @@ impl Tally<'_> {
         if !marks.contains(&mark) {
             marks.push(mark);
         }
-        ensure!(!self.context.waits.hung() && !self.context.cancelled(), "the case was cut short");
+        ensure!(
+            !self.context.waits.hung() && !self.context.cancelled(),
+            "the case was cut short"
+        );
         Ok(())
     }
 
     /// Adds the picture of every trial so far.
     pub(super) fn chart(&mut self, clean: &Recording) {
-        self.result.timelines.push(timeline::of(clean, &self.marks, Detail::Full));
+        self.result
+            .timelines
+            .push(timeline::of(clean, &self.marks, Detail::Full));
     }
 }

@@ -31,8 +31,12 @@ impl Lines {
         spell: impl Fn(&Path) -> String,
         marks: Vec<Mark>,
     ) {
-        let paths: Vec<_> =
-            call.source.iter().chain([&call.path]).map(|path| visible::line(spell(path))).collect();
+        let paths: Vec<_> = call
+            .source
+            .iter()
+            .chain([&call.path])
+            .map(|path| visible::line(spell(path)))
+            .collect();
         let mut line = format!("{} {}", call.op, paths.join(" -> "));
         let (mut calls, mut bytes) = (1, 0);
         match outcome {
@@ -43,8 +47,10 @@ impl Lines {
         if call.synchronous {
             line += ", flushing";
         }
-        if let Some((_, earlier, moved)) =
-            self.series.take().filter(|(last, ..)| *last == line && marks.is_empty())
+        if let Some((_, earlier, moved)) = self
+            .series
+            .take()
+            .filter(|(last, ..)| *last == line && marks.is_empty())
         {
             self.steps.pop();
             (calls, bytes) = (calls + earlier, bytes + moved);
@@ -67,19 +73,34 @@ impl Lines {
 pub(super) fn of(run: &Recording, marks: &BTreeMap<Site, Vec<Mark>>, detail: Detail) -> Timeline {
     let mut lines = Lines::default();
     for moment in &run.moments {
-        let (call, marks) = (&moment.step.call, marks.get(&moment.site).cloned().unwrap_or_default());
-        let minor = matches!(call.op, Op::Stat | Op::Open | Op::Close) && !call.path.ends_with(".lock");
+        let (call, marks) = (
+            &moment.step.call,
+            marks.get(&moment.site).cloned().unwrap_or_default(),
+        );
+        let minor =
+            matches!(call.op, Op::Stat | Op::Open | Op::Close) && !call.path.ends_with(".lock");
         if detail == Detail::Full || !minor || !marks.is_empty() {
             lines.push(call, moment.step.outcome, spell, marks);
         }
     }
-    let command = run.call.command().map_or("", |command| command.name()).to_owned();
-    Timeline { command, steps: lines.into_steps() }
+    let command = run
+        .call
+        .command()
+        .map_or("", |command| command.name())
+        .to_owned();
+    Timeline {
+        command,
+        steps: lines.into_steps(),
+    }
 }
 
 /// A path from the state directory, without the random part of a temporary name.
 pub(super) fn spell(path: &Path) -> String {
-    let path = path.strip_prefix(".use-goal").ok().filter(|inside| *inside != Path::new("")).unwrap_or(path);
+    let path = path
+        .strip_prefix(".use-goal")
+        .ok()
+        .filter(|inside| *inside != Path::new(""))
+        .unwrap_or(path);
     match path.file_name().map(|name| name.to_string_lossy()) {
         None => ".".into(),
         Some(name) if super::masks::is_temporary(&name) => {
@@ -91,5 +112,11 @@ pub(super) fn spell(path: &Path) -> String {
 
 /// A call as a sentence quotes it.
 pub(super) fn quote(site: &Site) -> String {
-    format!("`{}`", Site { name: spell(Path::new(&site.name)), ..site.clone() })
+    format!(
+        "`{}`",
+        Site {
+            name: spell(Path::new(&site.name)),
+            ..site.clone()
+        }
+    )
 }

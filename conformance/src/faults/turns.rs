@@ -9,16 +9,27 @@ use crate::finding::Finding;
 use crate::state::Session;
 use crate::state::scenes::{self, Scene};
 
-const RULES: [&str; 4] = ["format.layout", "format.any-order", "format.string", "format.float"];
+const RULES: [&str; 4] = [
+    "format.layout",
+    "format.any-order",
+    "format.string",
+    "format.float",
+];
 
 /// Each writer follows a different command of the other side in the two stories, or with the turns swapped.
 const STORIES: [(&str, Scene, &[Command]); 2] = [
     (
         "start",
         Scene::Empty,
-        &[Start, Checkpoint, Remember, Remember, New, Checkpoint, Clear, Start, New, Clear],
+        &[
+            Start, Checkpoint, Remember, Remember, New, Checkpoint, Clear, Start, New, Clear,
+        ],
     ),
-    ("migrate", Scene::Legacy, &[Migrate, Remember, Checkpoint, New, Remember, Clear, New]),
+    (
+        "migrate",
+        Scene::Legacy,
+        &[Migrate, Remember, Checkpoint, New, Remember, Clear, New],
+    ),
 ];
 
 /// Values that implementations are apt to spell differently.
@@ -30,13 +41,20 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     for (name, scene, story) in STORIES.into_iter().filter(|_| settings.has_peer) {
         for (order, peer_first) in [("first", true), ("second", false)] {
             let id = format!("lifecycle/peer-{order}-{name}");
-            cases.push(Case::new(id, RULES, move |context| take_turns(context, scene, story, peer_first)));
+            cases.push(Case::new(id, RULES, move |context| {
+                take_turns(context, scene, story, peer_first)
+            }));
         }
     }
     cases
 }
 
-fn take_turns(context: &Context, scene: Scene, story: &[Command], peer_first: bool) -> Result<CaseResult> {
+fn take_turns(
+    context: &Context,
+    scene: Scene,
+    story: &[Command],
+    peer_first: bool,
+) -> Result<CaseResult> {
     let mut session = Session::new(context)?;
     session.edit(|world| scene.build(world))?;
     for (turn, &writer) in story.iter().enumerate() {
@@ -54,7 +72,12 @@ fn take_turns(context: &Context, scene: Scene, story: &[Command], peer_first: bo
                     message: format!("in the {side}'s turn, {}", found.message),
                     ..found
                 };
-                return Ok(judged.findings().into_iter().map(placed).collect::<Vec<_>>().into());
+                return Ok(judged
+                    .findings()
+                    .into_iter()
+                    .map(placed)
+                    .collect::<Vec<_>>()
+                    .into());
             }
         }
     }

@@ -33,7 +33,11 @@ impl<Input: std::fmt::Debug> Fault<Input> {
     }
 
     pub fn rules(&self) -> Vec<&str> {
-        let rules: BTreeSet<_> = self.findings.iter().map(|finding| finding.rule.as_str()).collect();
+        let rules: BTreeSet<_> = self
+            .findings
+            .iter()
+            .map(|finding| finding.rule.as_str())
+            .collect();
         rules.into_iter().collect()
     }
 }
@@ -50,7 +54,12 @@ pub(super) struct Faults<'a, T: Target> {
 
 impl<'a, T: Target> Faults<'a, T> {
     pub fn new(target: &'a T, announce: Announce<'a, T>) -> Self {
-        Self { target, found: Vec::new(), announce, echoes: BTreeMap::new() }
+        Self {
+            target,
+            found: Vec::new(),
+            announce,
+            echoes: BTreeMap::new(),
+        }
     }
 
     /// Takes in what case `number` showed.
@@ -68,7 +77,9 @@ impl<'a, T: Target> Faults<'a, T> {
         let mut avoided = 0;
         while !findings.is_empty() && !context.cancelled() {
             // Only for a MUST, lest a warning should hide a failure.
-            let failures = self.found[avoided..].iter().filter(|fault| fault.findings.iter().any(is_must));
+            let failures = self.found[avoided..]
+                .iter()
+                .filter(|fault| fault.findings.iter().any(is_must));
             let mut changed = false;
             for fault in failures {
                 if let Some(without) = self.target.avoiding(&input, &fault.minimal) {
@@ -80,14 +91,24 @@ impl<'a, T: Target> Faults<'a, T> {
                 findings = self.target.run(&context.for_case(), &input)?.findings;
             }
             let fresh = self.fresh(findings.clone());
-            let Some(aim) = fresh.iter().min_by_key(|finding| !is_must(finding)).cloned() else { break };
+            let Some(aim) = fresh
+                .iter()
+                .min_by_key(|finding| !is_must(finding))
+                .cloned()
+            else {
+                break;
+            };
             let (minimal, shown) = self.shrink(context, input.clone(), &aim, fresh);
             findings.retain(|finding| finding.cause != aim.cause);
             match self.fresh(shown) {
                 shown if shown.iter().any(|finding| finding.rule == aim.rule) => {
                     // The case still fails, so it is worth another run once this fault is avoided.
                     findings.extend(shown.first().cloned());
-                    let fault = Fault { number, minimal, findings: shown };
+                    let fault = Fault {
+                        number,
+                        minimal,
+                        findings: shown,
+                    };
                     (self.announce)(&fault);
                     self.found.push(fault);
                 }
@@ -101,7 +122,11 @@ impl<'a, T: Target> Faults<'a, T> {
     fn fresh(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let known = self.found.iter().flat_map(|fault| &fault.findings);
         let mut causes: BTreeSet<_> = known.map(|finding| finding.cause.clone()).collect();
-        let worn_out = |rule: &str| self.echoes.get(rule).is_some_and(|&echoes| echoes >= ECHOES_SHRUNK);
+        let worn_out = |rule: &str| {
+            self.echoes
+                .get(rule)
+                .is_some_and(|&echoes| echoes >= ECHOES_SHRUNK)
+        };
         findings.retain(|finding| !worn_out(&finding.rule) && causes.insert(finding.cause.clone()));
         findings
     }
@@ -123,8 +148,16 @@ impl<'a, T: Target> Faults<'a, T> {
                 && !context.cancelled()
                 && *tried.entry(fingerprint(candidate)).or_insert_with(|| {
                     let attempt = context.for_case();
-                    let findings = self.target.run(&attempt, candidate).unwrap_or_default().findings;
-                    effort = effort.saturating_sub(if attempt.waits.hung() { EFFORT_OF_A_HANG } else { 1 });
+                    let findings = self
+                        .target
+                        .run(&attempt, candidate)
+                        .unwrap_or_default()
+                        .findings;
+                    effort = effort.saturating_sub(if attempt.waits.hung() {
+                        EFFORT_OF_A_HANG
+                    } else {
+                        1
+                    });
                     let fails = findings.iter().any(is_aim);
                     if fails {
                         shown = findings;

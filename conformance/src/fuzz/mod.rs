@@ -46,13 +46,22 @@ pub(crate) trait Target: Sync {
     }
 
     /// The file that replays a fault, or why none can.
-    fn save(&self, context: &Context, id: &str, fault: &Fault<Self::Input>) -> anyhow::Result<String>;
+    fn save(
+        &self,
+        context: &Context,
+        id: &str,
+        fault: &Fault<Self::Input>,
+    ) -> anyhow::Result<String>;
 }
 
 /// Case `number` of `seed`, which depends on nothing else.
 pub(crate) fn generate<T: Target>(target: &T, seed: u64, number: u64) -> anyhow::Result<T::Input> {
     let key = [seed, number, 0, 0].map(u64::to_le_bytes);
     let random = TestRng::from_seed(RngAlgorithm::ChaCha, key.as_flattened());
-    let tree = target.strategy(number).new_tree(&mut TestRunner::new_with_rng(Config::default(), random));
-    Ok(tree.map_err(|reason| anyhow::anyhow!("cannot generate case {number}: {reason}"))?.current())
+    let tree = target
+        .strategy(number)
+        .new_tree(&mut TestRunner::new_with_rng(Config::default(), random));
+    Ok(tree
+        .map_err(|reason| anyhow::anyhow!("cannot generate case {number}: {reason}"))?
+        .current())
 }

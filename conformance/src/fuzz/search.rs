@@ -71,19 +71,34 @@ pub(crate) fn search<T: Target>(
         case_finished: Condvar::new(),
         faults: Mutex::new(Faults::new(target, announce)),
     };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(limits.jobs).stack_size(STACK_SIZE).build();
-    pool.context("cannot start the workers; try fewer --jobs")?.broadcast(|_| search.work());
-    let Tally { finished, counters, cut_short, .. } = std::mem::take(&mut *lock(&search.tally));
-    Ok(Searched { cases: finished, counters, cut_short })
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(limits.jobs)
+        .stack_size(STACK_SIZE)
+        .build();
+    pool.context("cannot start the workers; try fewer --jobs")?
+        .broadcast(|_| search.work());
+    let Tally {
+        finished,
+        counters,
+        cut_short,
+        ..
+    } = std::mem::take(&mut *lock(&search.tally));
+    Ok(Searched {
+        cases: finished,
+        counters,
+        cut_short,
+    })
 }
 
 impl<T: Target> Search<'_, T> {
     fn work(&self) {
         while let Some(number) = self.next_case() {
             // Other workers may be waiting for this case, so it has to finish even then.
-            let outcome =
-                panic::catch_unwind(AssertUnwindSafe(|| self.try_case(number))).unwrap_or_else(|_| {
-                    Err(anyhow::anyhow!("the runner panicked in case {number}; please report this bug"))
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.try_case(number)))
+                .unwrap_or_else(|_| {
+                    Err(anyhow::anyhow!(
+                        "the runner panicked in case {number}; please report this bug"
+                    ))
                 });
             let mut tally = lock(&self.tally);
             tally.running.remove(&number);
@@ -99,8 +114,11 @@ impl<T: Target> Search<'_, T> {
     fn next_case(&self) -> Option<u64> {
         let mut tally = lock(&self.tally);
         // However short the time, one case runs: a search that tried nothing must not pass.
-        let time_is_up =
-            tally.started > 0 && self.limits.time.is_some_and(|time| self.began.elapsed() >= time);
+        let time_is_up = tally.started > 0
+            && self
+                .limits
+                .time
+                .is_some_and(|time| self.began.elapsed() >= time);
         if time_is_up || self.limits.cases == Some(tally.started) || tally.cut_short.is_some() {
             return None;
         }
@@ -120,9 +138,14 @@ impl<T: Target> Search<'_, T> {
         }
         if !result.findings.is_empty() {
             // Failures are examined in the order of their cases, so that timing cannot change what is found.
-            let turn = self.case_finished.wait_while(tally, |tally| tally.running.first() != Some(&number));
+            let turn = self
+                .case_finished
+                .wait_while(tally, |tally| tally.running.first() != Some(&number));
             let tally = turn.unwrap_or_else(PoisonError::into_inner);
-            anyhow::ensure!(tally.faults < MOST_FAULTS, "it stops at {MOST_FAULTS} faults; fix these first");
+            anyhow::ensure!(
+                tally.faults < MOST_FAULTS,
+                "it stops at {MOST_FAULTS} faults; fix these first"
+            );
             self.show(&tally, &format!("; examining case {number}"));
             drop(tally);
 
@@ -130,13 +153,18 @@ impl<T: Target> Search<'_, T> {
             faults.examine(self.context, number, input, result.findings)?;
             lock(&self.tally).faults = faults.found.len();
         }
-        result.not_run.map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))
+        result
+            .not_run
+            .map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))
     }
 
     fn show(&self, tally: &Tally, activity: &str) {
         let cases = counted(tally.finished as usize, "case");
         let calls = counted(self.context.invocations() as usize, "call");
-        self.progress.set_message(format!("{cases}, {calls}, {}{activity}", counted(tally.faults, "fault")));
+        self.progress.set_message(format!(
+            "{cases}, {calls}, {}{activity}",
+            counted(tally.faults, "fault")
+        ));
     }
 }
 

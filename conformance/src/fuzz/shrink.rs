@@ -19,7 +19,11 @@ pub(crate) fn drop_items<T: Clone>(mut items: Vec<T>, fails: Test<Vec<T>>) -> Ve
             }
             end = start;
         }
-        run = if run == 1 { 0 } else { run.min(items.len()).div_ceil(2) };
+        run = if run == 1 {
+            0
+        } else {
+            run.min(items.len()).div_ceil(2)
+        };
     }
     items
 }
@@ -53,8 +57,14 @@ pub(crate) fn part<W: Clone, P: Clone>(
 
 /// The first candidate that fails, or else `value`. Candidates come simplest first, so none that comes
 /// after `value` itself is tried.
-pub(crate) fn simplest<T: PartialEq>(value: T, candidates: impl IntoIterator<Item = T>, fails: Test<T>) -> T {
-    let mut simpler = candidates.into_iter().take_while(|candidate| *candidate != value);
+pub(crate) fn simplest<T: PartialEq>(
+    value: T,
+    candidates: impl IntoIterator<Item = T>,
+    fails: Test<T>,
+) -> T {
+    let mut simpler = candidates
+        .into_iter()
+        .take_while(|candidate| *candidate != value);
     let found = simpler.find(|candidate| fails(candidate));
     found.unwrap_or(value)
 }
@@ -77,6 +87,13 @@ mod tests {
     #[test]
     fn each_item_is_shrunk_as_far_as_the_whole_allows() {
         let mut fails = |items: &Vec<u32>| items.iter().sum::<u32>() >= 12;
-        assert_eq!(each_item(vec![9, 9], &mut fails, |item, fails| simplest(item, 0.., fails)), [3, 9]);
+        assert_eq!(
+            each_item(vec![9, 9], &mut fails, |item, fails| simplest(
+                item,
+                0..,
+                fails
+            )),
+            [3, 9]
+        );
     }
 }

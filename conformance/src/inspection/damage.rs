@@ -5,18 +5,27 @@ use goal_spec::state::{Refusal, legacy};
 
 use super::Verdict;
 
-const RESTORE: &str =
-    "Restore it from version control or a backup. Failing that, move it out of the state directory.";
+const RESTORE: &str = "Restore it from version control or a backup. Failing that, move it out of the state directory.";
 
 pub(super) fn explain(bytes: &[u8], refusal: &Refusal, kind: Kind) -> Verdict {
-    let first_line_that =
-        |test: fn(&[u8]) -> bool| bytes.split(|&byte| byte == b'\n').position(test).map(|at| at + 1);
+    let first_line_that = |test: fn(&[u8]) -> bool| {
+        bytes
+            .split(|&byte| byte == b'\n')
+            .position(test)
+            .map(|at| at + 1)
+    };
     let conflict = first_line_that(|line| line.starts_with(b"<<<<<<< "));
     let (line, cause, advice): (_, String, _) = match refusal.rule {
-        _ if bytes.is_empty() => (None, "it is empty, as after a write that was cut off".into(), RESTORE),
-        _ if bytes.iter().all(|&byte| byte == 0) => {
-            (None, "it holds only NULs, as after a power cut before its data was flushed".into(), RESTORE)
-        }
+        _ if bytes.is_empty() => (
+            None,
+            "it is empty, as after a write that was cut off".into(),
+            RESTORE,
+        ),
+        _ if bytes.iter().all(|&byte| byte == 0) => (
+            None,
+            "it holds only NULs, as after a power cut before its data was flushed".into(),
+            RESTORE,
+        ),
         "damage.frontmatter" | "damage.body" if conflict.is_some() => (
             conflict,
             "it holds merge conflict markers".into(),
@@ -26,7 +35,10 @@ pub(super) fn explain(bytes: &[u8], refusal: &Refusal, kind: Kind) -> Verdict {
             None,
             format!(
                 "it starts as a legacy document, but {}; SHA-256 {}",
-                legacy::read(bytes).err().map(|why| why.reason).unwrap_or_default(),
+                legacy::read(bytes)
+                    .err()
+                    .map(|why| why.reason)
+                    .unwrap_or_default(),
                 legacy::sha256(bytes)
             ),
             "Mend it so that `migrate` takes it (goal-conform explain migrate.document), then inspect it again.",
@@ -60,5 +72,8 @@ pub(super) fn explain(bytes: &[u8], refusal: &Refusal, kind: Kind) -> Verdict {
         ),
         _ => (None, refusal.reason.clone(), RESTORE),
     };
-    Verdict { line, ..Verdict::damaged(format!("{cause} [{}]", refusal.rule), advice) }
+    Verdict {
+        line,
+        ..Verdict::damaged(format!("{cause} [{}]", refusal.rule), advice)
+    }
 }

@@ -31,21 +31,37 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     fn sound(finding: impl Into<String>) -> Verdict {
-        Verdict { grade: Grade::Sound, line: None, finding: finding.into(), advice: None }
+        Verdict {
+            grade: Grade::Sound,
+            line: None,
+            finding: finding.into(),
+            advice: None,
+        }
     }
 
     fn note(finding: impl Into<String>, advice: impl Into<String>) -> Verdict {
-        Verdict { grade: Grade::Note, advice: Some(advice.into()), ..Verdict::sound(finding) }
+        Verdict {
+            grade: Grade::Note,
+            advice: Some(advice.into()),
+            ..Verdict::sound(finding)
+        }
     }
 
     fn damaged(finding: impl Into<String>, advice: impl Into<String>) -> Verdict {
-        Verdict { grade: Grade::Damaged, ..Verdict::note(finding, advice) }
+        Verdict {
+            grade: Grade::Damaged,
+            ..Verdict::note(finding, advice)
+        }
     }
 }
 
 /// Verdicts by path from the state directory. `workspace` is the real path that its records must name.
 pub(crate) fn inspect(directory: &Path, workspace: &str) -> io::Result<Vec<(PathBuf, Verdict)>> {
-    let mut inspector = Inspector { directory, workspace, current_id: None };
+    let mut inspector = Inspector {
+        directory,
+        workspace,
+        current_id: None,
+    };
     let mut verdicts = Vec::new();
     // In name order `current.md` comes before `history/`, whose verdicts depend on it.
     for (name, kind) in entries(directory)? {
@@ -66,8 +82,8 @@ pub(crate) fn inspect(directory: &Path, workspace: &str) -> io::Result<Vec<(Path
 }
 
 fn entries(directory: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
-    let listed =
-        fs::read_dir(directory)?.map(|entry| entry.and_then(|e| Ok((e.file_name().into(), e.file_type()?))));
+    let listed = fs::read_dir(directory)?
+        .map(|entry| entry.and_then(|e| Ok((e.file_name().into(), e.file_type()?))));
     let mut entries: Vec<(PathBuf, FileType)> = listed.collect::<io::Result<_>>()?;
     entries.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(entries)
@@ -85,10 +101,18 @@ impl Inspector<'_> {
             "current.md" => self.current(path, kind),
             "memory.md" => self.record(path, kind, Kind::Memory).map(|memory| {
                 let entries = memory["entries"].items().len();
-                Verdict::sound(format!("memory, revision {}, entries: {entries}", memory["revision"]))
+                Verdict::sound(format!(
+                    "memory, revision {}, entries: {entries}",
+                    memory["revision"]
+                ))
             }),
-            ".lock" => regular(kind).map(|()| Verdict::sound("the writers' lock; it stays after use")),
-            "history" => Err(Verdict::damaged("it is not a real directory", "Put a directory in its place.")),
+            ".lock" => {
+                regular(kind).map(|()| Verdict::sound("the writers' lock; it stays after use"))
+            }
+            "history" => Err(Verdict::damaged(
+                "it is not a real directory",
+                "Put a directory in its place.",
+            )),
             name => Ok(stray(name)),
         };
         verdict.unwrap_or_else(|damaged| damaged)
@@ -98,23 +122,39 @@ impl Inspector<'_> {
         let bytes = self.read(path, kind)?;
         if let Ok(document) = legacy::read(&bytes) {
             let sha256 = legacy::sha256(&bytes);
-            let odd = if document.open { ", spelled in a way that some helpers refuse" } else { "" };
+            let odd = if document.open {
+                ", spelled in a way that some helpers refuse"
+            } else {
+                ""
+            };
             return Ok(Verdict::note(
-                format!("a legacy document, {}{odd}; SHA-256 {sha256}", document.status),
+                format!(
+                    "a legacy document, {}{odd}; SHA-256 {sha256}",
+                    document.status
+                ),
                 format!(
                     "Map it to a goal's input, then run: migrate --expected-sha256 {sha256} --input FILE"
                 ),
             ));
         }
         // Even a damaged goal's archive is provisional.
-        self.current_id = record::values(&bytes).ok().and_then(|goal| goal["id"].as_str().map(str::to_owned));
+        self.current_id = record::values(&bytes)
+            .ok()
+            .and_then(|goal| goal["id"].as_str().map(str::to_owned));
         let goal = self.decode(&bytes, Kind::Current)?;
-        Ok(Verdict::sound(format!("goal {}, revision {}", describe(&goal), goal["revision"])))
+        Ok(Verdict::sound(format!(
+            "goal {}, revision {}",
+            describe(&goal),
+            goal["revision"]
+        )))
     }
 
     fn history_entry(&self, path: &Path, kind: FileType) -> Verdict {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let verdict = match name.strip_suffix(".md").filter(|stem| !stem.starts_with('.')) {
+        let verdict = match name
+            .strip_suffix(".md")
+            .filter(|stem| !stem.starts_with('.'))
+        {
             None => Ok(stray(&name)),
             Some(stem) => match stem.strip_prefix("legacy-") {
                 Some(sha256) => self.backup(path, kind, sha256),
@@ -128,8 +168,12 @@ impl Inspector<'_> {
         let goal = self.record(path, kind, Kind::Archive)?;
         let id = text(&goal["id"]);
         if id != stem {
-            let advice = format!("Rename it to {id}.md, or move it out of history/ if it is a copy.");
-            return Err(Verdict::damaged("it is not named after its id [history.named]", advice));
+            let advice =
+                format!("Rename it to {id}.md, or move it out of history/ if it is a copy.");
+            return Err(Verdict::damaged(
+                "it is not named after its id [history.named]",
+                advice,
+            ));
         }
         Ok(if self.current_id.as_deref() == Some(id) {
             Verdict::note(
@@ -158,7 +202,8 @@ impl Inspector<'_> {
     }
 
     fn decode(&self, bytes: &[u8], kind: Kind) -> Result<Json, Verdict> {
-        record::decode(bytes, kind, self.workspace).map_err(|refusal| damage::explain(bytes, &refusal, kind))
+        record::decode(bytes, kind, self.workspace)
+            .map_err(|refusal| damage::explain(bytes, &refusal, kind))
     }
 
     fn read(&self, path: &Path, kind: FileType) -> Result<Vec<u8>, Verdict> {
@@ -166,10 +211,15 @@ impl Inspector<'_> {
         let read = || {
             let file = fs::File::open(self.directory.join(path))?;
             if file.metadata()?.len() > LARGEST_FILE {
-                return Err(io::Error::other(format!("it is over the limit of {} MiB", LARGEST_FILE >> 20)));
+                return Err(io::Error::other(format!(
+                    "it is over the limit of {} MiB",
+                    LARGEST_FILE >> 20
+                )));
             }
             let mut bytes = Vec::new();
-            file.take(LARGEST_FILE).read_to_end(&mut bytes).map(|_| bytes)
+            file.take(LARGEST_FILE)
+                .read_to_end(&mut bytes)
+                .map(|_| bytes)
         };
         read().map_err(|error| unreadable(&error))
     }
@@ -178,15 +228,22 @@ impl Inspector<'_> {
 fn regular(kind: FileType) -> Result<(), Verdict> {
     match kind {
         _ if kind.is_file() => Ok(()),
-        _ if kind.is_symlink() => {
-            Err(Verdict::damaged("it is a symlink [files.symlink]", "Replace it with a copy of its target."))
-        }
-        _ => Err(Verdict::damaged("it is not a regular file [files.irregular]", "Move it out of the way.")),
+        _ if kind.is_symlink() => Err(Verdict::damaged(
+            "it is a symlink [files.symlink]",
+            "Replace it with a copy of its target.",
+        )),
+        _ => Err(Verdict::damaged(
+            "it is not a regular file [files.irregular]",
+            "Move it out of the way.",
+        )),
     }
 }
 
 fn unreadable(error: &io::Error) -> Verdict {
-    Verdict::damaged(format!("it cannot be read: {error}"), "Check its owner, its mode and its size.")
+    Verdict::damaged(
+        format!("it cannot be read: {error}"),
+        "Check its owner, its mode and its size.",
+    )
 }
 
 fn stray(name: &str) -> Verdict {
@@ -201,7 +258,11 @@ fn stray(name: &str) -> Verdict {
 }
 
 fn describe(goal: &Json) -> String {
-    format!("\"{}\", {}", crate::visible::clip(text(&goal["title"]), 60), text(&goal["status"]))
+    format!(
+        "\"{}\", {}",
+        crate::visible::clip(text(&goal["title"]), 60),
+        text(&goal["status"])
+    )
 }
 
 fn text(value: &Json) -> &str {

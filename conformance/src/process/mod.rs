@@ -34,8 +34,15 @@ pub(crate) struct Call {
 
 impl Call {
     pub fn new(cwd: impl Into<PathBuf>, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        let args = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
-        Self { args, cwd: cwd.into(), ..Self::default() }
+        let args = args
+            .into_iter()
+            .map(|arg| arg.as_ref().to_owned())
+            .collect();
+        Self {
+            args,
+            cwd: cwd.into(),
+            ..Self::default()
+        }
     }
 
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
@@ -73,7 +80,10 @@ pub(crate) enum Exit {
 
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
-        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or_default()), Self::Code)
+        status.code().map_or_else(
+            || Self::Signal(status.signal().unwrap_or_default()),
+            Self::Code,
+        )
     }
 }
 
@@ -86,7 +96,11 @@ impl fmt::Display for Exit {
                 Some(name) => write!(f, "died of {name}"),
                 None => write!(f, "died of signal {number}"),
             },
-            Self::TimedOut(limit) => write!(f, "did not end within {}", humantime::format_duration(limit)),
+            Self::TimedOut(limit) => write!(
+                f,
+                "did not end within {}",
+                humantime::format_duration(limit)
+            ),
             Self::Flooded => write!(f, "printed more than {} MiB", OUTPUT_CAP >> 20),
         }
     }

@@ -26,13 +26,19 @@ pub(super) struct Feed {
 
 impl Feed {
     pub fn new(pipe: Option<impl Into<OwnedFd>>, bytes: &[u8]) -> io::Result<Self> {
-        let mut feed = Self { pipe: non_blocking(pipe)?, bytes: bytes.to_vec(), sent: 0 };
+        let mut feed = Self {
+            pipe: non_blocking(pipe)?,
+            bytes: bytes.to_vec(),
+            sent: 0,
+        };
         feed.advance();
         Ok(feed)
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {
-        self.pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT))
+        self.pipe
+            .as_ref()
+            .map(|pipe| PollFd::new(pipe, PollFlags::OUT))
     }
 
     pub fn advance(&mut self) {
@@ -56,11 +62,16 @@ pub(super) struct Drain {
 
 impl Drain {
     pub fn new(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Self> {
-        Ok(Self { pipe: non_blocking(pipe)?, bytes: Vec::new() })
+        Ok(Self {
+            pipe: non_blocking(pipe)?,
+            bytes: Vec::new(),
+        })
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {
-        self.pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN))
+        self.pipe
+            .as_ref()
+            .map(|pipe| PollFd::new(pipe, PollFlags::IN))
     }
 
     pub fn is_open(&self) -> bool {
@@ -75,7 +86,9 @@ impl Drain {
     pub fn advance(&mut self) -> bool {
         let Some(pipe) = &self.pipe else { return false };
         let before = self.bytes.len();
-        let result = pipe.take((OUTPUT_CAP + 1 - before) as u64).read_to_end(&mut self.bytes);
+        let result = pipe
+            .take((OUTPUT_CAP + 1 - before) as u64)
+            .read_to_end(&mut self.bytes);
         if !result.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
             self.pipe = None;
         }

@@ -56,7 +56,12 @@ impl Running {
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(stdout)
-            .stderr(log.as_ref().map(File::try_clone).transpose()?.map_or_else(Stdio::piped, Stdio::from))
+            .stderr(
+                log.as_ref()
+                    .map(File::try_clone)
+                    .transpose()?
+                    .map_or_else(Stdio::piped, Stdio::from),
+            )
             .spawn()?;
         let mut running = Self {
             group: Some(LiveGroup::register(child.id())),
@@ -93,7 +98,10 @@ impl Running {
     pub fn has_exited(&self) -> io::Result<bool> {
         // Left unreaped, the leader keeps its group's id from being reused.
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(self.exit.is_some() || rustix::process::waitid(WaitId::Pid(self.pid()), peek)?.is_some())
+        Ok(
+            self.exit.is_some()
+                || rustix::process::waitid(WaitId::Pid(self.pid()), peek)?.is_some(),
+        )
     }
 
     /// Signals the whole group.
@@ -121,12 +129,18 @@ impl Running {
             self.silent_since = Some(now);
         }
         let deadline = started + self.allowance.limit();
-        let until = self.silent_since.map_or(deadline, |since| deadline.min(since + self.linger()));
+        let until = self
+            .silent_since
+            .map_or(deadline, |since| deadline.min(since + self.linger()));
 
         if self.stdout.flooded() || self.stderr.flooded() {
             self.end(Some(Exit::Flooded))?;
         } else if now < until {
-            return Ok(Some(if self.exit_notice.is_some() { until } else { until.min(now + TICK) }));
+            return Ok(Some(if self.exit_notice.is_some() {
+                until
+            } else {
+                until.min(now + TICK)
+            }));
         } else if exited {
             self.end(None)?;
         } else {
@@ -139,7 +153,8 @@ impl Running {
     fn linger(&self) -> Duration {
         if !self.stdout.is_open() && !self.stderr.is_open() {
             Duration::ZERO
-        } else if self.stdout.bytes.is_empty() && self.stderr.bytes.is_empty() && self.log.is_none() {
+        } else if self.stdout.bytes.is_empty() && self.stderr.bytes.is_empty() && self.log.is_none()
+        {
             LINGER_FOR_ANSWER
         } else {
             LINGER
@@ -147,9 +162,19 @@ impl Running {
     }
 
     fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let exit = self.exit_notice.as_ref().filter(|_| self.silent_since.is_none());
+        let exit = self
+            .exit_notice
+            .as_ref()
+            .filter(|_| self.silent_since.is_none());
         let exit = exit.map(|notice| PollFd::new(notice, PollFlags::IN));
-        [self.stdin.interest(), self.stdout.interest(), self.stderr.interest(), exit].into_iter().flatten()
+        [
+            self.stdin.interest(),
+            self.stdout.interest(),
+            self.stderr.interest(),
+            exit,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     fn end(&mut self, overrun: Option<Exit>) -> io::Result<Exit> {
@@ -164,10 +189,16 @@ impl Running {
         let exit = self.end(None)?;
         let mut stderr = std::mem::take(&mut self.stderr.bytes);
         if let Some(log) = &mut self.log {
-            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LOG_TAIL)))?;
+            log.seek(SeekFrom::Start(
+                log.metadata()?.len().saturating_sub(LOG_TAIL),
+            ))?;
             log.take(LOG_TAIL).read_to_end(&mut stderr)?;
         }
-        Ok(Output { exit, stdout: std::mem::take(&mut self.stdout.bytes), stderr })
+        Ok(Output {
+            exit,
+            stdout: std::mem::take(&mut self.stdout.bytes),
+            stderr,
+        })
     }
 }
 
@@ -193,7 +224,11 @@ fn watch(helpers: &mut [Running], seen_enough: impl Fn(&Running) -> bool) -> io:
         if interrupt::received() {
             return Err(io::Error::other("the run was interrupted"));
         }
-        let Some(wake) = wakes.into_iter().min().filter(|_| !helpers.iter().all(&seen_enough)) else {
+        let Some(wake) = wakes
+            .into_iter()
+            .min()
+            .filter(|_| !helpers.iter().all(&seen_enough))
+        else {
             return Ok(());
         };
         let live = helpers.iter().filter(|helper| helper.exit.is_none());

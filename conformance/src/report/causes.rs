@@ -30,7 +30,11 @@ impl Cause<'_> {
 /// The cause that shows in most cases takes them all, then the next takes what is left. So a cause that only
 /// ever appears beside a larger one becomes a line under it.
 pub(super) fn of(report: &Report, outcome: Outcome) -> Vec<Cause<'_>> {
-    let cases: Vec<&CaseReport> = report.cases.iter().filter(|case| case.outcome == outcome).collect();
+    let cases: Vec<&CaseReport> = report
+        .cases
+        .iter()
+        .filter(|case| case.outcome == outcome)
+        .collect();
     let mut unexplained: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
     let mut times_first: BTreeMap<&str, usize> = BTreeMap::new();
     for (index, case) in cases.iter().enumerate() {
@@ -49,10 +53,16 @@ pub(super) fn of(report: &Report, outcome: Outcome) -> Vec<Cause<'_>> {
         let members = members.clone();
         for &index in &members {
             for finding in deciding(cases[index]) {
-                unexplained.entry(&finding.cause).or_default().remove(&index);
+                unexplained
+                    .entry(&finding.cause)
+                    .or_default()
+                    .remove(&index);
             }
         }
-        causes.extend(describe(key, members.iter().map(|&index| cases[index]).collect()));
+        causes.extend(describe(
+            key,
+            members.iter().map(|&index| cases[index]).collect(),
+        ));
     }
     // The most telling cause leads. The rest stay in order of size, so the largest is second at worst.
     if let Some(lead) = (0..causes.len()).min_by_key(|&index| Reverse(causes[index].weight())) {
@@ -63,12 +73,16 @@ pub(super) fn of(report: &Report, outcome: Outcome) -> Vec<Cause<'_>> {
 
 /// The findings that gave the case its outcome.
 fn deciding(case: &CaseReport) -> impl Iterator<Item = &FindingReport> {
-    case.findings.iter().filter(|finding| finding.outcome == case.outcome)
+    case.findings
+        .iter()
+        .filter(|finding| finding.outcome == case.outcome)
 }
 
 fn describe<'a>(key: &str, cases: Vec<&'a CaseReport>) -> Option<Cause<'a>> {
     let own = || {
-        let findings = cases.iter().flat_map(|&case| deciding(case).map(move |finding| (case, finding)));
+        let findings = cases
+            .iter()
+            .flat_map(|&case| deciding(case).map(move |finding| (case, finding)));
         findings.filter(|(_, finding)| finding.cause == key)
     };
     let mut rules = by_frequency(own().map(|(_, finding)| finding.rule.as_str()));
@@ -77,12 +91,25 @@ fn describe<'a>(key: &str, cases: Vec<&'a CaseReport>) -> Option<Cause<'a>> {
         rules = vec![named];
     }
     let (rule, _) = *rules.first()?;
-    let (case, finding) =
-        own().filter(|(_, found)| found.rule == rule).min_by_key(|(_, found)| found.size)?;
-    let rules_of =
-        |case: &&'a CaseReport| BTreeSet::from_iter(deciding(case).map(|found| found.rule.as_str()));
-    let echoes = by_frequency(cases.iter().flat_map(rules_of).filter(|&other| other != rule));
-    Some(Cause { case, finding, cases, echoes, spread: rules.len() })
+    let (case, finding) = own()
+        .filter(|(_, found)| found.rule == rule)
+        .min_by_key(|(_, found)| found.size)?;
+    let rules_of = |case: &&'a CaseReport| {
+        BTreeSet::from_iter(deciding(case).map(|found| found.rule.as_str()))
+    };
+    let echoes = by_frequency(
+        cases
+            .iter()
+            .flat_map(rules_of)
+            .filter(|&other| other != rule),
+    );
+    Some(Cause {
+        case,
+        finding,
+        cases,
+        echoes,
+        spread: rules.len(),
+    })
 }
 
 /// Ties keep the order of first appearance.
@@ -93,5 +120,8 @@ pub(super) fn by_frequency<'a>(items: impl Iterator<Item = &'a str>) -> Vec<(&'a
     }
     let mut tally = Vec::from_iter(tally);
     tally.sort_by_key(|&(_, (count, position))| (Reverse(count), position));
-    tally.into_iter().map(|(item, (count, _))| (item, count)).collect()
+    tally
+        .into_iter()
+        .map(|(item, (count, _))| (item, count))
+        .collect()
 }

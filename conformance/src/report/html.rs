@@ -63,8 +63,11 @@ fn heading(title: &str, report: &Report, named: bool) -> Markup {
 }
 
 fn findings(report: &Report, named: bool) -> Markup {
-    let kinds =
-        [(Outcome::Fail, "Failures"), (Outcome::Warn, "Warnings"), (Outcome::Known, "Known failures")];
+    let kinds = [
+        (Outcome::Fail, "Failures"),
+        (Outcome::Warn, "Warnings"),
+        (Outcome::Known, "Known failures"),
+    ];
     html! {
         @for (outcome, title) in kinds.into_iter().filter(|(outcome, _)| report.count(*outcome) > 0) {
             (heading(title, report, named))
@@ -173,8 +176,12 @@ fn rules_of_area(rows: &[Row], reports: &[Report]) -> Markup {
 }
 
 fn timelines(report: &Report, named: bool) -> Markup {
-    let all =
-        || report.cases.iter().flat_map(|case| case.timelines.iter().map(move |timeline| (case, timeline)));
+    let all = || {
+        report
+            .cases
+            .iter()
+            .flat_map(|case| case.timelines.iter().map(move |timeline| (case, timeline)))
+    };
     html! {
         @if all().next().is_some() {
             (heading("Calls and crash points", report, named))
@@ -193,7 +200,11 @@ fn timelines(report: &Report, named: bool) -> Markup {
 }
 
 fn step_class(step: &Step) -> String {
-    class((!step.marks.is_empty()).then_some(if step.failed() { Outcome::Fail } else { Outcome::Pass }))
+    class((!step.marks.is_empty()).then_some(if step.failed() {
+        Outcome::Fail
+    } else {
+        Outcome::Pass
+    }))
 }
 
 fn picture(timeline: &Timeline) -> Markup {

@@ -15,8 +15,18 @@ pub(super) fn write(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
         write_rules(out, reports)?;
     }
     for report in reports {
-        writeln!(out, "## {}: {}\n", code(&report.name), summary::verdict(report))?;
-        writeln!(out, "{} ({}).\n", summary::tally(report), code(&summary::effort(report)))?;
+        writeln!(
+            out,
+            "## {}: {}\n",
+            code(&report.name),
+            summary::verdict(report)
+        )?;
+        writeln!(
+            out,
+            "{} ({}).\n",
+            summary::tally(report),
+            code(&summary::effort(report))
+        )?;
         for (label, sentence) in summary::caveats(report) {
             writeln!(out, "**{label}:** {}\n", code(&sentence))?;
         }
@@ -44,10 +54,18 @@ fn write_causes(out: &mut dyn Write, report: &Report, outcome: Outcome) -> io::R
         )?;
         let evidence = summary::plain(&summary::cause_evidence(cause));
         let fence = fence(&evidence, 3);
-        writeln!(out, "{}\n\n{fence}text\n{evidence}{fence}\n", summary::rule_sentence(rule))?;
+        writeln!(
+            out,
+            "{}\n\n{fence}text\n{evidence}{fence}\n",
+            summary::rule_sentence(rule)
+        )?;
     }
     if causes.len() > CAUSES_SHOWN {
-        writeln!(out, "And {}.\n", counted(causes.len() - CAUSES_SHOWN, "more cause"))?;
+        writeln!(
+            out,
+            "And {}.\n",
+            counted(causes.len() - CAUSES_SHOWN, "more cause")
+        )?;
     }
     Ok(())
 }
@@ -57,12 +75,22 @@ fn write_rules(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
     let mut notable = rows.iter().filter(|row| row.is_notable()).peekable();
     if notable.peek().is_some() {
         // A table splits its cells before it looks for code spans.
-        let names: String =
-            reports.iter().map(|report| code(&report.name).replace('|', "¦") + " | ").collect();
-        writeln!(out, "| Rule | Level | {}\n|{}", names.trim_end(), " --- |".repeat(reports.len() + 2))?;
+        let names: String = reports
+            .iter()
+            .map(|report| code(&report.name).replace('|', "¦") + " | ")
+            .collect();
+        writeln!(
+            out,
+            "| Rule | Level | {}\n|{}",
+            names.trim_end(),
+            " --- |".repeat(reports.len() + 2)
+        )?;
         for row in notable {
-            let cells: String =
-                row.standings.iter().map(|standing| format!(" {} |", standing.label())).collect();
+            let cells: String = row
+                .standings
+                .iter()
+                .map(|standing| format!(" {} |", standing.label()))
+                .collect();
             writeln!(out, "| `{}` | {} |{cells}", row.rule.id, row.rule.level)?;
         }
         writeln!(out)?;
@@ -78,6 +106,10 @@ fn code(text: &str) -> String {
 
 /// More backticks than `text` has in a row.
 fn fence(text: &str, at_least: usize) -> String {
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
+    let longest = text
+        .split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
     "`".repeat(at_least.max(longest + 1))
 }

@@ -20,7 +20,10 @@ pub(crate) fn merge(reports: Vec<Report>) -> Vec<Report> {
             None => runs.push(vec![report]),
         }
     }
-    runs.into_iter().filter_map(join).map(Report::conclude).collect()
+    runs.into_iter()
+        .filter_map(join)
+        .map(Report::conclude)
+        .collect()
 }
 
 fn join(mut shards: Vec<Report>) -> Option<Report> {
@@ -33,7 +36,9 @@ fn join(mut shards: Vec<Report>) -> Option<Report> {
         for (place, case) in shard.cases.drain(..).enumerate() {
             match cases.entry(case.id.clone()) {
                 Entry::Vacant(slot) => _ = slot.insert(((place, number), case)),
-                Entry::Occupied(mut slot) if slot.get().1.outcome < case.outcome => slot.get_mut().1 = case,
+                Entry::Occupied(mut slot) if slot.get().1.outcome < case.outcome => {
+                    slot.get_mut().1 = case
+                }
                 Entry::Occupied(_) => {}
             }
         }
@@ -52,7 +57,9 @@ fn join(mut shards: Vec<Report>) -> Option<Report> {
     whole.shard = None;
     whole.cases = cases.into_iter().map(|(_, case)| case).collect();
     // With more shards than cases, some are empty and nothing is amiss.
-    whole.problems.retain(|problem| problem != NOTHING_SELECTED || whole.cases.is_empty());
+    whole
+        .problems
+        .retain(|problem| problem != NOTHING_SELECTED || whole.cases.is_empty());
     whole.problems.extend(faults);
     drop_repeats(&mut whole.problems);
     drop_repeats(&mut whole.notes);
@@ -62,29 +69,51 @@ fn join(mut shards: Vec<Report>) -> Option<Report> {
 
 /// Why these shards do not make one whole run.
 fn faults(shards: &[Report]) -> Vec<String> {
-    let Some(count) = shards.iter().filter_map(|report| report.shard).map(|shard| shard.count).max() else {
+    let Some(count) = shards
+        .iter()
+        .filter_map(|report| report.shard)
+        .map(|shard| shard.count)
+        .max()
+    else {
         return Vec::new();
     };
     let mut faults = Vec::new();
     let mut agree = |what: &str, value: fn(&Report) -> String| {
         if BTreeSet::from_iter(shards.iter().map(value)).len() > 1 {
-            faults.push(format!("the shards differ in {what}; run them all with the same options"));
+            faults.push(format!(
+                "the shards differ in {what}; run them all with the same options"
+            ));
         }
     };
-    agree("their number", |report| report.shard.map(|shard| shard.count.to_string()).unwrap_or_default());
+    agree("their number", |report| {
+        report
+            .shard
+            .map(|shard| shard.count.to_string())
+            .unwrap_or_default()
+    });
     agree("the suite's version", |report| report.suite_version.clone());
     agree("the cases selected", |report| report.selection.clone());
     agree("--seed", |report| report.seed.to_string());
     agree("--strict", |report| report.strict.to_string());
 
     let mut present = BTreeSet::new();
-    for index in shards.iter().filter_map(|report| report.shard).map(|shard| shard.index) {
+    for index in shards
+        .iter()
+        .filter_map(|report| report.shard)
+        .map(|shard| shard.index)
+    {
         if !present.insert(index) {
-            faults.push(format!("shard {index} is there twice; give each implementation its own --name"));
+            faults.push(format!(
+                "shard {index} is there twice; give each implementation its own --name"
+            ));
         }
     }
-    let missing = (1..=count).filter(|index| !present.contains(index)).take(MISSING_NAMED);
-    faults.extend(missing.map(|index| format!("shard {index}/{count} is missing, or has another --name")));
+    let missing = (1..=count)
+        .filter(|index| !present.contains(index))
+        .take(MISSING_NAMED);
+    faults.extend(
+        missing.map(|index| format!("shard {index}/{count} is missing, or has another --name")),
+    );
     faults
 }
 

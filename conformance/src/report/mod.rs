@@ -118,16 +118,26 @@ impl Report {
             let total = self.counters.entry(name.clone()).or_default();
             *total = total.saturating_add(count);
         }
-        let ran = self.cases.iter().filter(|case| case.outcome != Outcome::NotRun);
-        let checked: BTreeSet<&str> =
-            ran.flat_map(|case| case.enforces.iter().chain(&case.rules)).map(String::as_str).collect();
+        let ran = self
+            .cases
+            .iter()
+            .filter(|case| case.outcome != Outcome::NotRun);
+        let checked: BTreeSet<&str> = ran
+            .flat_map(|case| case.enforces.iter().chain(&case.rules))
+            .map(String::as_str)
+            .collect();
         let musts = self.suite.rules().filter(|rule| rule.level == Level::Must);
-        self.unchecked_musts =
-            musts.filter(|rule| !checked.contains(rule.id)).map(|rule| rule.id.to_owned()).collect();
+        self.unchecked_musts = musts
+            .filter(|rule| !checked.contains(rule.id))
+            .map(|rule| rule.id.to_owned())
+            .collect();
 
         self.verdict = if self.count(Outcome::Fail) > 0 || !self.stale.is_empty() {
             Verdict::Fail
-        } else if self.cases.is_empty() || self.count(Outcome::NotRun) > 0 || !self.problems.is_empty() {
+        } else if self.cases.is_empty()
+            || self.count(Outcome::NotRun) > 0
+            || !self.problems.is_empty()
+        {
             Verdict::Incomplete
         } else {
             Verdict::Pass
@@ -136,6 +146,9 @@ impl Report {
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {
-        self.cases.iter().filter(|case| case.outcome == outcome).count()
+        self.cases
+            .iter()
+            .filter(|case| case.outcome == outcome)
+            .count()
     }
 }

@@ -65,7 +65,10 @@ impl OutputArgs {
                 format,
             ));
         }
-        Ok(Outputs { targets, verbose: self.verbose })
+        Ok(Outputs {
+            targets,
+            verbose: self.verbose,
+        })
     }
 }
 
@@ -78,8 +81,13 @@ impl Outputs {
     /// Prints the summary and writes the files, for one implementation or several. The exit code is the worst
     /// verdict's, and never 0 if a file could not be written.
     pub fn publish(self, reports: &[Report]) -> ExitCode {
-        let mut verdict = reports.iter().map(|report| report.verdict).max().unwrap_or_default();
-        let mut summary: Box<dyn Write> = if self.targets.iter().any(|(_, file, _)| file.is_none()) {
+        let mut verdict = reports
+            .iter()
+            .map(|report| report.verdict)
+            .max()
+            .unwrap_or_default();
+        let mut summary: Box<dyn Write> = if self.targets.iter().any(|(_, file, _)| file.is_none())
+        {
             Box::new(anstream::stderr())
         } else {
             Box::new(anstream::stdout())
@@ -90,10 +98,17 @@ impl Outputs {
             _ => text::write_side_by_side(&mut summary, reports, self.verbose),
         };
         for (path, file, format) in self.targets {
-            let sink = file.map_or_else(|| Box::new(io::stdout()) as Box<dyn Write>, |file| Box::new(file));
+            let sink = file.map_or_else(
+                || Box::new(io::stdout()) as Box<dyn Write>,
+                |file| Box::new(file),
+            );
             let mut out = BufWriter::new(sink);
             if let Err(error) = format(&mut out, reports).and_then(|()| out.flush()) {
-                let _ = writeln!(io::stderr(), "error: cannot write {}: {error}", path.display());
+                let _ = writeln!(
+                    io::stderr(),
+                    "error: cannot write {}: {error}",
+                    path.display()
+                );
                 verdict = verdict.max(Verdict::Incomplete);
             }
         }

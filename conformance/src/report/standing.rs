@@ -48,7 +48,11 @@ pub(super) struct Row {
 impl Row {
     /// False if the rule holds everywhere, or was checked nowhere.
     pub fn is_notable(&self) -> bool {
-        let all = |outcome| self.standings.iter().all(|standing| standing.outcome() == outcome);
+        let all = |outcome| {
+            self.standings
+                .iter()
+                .all(|standing| standing.outcome() == outcome)
+        };
         !all(Some(Outcome::Pass)) && !all(None)
     }
 }
@@ -56,11 +60,15 @@ impl Row {
 /// Every rule of the reports' suites, in the order of the contract.
 pub(super) fn rows(reports: &[Report]) -> Vec<Row> {
     let columns: Vec<_> = reports.iter().map(standings).collect();
-    let suites =
-        Suite::value_variants().iter().filter(|&&suite| reports.iter().any(|report| report.suite == suite));
+    let suites = Suite::value_variants()
+        .iter()
+        .filter(|&&suite| reports.iter().any(|report| report.suite == suite));
     let row = |rule: &'static Rule| Row {
         rule,
-        standings: columns.iter().map(|column| column.get(rule.id).copied().unwrap_or_default()).collect(),
+        standings: columns
+            .iter()
+            .map(|column| column.get(rule.id).copied().unwrap_or_default())
+            .collect(),
     };
     suites.flat_map(|suite| suite.rules()).map(row).collect()
 }
@@ -68,8 +76,11 @@ pub(super) fn rows(reports: &[Report]) -> Vec<Row> {
 fn standings(report: &Report) -> BTreeMap<&str, Standing> {
     let mut standings = BTreeMap::<&str, Standing>::new();
     for case in &report.cases {
-        let broken =
-            BTreeSet::from_iter(case.findings.iter().map(|finding| (&*finding.rule, finding.outcome)));
+        let broken = BTreeSet::from_iter(
+            case.findings
+                .iter()
+                .map(|finding| (&*finding.rule, finding.outcome)),
+        );
         for (rule, outcome) in broken {
             let standing = standings.entry(rule).or_default();
             standing.broken = standing.broken.max(Some(outcome));

@@ -17,14 +17,25 @@ const CALLS_AROUND: usize = 5;
 
 /// "pass", or "pass (partial)".
 pub(super) fn verdict(report: &Report) -> String {
-    format!("{}{}", report.verdict.name(), if report.complete { "" } else { " (partial)" })
+    format!(
+        "{}{}",
+        report.verdict.name(),
+        if report.complete { "" } else { " (partial)" }
+    )
 }
 
 /// Counts the rules that a short table leaves out.
 pub(super) fn other_rules(rows: &[Row]) -> String {
-    let all =
-        |outcome| rows.iter().filter(|row| row.standings.iter().all(|at| at.outcome() == outcome)).count();
-    format!("Rules that held throughout: {}. Unchecked: {}.", all(Some(Outcome::Pass)), all(None))
+    let all = |outcome| {
+        rows.iter()
+            .filter(|row| row.standings.iter().all(|at| at.outcome() == outcome))
+            .count()
+    };
+    format!(
+        "Rules that held throughout: {}. Unchecked: {}.",
+        all(Some(Outcome::Pass)),
+        all(None)
+    )
 }
 
 /// "412 passed, 3 failed".
@@ -36,9 +47,12 @@ pub(super) fn tally(report: &Report) -> String {
         (Outcome::Known, "known"),
         (Outcome::NotRun, "not run"),
     ];
-    let present = words.iter().filter(|(outcome, _)| *outcome == Outcome::Pass || report.count(*outcome) > 0);
-    let mut parts: Vec<_> =
-        present.map(|&(outcome, word)| format!("{} {word}", report.count(outcome))).collect();
+    let present = words
+        .iter()
+        .filter(|(outcome, _)| *outcome == Outcome::Pass || report.count(*outcome) > 0);
+    let mut parts: Vec<_> = present
+        .map(|&(outcome, word)| format!("{} {word}", report.count(outcome)))
+        .collect();
     if !report.stale.is_empty() {
         parts.push(format!("{} stale in the baseline", report.stale.len()));
     }
@@ -48,56 +62,106 @@ pub(super) fn tally(report: &Report) -> String {
 /// "2210 helper calls, 96 crash points, seed 1, 9.4 s".
 pub(super) fn effort(report: &Report) -> String {
     let mut parts = vec![counted(report.invocations as usize, "helper call")];
-    parts.extend(report.counters.iter().map(|(name, count)| format!("{count} {}", visible::line(name))));
+    parts.extend(
+        report
+            .counters
+            .iter()
+            .map(|(name, count)| format!("{count} {}", visible::line(name))),
+    );
     parts.push(format!("seed {}, {:.1} s", report.seed, report.seconds));
     parts.join(", ")
 }
 
 /// What a reader must know before trusting the verdict, as (label, sentence).
 pub(super) fn caveats(report: &Report) -> Vec<(&'static str, String)> {
-    let mut caveats: Vec<_> = report.notes.iter().map(|note| ("note", visible::line(note))).collect();
-    caveats.extend(report.problems.iter().map(|problem| ("problem", visible::line(problem))));
+    let mut caveats: Vec<_> = report
+        .notes
+        .iter()
+        .map(|note| ("note", visible::line(note)))
+        .collect();
+    caveats.extend(
+        report
+            .problems
+            .iter()
+            .map(|problem| ("problem", visible::line(problem))),
+    );
 
-    let not_run = || report.cases.iter().filter(|case| case.outcome == Outcome::NotRun);
+    let not_run = || {
+        report
+            .cases
+            .iter()
+            .filter(|case| case.outcome == Outcome::NotRun)
+    };
     let reasons = by_frequency(not_run().map(|case| case.message.as_str()));
     for &(reason, count) in reasons.iter().take(NAMES_LISTED) {
-        let first = not_run().find(|case| case.message == reason).filter(|_| count == 1);
+        let first = not_run()
+            .find(|case| case.message == reason)
+            .filter(|_| count == 1);
         let which = first.map_or_else(|| counted(count, "case"), |case| case.id.clone());
         caveats.push(("not run", visible::line(format!("{which}: {reason}"))));
     }
     if reasons.len() > NAMES_LISTED {
-        caveats
-            .push(("not run", format!("and for {}", counted(reasons.len() - NAMES_LISTED, "more reason"))));
+        caveats.push((
+            "not run",
+            format!(
+                "and for {}",
+                counted(reasons.len() - NAMES_LISTED, "more reason")
+            ),
+        ));
     }
     if !report.complete {
-        let selected =
-            format!("{} of {} selected", report.cases.len(), counted(report.cases_in_suite, "case"));
+        let selected = format!(
+            "{} of {} selected",
+            report.cases.len(),
+            counted(report.cases_in_suite, "case")
+        );
         caveats.push((
             "partial",
-            format!("{selected}; {} unchecked", counted(report.unchecked_musts.len(), "MUST")),
+            format!(
+                "{selected}; {} unchecked",
+                counted(report.unchecked_musts.len(), "MUST")
+            ),
         ));
     }
     caveats
 }
 
 pub(super) fn stale_entries(report: &Report) -> Vec<String> {
-    let describe =
-        |stale: &super::Stale| format!("{}: {} {}: {}", stale.origin, stale.case, stale.rule, stale.reason);
-    report.stale.iter().map(describe).map(visible::line).collect()
+    let describe = |stale: &super::Stale| {
+        format!(
+            "{}: {} {}: {}",
+            stale.origin, stale.case, stale.rule, stale.reason
+        )
+    };
+    report
+        .stale
+        .iter()
+        .map(describe)
+        .map(visible::line)
+        .collect()
 }
 
 /// "format.float (MUST)".
 pub(super) fn rule_label(id: &str) -> String {
-    rules::find(id).map_or_else(|| visible::line(id), |rule| format!("{id} ({})", rule.level))
+    rules::find(id).map_or_else(
+        || visible::line(id),
+        |rule| format!("{id} ({})", rule.level),
+    )
 }
 
 pub(super) fn rule_sentence(id: &str) -> &'static str {
-    rules::find(id).map_or("This version of the suite has no such rule.", |rule| &rule.summary)
+    rules::find(id).map_or("This version of the suite has no such rule.", |rule| {
+        &rule.summary
+    })
 }
 
 /// One finding as (label, text), where a text may have several lines.
 pub(super) fn evidence(case: &CaseReport, finding: &FindingReport) -> Vec<(&'static str, String)> {
-    let origin = case.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+    let origin = case
+        .origin
+        .as_ref()
+        .map(|origin| format!(" ({origin})"))
+        .unwrap_or_default();
     let rows = [
         ("case", Some(format!("{}{origin}", case.id))),
         ("problem", Some(finding.message.clone())),
@@ -105,13 +169,21 @@ pub(super) fn evidence(case: &CaseReport, finding: &FindingReport) -> Vec<(&'sta
         ("stdin", finding.stdin.clone()),
         ("helper", finding.exit.clone()),
         ("stderr", finding.stderr.as_deref().map(last_lines)),
-        ("diff", finding.diff.as_ref().map(|diff| format!("(- expected, + actual)\n{diff}"))),
+        (
+            "diff",
+            finding
+                .diff
+                .as_ref()
+                .map(|diff| format!("(- expected, + actual)\n{diff}")),
+        ),
         ("steps", finding.transcript.clone()),
         ("calls", finding.timeline.as_ref().map(calls)),
         ("rerun", case.rerun.clone()),
         ("script", finding.script.clone()),
     ];
-    rows.into_iter().filter_map(|(label, text)| Some((label, visible::lines(text?)))).collect()
+    rows.into_iter()
+        .filter_map(|(label, text)| Some((label, visible::lines(text?))))
+        .collect()
 }
 
 /// The evidence for a cause's smallest case, and a count of the rest.
@@ -120,7 +192,10 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
     let others = cause.cases.iter().filter(|case| case.id != cause.case.id);
     if cause.cases.len() > 1 {
         let groups = listed(&by_frequency(others.map(|case| case.group())));
-        rows.push(("also in", format!("{}: {groups}", counted(cause.cases.len() - 1, "more case"))));
+        rows.push((
+            "also in",
+            format!("{}: {groups}", counted(cause.cases.len() - 1, "more case")),
+        ));
     }
     if !cause.echoes.is_empty() {
         rows.push(("with", listed(&cause.echoes)));
@@ -129,7 +204,9 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
         let spread = cause.spread;
         rows.push((
             "note",
-            format!("the helper fails in this one way under {spread} rules; the fault may lie elsewhere"),
+            format!(
+                "the helper fails in this one way under {spread} rules; the fault may lie elsewhere"
+            ),
         ));
     }
     rows
@@ -137,12 +214,17 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
 
 /// Evidence as lines of plain text.
 pub(super) fn plain(rows: &[(&str, String)]) -> String {
-    rows.iter().map(|(label, text)| format!("{label:>7}  {}\n", text.replace('\n', "\n      |  "))).collect()
+    rows.iter()
+        .map(|(label, text)| format!("{label:>7}  {}\n", text.replace('\n', "\n      |  ")))
+        .collect()
 }
 
 /// "a (3), b (1) and 4 more".
 pub(super) fn listed(counts: &[(&str, usize)]) -> String {
-    let shown = counts.iter().take(NAMES_LISTED).map(|(name, count)| format!("{name} ({count})"));
+    let shown = counts
+        .iter()
+        .take(NAMES_LISTED)
+        .map(|(name, count)| format!("{name} ({count})"));
     let shown = visible::line(shown.collect::<Vec<_>>().join(", "));
     match counts.len().saturating_sub(NAMES_LISTED) {
         0 => shown,
@@ -153,18 +235,49 @@ pub(super) fn listed(counts: &[(&str, usize)]) -> String {
 fn last_lines(text: &str) -> String {
     let cut = text.lines().count().saturating_sub(STDERR_LINES);
     let lines = (cut > 0).then(|| "…".to_owned()).into_iter();
-    lines.chain(text.lines().skip(cut).map(|line| visible::clip(line, 400))).collect::<Vec<_>>().join("\n")
+    lines
+        .chain(text.lines().skip(cut).map(|line| visible::clip(line, 400)))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn calls(timeline: &Timeline) -> String {
     let steps = &timeline.steps;
-    let from = steps.iter().position(Step::failed).unwrap_or_default().saturating_sub(CALLS_AROUND);
+    let from = steps
+        .iter()
+        .position(Step::failed)
+        .unwrap_or_default()
+        .saturating_sub(CALLS_AROUND);
     let line = |(index, step): (usize, &Step)| {
-        let failed: Vec<_> = step.marks.iter().filter(|mark| !mark.held).map(|mark| &*mark.fault).collect();
-        let remark = if failed.is_empty() { String::new() } else { format!("  <- {}", failed.join(", ")) };
-        format!("{:>3} {}{remark}", index + 1, visible::clip(&step.call, 120))
+        let failed: Vec<_> = step
+            .marks
+            .iter()
+            .filter(|mark| !mark.held)
+            .map(|mark| &*mark.fault)
+            .collect();
+        let remark = if failed.is_empty() {
+            String::new()
+        } else {
+            format!("  <- {}", failed.join(", "))
+        };
+        format!(
+            "{:>3} {}{remark}",
+            index + 1,
+            visible::clip(&step.call, 120)
+        )
     };
-    let mut lines = vec![format!("{}, {}", timeline.command, counted(steps.len(), "call"))];
-    lines.extend(steps.iter().enumerate().skip(from).take(2 * CALLS_AROUND + 1).map(line));
+    let mut lines = vec![format!(
+        "{}, {}",
+        timeline.command,
+        counted(steps.len(), "call")
+    )];
+    lines.extend(
+        steps
+            .iter()
+            .enumerate()
+            .skip(from)
+            .take(2 * CALLS_AROUND + 1)
+            .map(line),
+    );
     lines.join("\n")
 }

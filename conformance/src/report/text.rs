@@ -30,11 +30,22 @@ fn style_of(outcome: Outcome) -> Style {
 
 /// `verbose` shows every cause in full.
 pub(super) fn write(out: &mut dyn Write, report: &Report, verbose: bool) -> io::Result<()> {
-    for (outcome, in_full) in [(Outcome::Fail, FAILURES_IN_FULL), (Outcome::Warn, WARNINGS_IN_FULL)] {
+    for (outcome, in_full) in [
+        (Outcome::Fail, FAILURES_IN_FULL),
+        (Outcome::Warn, WARNINGS_IN_FULL),
+    ] {
         let causes = causes::of(report, outcome);
         // Advice can wait while something is broken.
-        let in_full = if outcome == Outcome::Warn && report.count(Outcome::Fail) > 0 { 0 } else { in_full };
-        let (full, brief) = causes.split_at(if verbose { causes.len() } else { in_full.min(causes.len()) });
+        let in_full = if outcome == Outcome::Warn && report.count(Outcome::Fail) > 0 {
+            0
+        } else {
+            in_full
+        };
+        let (full, brief) = causes.split_at(if verbose {
+            causes.len()
+        } else {
+            in_full.min(causes.len())
+        });
         full.iter().try_for_each(|cause| write_cause(out, cause))?;
         write_brief(out, brief)?;
     }
@@ -45,21 +56,38 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, verbose: bool) -> io::
         writeln!(out, "{RED}stale:{RED:#} {entry}")?;
     }
     if stale.len() > shown {
-        writeln!(out, "{RED}stale:{RED:#} and {} more; --write-baseline drops them", stale.len() - shown)?;
+        writeln!(
+            out,
+            "{RED}stale:{RED:#} and {} more; --write-baseline drops them",
+            stale.len() - shown
+        )?;
     }
     write_verdict(out, report)
 }
 
 /// A table of the rules on which the reports have something to say, or with `verbose` of all rules.
-pub(super) fn write_side_by_side(out: &mut dyn Write, reports: &[Report], verbose: bool) -> io::Result<()> {
+pub(super) fn write_side_by_side(
+    out: &mut dyn Write,
+    reports: &[Report],
+    verbose: bool,
+) -> io::Result<()> {
     let rows = standing::rows(reports);
-    let width = rows.iter().map(|row| row.rule.id.len()).max().unwrap_or_default();
+    let width = rows
+        .iter()
+        .map(|row| row.rule.id.len())
+        .max()
+        .unwrap_or_default();
     let heading = |(index, report): (usize, &Report)| {
         let name = format!("[{}] {}", index + 1, visible::line(&report.name));
         format!("  {:COLUMN$}", visible::clip(&name, COLUMN - 1))
     };
     let headings: String = reports.iter().enumerate().map(heading).collect();
-    writeln!(out, "{BOLD}{:width$}  level {}{BOLD:#}", "rule", headings.trim_end())?;
+    writeln!(
+        out,
+        "{BOLD}{:width$}  level {}{BOLD:#}",
+        "rule",
+        headings.trim_end()
+    )?;
     for row in rows.iter().filter(|row| verbose || row.is_notable()) {
         write!(out, "{:width$}  {:6}", row.rule.id, row.rule.level)?;
         for (index, standing) in row.standings.iter().enumerate() {
@@ -71,7 +99,12 @@ pub(super) fn write_side_by_side(out: &mut dyn Write, reports: &[Report], verbos
     }
     writeln!(out, "{}", summary::other_rules(&rows))?;
     for (index, report) in reports.iter().enumerate() {
-        writeln!(out, "\n{BOLD}[{}] {}{BOLD:#}", index + 1, visible::line(&report.name))?;
+        writeln!(
+            out,
+            "\n{BOLD}[{}] {}{BOLD:#}",
+            index + 1,
+            visible::line(&report.name)
+        )?;
         write_verdict(out, report)?;
     }
     Ok(())
@@ -86,20 +119,36 @@ fn write_verdict(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         Verdict::Incomplete => YELLOW.bold(),
         Verdict::Fail => RED.bold(),
     };
-    let (verdict, tally, effort) =
-        (summary::verdict(report), summary::tally(report), summary::effort(report));
-    writeln!(out, "{style}{verdict}{style:#}: {tally} {DIM}({effort}){DIM:#}")
+    let (verdict, tally, effort) = (
+        summary::verdict(report),
+        summary::tally(report),
+        summary::effort(report),
+    );
+    writeln!(
+        out,
+        "{style}{verdict}{style:#}: {tally} {DIM}({effort}){DIM:#}"
+    )
 }
 
 fn headline(cause: &Cause<'_>) -> String {
     let style = style_of(cause.case.outcome).bold();
-    let (outcome, rule) =
-        (cause.case.outcome.name().to_uppercase(), summary::rule_label(&cause.finding.rule));
-    format!("{style}{outcome}{style:#} {BOLD}{rule}{BOLD:#} in {}", counted(cause.cases.len(), "case"))
+    let (outcome, rule) = (
+        cause.case.outcome.name().to_uppercase(),
+        summary::rule_label(&cause.finding.rule),
+    );
+    format!(
+        "{style}{outcome}{style:#} {BOLD}{rule}{BOLD:#} in {}",
+        counted(cause.cases.len(), "case")
+    )
 }
 
 fn write_cause(out: &mut dyn Write, cause: &Cause<'_>) -> io::Result<()> {
-    writeln!(out, "{}\n  {}", headline(cause), summary::rule_sentence(&cause.finding.rule))?;
+    writeln!(
+        out,
+        "{}\n  {}",
+        headline(cause),
+        summary::rule_sentence(&cause.finding.rule)
+    )?;
     for (label, text) in summary::cause_evidence(cause) {
         for (index, line) in text.lines().enumerate() {
             let style = match (label, line.chars().next()) {
@@ -121,11 +170,24 @@ fn write_brief(out: &mut dyn Write, causes: &[Cause<'_>]) -> io::Result<()> {
     }
     let (named, rest) = causes.split_at(ONE_LINERS.min(causes.len()));
     for cause in named {
-        writeln!(out, "{}: {}", headline(cause), visible::line(&cause.case.id))?;
+        writeln!(
+            out,
+            "{}: {}",
+            headline(cause),
+            visible::line(&cause.case.id)
+        )?;
     }
     if !rest.is_empty() {
         let cases = rest.iter().map(|cause| cause.cases.len()).sum();
-        writeln!(out, "and {} in {}", counted(rest.len(), "more cause"), counted(cases, "case"))?;
+        writeln!(
+            out,
+            "and {} in {}",
+            counted(rest.len(), "more cause"),
+            counted(cases, "case")
+        )?;
     }
-    writeln!(out, "{DIM}--verbose shows these in full, and --only CASE one of them.{DIM:#}\n")
+    writeln!(
+        out,
+        "{DIM}--verbose shows these in full, and --only CASE one of them.{DIM:#}\n"
+    )
 }

@@ -41,32 +41,102 @@ struct Interruption {
 
 pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     let mut cases = Vec::new();
-    let mut add =
-        |state: &Interruption, sequel: &str, rules: &'static [&'static str], commands: &[Command]| {
-            cases.push(state.followed_by(sequel, rules, commands.to_vec()));
-        };
-    let interrupted =
-        |name: &str, scene, command, progress| Interruption { name: name.into(), scene, command, progress };
+    let mut add = |state: &Interruption,
+                   sequel: &str,
+                   rules: &'static [&'static str],
+                   commands: &[Command]| {
+        cases.push(state.followed_by(sequel, rules, commands.to_vec()));
+    };
+    let interrupted = |name: &str, scene, command, progress| Interruption {
+        name: name.into(),
+        scene,
+        command,
+        progress,
+    };
 
     for state in [
-        interrupted("first-provisional-archive", Scene::Goal, New, Progress::FirstWrite),
-        interrupted("provisional-archive-of-new", Scene::Lived, New, Progress::FirstWrite),
-        interrupted("provisional-archive-of-clear", Scene::Lived, Clear, Progress::FirstWrite),
-        interrupted("stale-provisional-archive", Scene::Lived, Clear, Progress::FirstWriteThenCheckpoint),
+        interrupted(
+            "first-provisional-archive",
+            Scene::Goal,
+            New,
+            Progress::FirstWrite,
+        ),
+        interrupted(
+            "provisional-archive-of-new",
+            Scene::Lived,
+            New,
+            Progress::FirstWrite,
+        ),
+        interrupted(
+            "provisional-archive-of-clear",
+            Scene::Lived,
+            Clear,
+            Progress::FirstWrite,
+        ),
+        interrupted(
+            "stale-provisional-archive",
+            Scene::Lived,
+            Clear,
+            Progress::FirstWriteThenCheckpoint,
+        ),
     ] {
-        add(&state, "readers", &["history.provisional"], &[History, Previous, Read]);
-        add(&state, "new", &["retire.overwrites-provisional"], &[New, History]);
-        add(&state, "clear", &["retire.overwrites-provisional"], &[Clear, Start]);
-        add(&state, "work", &["crash.recovers"], &[Checkpoint, Remember, Start]);
+        add(
+            &state,
+            "readers",
+            &["history.provisional"],
+            &[History, Previous, Read],
+        );
+        add(
+            &state,
+            "new",
+            &["retire.overwrites-provisional"],
+            &[New, History],
+        );
+        add(
+            &state,
+            "clear",
+            &["retire.overwrites-provisional"],
+            &[Clear, Start],
+        );
+        add(
+            &state,
+            "work",
+            &["crash.recovers"],
+            &[Checkpoint, Remember, Start],
+        );
     }
 
-    let backup = interrupted("backup-without-replacement", Scene::Legacy, Migrate, Progress::FirstWrite);
-    add(&backup, "readers", &["damage.legacy"], &[Read, History, Start]);
-    add(&backup, "migrate", &["migrate.backup"], &[Migrate, History, Clear]);
+    let backup = interrupted(
+        "backup-without-replacement",
+        Scene::Legacy,
+        Migrate,
+        Progress::FirstWrite,
+    );
+    add(
+        &backup,
+        "readers",
+        &["damage.legacy"],
+        &[Read, History, Start],
+    );
+    add(
+        &backup,
+        "migrate",
+        &["migrate.backup"],
+        &[Migrate, History, Clear],
+    );
 
-    let bare = interrupted("bare-state-directory", Scene::Empty, Start, Progress::Directory(""));
+    let bare = interrupted(
+        "bare-state-directory",
+        Scene::Empty,
+        Start,
+        Progress::Directory(""),
+    );
     add(&bare, "retry", &["crash.recovers"], &[Read, History, Start]);
-    for (scene, command) in [(Scene::Goal, New), (Scene::Goal, Clear), (Scene::Legacy, Migrate)] {
+    for (scene, command) in [
+        (Scene::Goal, New),
+        (Scene::Goal, Clear),
+        (Scene::Legacy, Migrate),
+    ] {
         let name = format!("empty-history-of-{}", command.name());
         let state = interrupted(&name, scene, command, Progress::Directory("/history"));
         add(&state, "retry", &["crash.recovers"], &[Previous, command]);
@@ -82,46 +152,74 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
         ("backup", Scene::Legacy, Migrate, 0, Read),
         ("migrated-goal", Scene::Legacy, Migrate, 1, Read),
     ] {
-        for (share_name, share) in [("empty", Share::Nothing), ("torn", Share::Half), ("whole", Share::Whole)]
-        {
+        for (share_name, share) in [
+            ("empty", Share::Nothing),
+            ("torn", Share::Half),
+            ("whole", Share::Whole),
+        ] {
             let name = format!("{share_name}-temporary-{file}");
             let state = interrupted(&name, scene, command, Progress::Temporary(write, share));
-            let last = if matches!(share, Share::Whole) { &[History][..] } else { &[] };
-            add(&state, "retry", &["write.leftover"], &[&[reader, command], last].concat());
+            let last = if matches!(share, Share::Whole) {
+                &[History][..]
+            } else {
+                &[]
+            };
+            add(
+                &state,
+                "retry",
+                &["write.leftover"],
+                &[&[reader, command], last].concat(),
+            );
         }
     }
     cases
 }
 
 impl Interruption {
-    fn followed_by(&self, sequel: &str, rules: &'static [&'static str], commands: Vec<Command>) -> Case {
-        let Interruption { scene, command, progress, .. } = *self;
-        Case::new(format!("recovery/{}-then-{sequel}", self.name), rules, move |context| {
-            let mut session = Session::new(context)?;
-            session.edit(|world| {
-                scene.build(world);
-                interrupt(world, command, progress);
-            })?;
-            let mut findings = Vec::new();
-            for &next in &commands {
-                let mut judged = session.run(&scenes::call(session.world(), next, "afterwards"))?;
-                if matches!(progress, Progress::Temporary(..)) {
-                    judged.blame_leftover();
+    fn followed_by(
+        &self,
+        sequel: &str,
+        rules: &'static [&'static str],
+        commands: Vec<Command>,
+    ) -> Case {
+        let Interruption {
+            scene,
+            command,
+            progress,
+            ..
+        } = *self;
+        Case::new(
+            format!("recovery/{}-then-{sequel}", self.name),
+            rules,
+            move |context| {
+                let mut session = Session::new(context)?;
+                session.edit(|world| {
+                    scene.build(world);
+                    interrupt(world, command, progress);
+                })?;
+                let mut findings = Vec::new();
+                for &next in &commands {
+                    let mut judged =
+                        session.run(&scenes::call(session.world(), next, "afterwards"))?;
+                    if matches!(progress, Progress::Temporary(..)) {
+                        judged.blame_leftover();
+                    }
+                    findings.extend(judged.findings_aimed_at(rules[0]));
+                    if judged.breaks_a_must() {
+                        break;
+                    }
                 }
-                findings.extend(judged.findings_aimed_at(rules[0]));
-                if judged.breaks_a_must() {
-                    break;
-                }
-            }
-            Ok(findings.into())
-        })
+                Ok(findings.into())
+            },
+        )
     }
 }
 
 impl super::Judged {
     /// A reader's wrong answer beside a temporary file most likely came from that file.
     fn blame_leftover(&mut self) {
-        let about_an_answer = |rule: &str| Command::READERS.iter().any(|reader| reader.rule() == rule);
+        let about_an_answer =
+            |rule: &str| Command::READERS.iter().any(|reader| reader.rule() == rule);
         for violation in &mut self.violations {
             if about_an_answer(violation.rule) || violation.rule == "history.provisional" {
                 violation.rule = "write.leftover";
@@ -138,10 +236,15 @@ fn interrupt(world: &mut World, command: Command, progress: Progress) {
         Progress::FirstWrite => writes.iter().take(1).for_each(|write| world.apply(write)),
         Progress::FirstWriteThenCheckpoint => {
             interrupt(world, command, Progress::FirstWrite);
-            scenes::changes(world, Checkpoint, TICK + 1).iter().for_each(|write| world.apply(write));
+            scenes::changes(world, Checkpoint, TICK + 1)
+                .iter()
+                .for_each(|write| world.apply(write));
         }
         Progress::Temporary(index, share) => {
-            writes.iter().take(index).for_each(|write| world.apply(write));
+            writes
+                .iter()
+                .take(index)
+                .for_each(|write| world.apply(write));
             if let Some(write) = writes.get(index) {
                 leave_temporary(world, write, share);
             }
@@ -160,6 +263,9 @@ fn leave_temporary(world: &mut World, write: &Change, share: Share) {
         Share::Half => bytes.len() / 2,
         Share::Whole => bytes.len(),
     });
-    let directory = write.path.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let directory = write
+        .path
+        .rsplit_once('/')
+        .map_or("", |(directory, _)| directory);
     world.put(&format!("{directory}/.tmp-k3x9q_7a"), Entry::file(bytes));
 }

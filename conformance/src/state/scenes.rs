@@ -49,7 +49,9 @@ impl Scene {
             Scene::Legacy => return world.put(CURRENT, Entry::file(LEGACY_DOCUMENT)),
         };
         for (&command, tick) in story.iter().zip(1..) {
-            changes(world, command, tick).iter().for_each(|change| world.apply(change));
+            changes(world, command, tick)
+                .iter()
+                .for_each(|change| world.apply(change));
             world.put(LOCK, Entry::file(""));
         }
     }
@@ -62,7 +64,12 @@ pub(crate) fn changes(world: &World, command: Command, tick: u8) -> Vec<Change> 
         id: format!("5ce2e0{tick:02x}-7d1c-4b6a-9f30-a1b2c3d4e5f6"),
         time: format!("2024-03-05T09:{tick:02}:00.250000Z"),
     };
-    let outcome = step(world, &call(world, command, &format!("step-{tick}")), &fresh).outcome;
+    let outcome = step(
+        world,
+        &call(world, command, &format!("step-{tick}")),
+        &fresh,
+    )
+    .outcome;
     outcome.map(|success| success.changes).unwrap_or_default()
 }
 
@@ -70,12 +77,21 @@ pub(crate) fn changes(world: &World, command: Command, tick: u8) -> Vec<Change> 
 pub(crate) fn call(world: &World, command: Command, label: &str) -> Call {
     let bytes = |path: &str| world.entries.get(path).and_then(Entry::bytes);
     let stored = |path: &str| bytes(path).and_then(|bytes| record::values(bytes).ok());
-    let revision = |record: Option<&Json>| record.map_or("0".into(), |record| record["revision"].to_string());
+    let revision =
+        |record: Option<&Json>| record.map_or("0".into(), |record| record["revision"].to_string());
     let goal = stored(CURRENT);
-    let id = goal.as_ref().and_then(|goal| goal["id"].as_str()).unwrap_or(NO_GOAL);
-    let guards = |revision: String| ["--goal-id", id, "--expected-revision", &revision].map(String::from);
+    let id = goal
+        .as_ref()
+        .and_then(|goal| goal["id"].as_str())
+        .unwrap_or(NO_GOAL);
+    let guards =
+        |revision: String| ["--goal-id", id, "--expected-revision", &revision].map(String::from);
 
-    let mut call = Call::new(["--workspace", &format!("{}/{WORKSPACE}", world.root), command.name()]);
+    let mut call = Call::new([
+        "--workspace",
+        &format!("{}/{WORKSPACE}", world.root),
+        command.name(),
+    ]);
     match command {
         Command::New if goal.is_none() => {}
         Command::New | Command::Checkpoint | Command::Clear => {
@@ -83,8 +99,10 @@ pub(crate) fn call(world: &World, command: Command, label: &str) -> Call {
         }
         Command::Remember => call.args.extend(guards(revision(stored(MEMORY).as_ref()))),
         Command::Migrate => {
-            call.args
-                .extend(["--expected-sha256".into(), legacy::sha256(bytes(CURRENT).unwrap_or_default())]);
+            call.args.extend([
+                "--expected-sha256".into(),
+                legacy::sha256(bytes(CURRENT).unwrap_or_default()),
+            ]);
         }
         _ => {}
     }
@@ -112,7 +130,11 @@ mod tests {
             let mut world = World::new("/sandbox");
             world.put(WORKSPACE, Entry::Directory);
             Scene::fit_for(command).build(&mut world);
-            assert!(!changes(&world, command, 30).is_empty(), "{}", command.name());
+            assert!(
+                !changes(&world, command, 30).is_empty(),
+                "{}",
+                command.name()
+            );
         }
     }
 }

@@ -33,7 +33,11 @@ impl<'a> Session<'a> {
     pub fn new(context: &'a Context) -> io::Result<Self> {
         let sandbox = context.sandbox()?;
         let world = World::new(sandbox.path().to_string_lossy());
-        let mut session = Self { context, sandbox, world };
+        let mut session = Self {
+            context,
+            sandbox,
+            world,
+        };
         session.edit(|world| world.put(WORKSPACE, Entry::Directory))?;
         Ok(session)
     }
@@ -51,9 +55,17 @@ impl<'a> Session<'a> {
         let old = self.world.entries.clone();
         change(&mut self.world);
         let new = &self.world.entries;
-        for (path, entry) in old.iter().rev().filter(|(path, entry)| new.get(*path) != Some(entry)) {
+        for (path, entry) in old
+            .iter()
+            .rev()
+            .filter(|(path, entry)| new.get(*path) != Some(entry))
+        {
             let on_disk = self.sandbox.path().join(path);
-            if *entry == Entry::Directory { sandbox::remove(&on_disk) } else { fs::remove_file(&on_disk) }?;
+            if *entry == Entry::Directory {
+                sandbox::remove(&on_disk)
+            } else {
+                fs::remove_file(&on_disk)
+            }?;
             self.world.own_writes.remove(path);
         }
         // What a removed directory held went with it.
@@ -61,9 +73,19 @@ impl<'a> Session<'a> {
             .filter(|(path, entry)| **entry == Entry::Directory && new.get(*path) != Some(entry))
             .map(|(path, _)| format!("{path}/"))
             .collect();
-        self.world.entries.retain(|path, _| !removed.iter().any(|directory| path.starts_with(directory)));
-        let added = self.world.entries.iter().filter(|(path, entry)| old.get(*path) != Some(entry));
-        self.sandbox.lay_down(&added.map(|(path, entry)| (path.into(), disk_entry(entry))).collect())
+        self.world
+            .entries
+            .retain(|path, _| !removed.iter().any(|directory| path.starts_with(directory)));
+        let added = self
+            .world
+            .entries
+            .iter()
+            .filter(|(path, entry)| old.get(*path) != Some(entry));
+        self.sandbox.lay_down(
+            &added
+                .map(|(path, entry)| (path.into(), disk_entry(entry)))
+                .collect(),
+        )
     }
 
     /// Takes in changes that were made behind the session's back.
@@ -91,28 +113,47 @@ impl<'a> Session<'a> {
         self.refresh()?;
 
         let (stdout, stderr) = (&output.stdout, &output.stderr);
-        let seen =
-            Observation { ending: ending(output.exit), stdout, stderr, began, ended, after: &self.world };
+        let seen = Observation {
+            ending: ending(output.exit),
+            stdout,
+            stderr,
+            began,
+            ended,
+            after: &self.world,
+        };
         let violations = judge(&before, call, &seen);
-        for (path, _) in
-            self.world.entries.iter().filter(|(path, now)| before.entries.get(*path) != Some(now))
+        for (path, _) in self
+            .world
+            .entries
+            .iter()
+            .filter(|(path, now)| before.entries.get(*path) != Some(now))
         {
             self.world.own_writes.insert(path.clone());
         }
         if started.peer {
             self.world.own_writes.clone_from(&before.own_writes);
         }
-        Ok(Judged { before, call: started, output, violations })
+        Ok(Judged {
+            before,
+            call: started,
+            output,
+            violations,
+        })
     }
 }
 
 impl Judged {
     pub fn breaks_a_must(&self) -> bool {
-        self.violations.iter().any(|violation| violation.level() == goal_spec::rules::Level::Must)
+        self.violations
+            .iter()
+            .any(|violation| violation.level() == goal_spec::rules::Level::Must)
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        self.violations.iter().map(|violation| self.with_evidence(finding(violation, &self.output))).collect()
+        self.violations
+            .iter()
+            .map(|violation| self.with_evidence(finding(violation, &self.output)))
+            .collect()
     }
 
     /// The findings, with a wrongful failure put down to the MUST that the case is aimed at. The model knows
@@ -143,7 +184,11 @@ pub(crate) fn finding(violation: &Violation, output: &Output) -> Finding {
     if let Some((expected, actual)) = &violation.diff {
         finding = finding.diff(expected, actual);
     }
-    if violation.symptom == Symptom::WronglyFailed { finding.cause_from(output) } else { finding }
+    if violation.symptom == Symptom::WronglyFailed {
+        finding.cause_from(output)
+    } else {
+        finding
+    }
 }
 
 pub(crate) fn ending(exit: Exit) -> Ending {
@@ -154,9 +199,17 @@ pub(crate) fn ending(exit: Exit) -> Ending {
 }
 
 pub(crate) fn process_call(root: &Path, call: &Call) -> process::Call {
-    let cwd = if call.cwd.is_empty() { root.to_owned() } else { root.join(&call.cwd) };
+    let cwd = if call.cwd.is_empty() {
+        root.to_owned()
+    } else {
+        root.join(&call.cwd)
+    };
     let mut started = process::Call::new(cwd, &call.args).stdin(call.stdin.clone());
-    started.env = call.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    started.env = call
+        .env
+        .iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
     started
 }
 
@@ -164,7 +217,10 @@ pub(crate) fn world_of(root: &Path, tree: Tree) -> World {
     let mut world = World::new(root.to_string_lossy());
     let entries = tree.into_iter().map(|(path, entry)| {
         let entry = match entry.content {
-            Content::File(bytes) => Entry::File { bytes: bytes.into(), mode: entry.mode },
+            Content::File(bytes) => Entry::File {
+                bytes: bytes.into(),
+                mode: entry.mode,
+            },
             Content::Directory => Entry::Directory,
             Content::Symlink(target) => Entry::Symlink(target.to_string_lossy().into_owned()),
             Content::Fifo | Content::Other => Entry::Special,
@@ -176,12 +232,19 @@ pub(crate) fn world_of(root: &Path, tree: Tree) -> World {
 }
 
 pub(crate) fn tree_of(world: &World) -> Tree {
-    world.entries.iter().map(|(path, entry)| (PathBuf::from(path), disk_entry(entry))).collect()
+    world
+        .entries
+        .iter()
+        .map(|(path, entry)| (PathBuf::from(path), disk_entry(entry)))
+        .collect()
 }
 
 fn disk_entry(entry: &Entry) -> sandbox::Entry {
     match entry {
-        Entry::File { bytes, mode } => sandbox::Entry { mode: *mode, ..Content::File(bytes.to_vec()).into() },
+        Entry::File { bytes, mode } => sandbox::Entry {
+            mode: *mode,
+            ..Content::File(bytes.to_vec()).into()
+        },
         Entry::Directory => Content::Directory.into(),
         Entry::Symlink(target) => Content::Symlink(target.into()).into(),
         Entry::Special => Content::Fifo.into(),

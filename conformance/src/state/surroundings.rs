@@ -15,20 +15,40 @@ use crate::process::{Exit, Sink};
 
 pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     let mut cases = vec![
-        Case::new("cli/workspace-path-not-utf8", ["open.odd-paths", "write.reads-back"], raw_workspace),
-        Case::new("lifecycle/same-start-draws-another-id", ["value.fresh-id"], repeated_start),
+        Case::new(
+            "cli/workspace-path-not-utf8",
+            ["open.odd-paths", "write.reads-back"],
+            raw_workspace,
+        ),
+        Case::new(
+            "lifecycle/same-start-draws-another-id",
+            ["value.fresh-id"],
+            repeated_start,
+        ),
     ];
     for command in Command::READERS.into_iter().chain(Command::WRITERS) {
         let id = format!("cli/{}-cannot-write-its-answer", command.name());
-        cases.push(Case::new(id, ["output.unwritable"], move |context| unwritable(context, command)));
+        cases.push(Case::new(id, ["output.unwritable"], move |context| {
+            unwritable(context, command)
+        }));
         let id = format!("cli/{}-after-a-checkout", command.name());
-        let rules =
-            [command.rule(), if command.is_writer() { "files.bystanders" } else { "files.read-only" }];
-        cases.push(Case::new(id, rules, move |context| checked_out(context, command)));
+        let rules = [
+            command.rule(),
+            if command.is_writer() {
+                "files.bystanders"
+            } else {
+                "files.read-only"
+            },
+        ];
+        cases.push(Case::new(id, rules, move |context| {
+            checked_out(context, command)
+        }));
     }
     for writer in Command::WRITERS {
         let id = format!("format/mode-of-{}-under-umask-0", writer.name());
-        cases.push(Case::new(id, ["files.mode"], move |context| open_umask(context, writer)));
+        cases.push(Case::new(id, ["files.mode"], move |context| {
+            open_umask(context, writer)
+        }));
     }
     cases
 }
@@ -41,15 +61,23 @@ fn staged(context: &Context, command: Command) -> std::io::Result<Session<'_>> {
 
 fn unwritable(context: &Context, command: Command) -> anyhow::Result<CaseResult> {
     let sinks = [(Sink::Closed, "was closed"), (Sink::Full, "was /dev/full")];
-    for (sink, how) in sinks.into_iter().filter(|(sink, _)| *sink != Sink::Full || cfg!(target_os = "linux"))
+    for (sink, how) in sinks
+        .into_iter()
+        .filter(|(sink, _)| *sink != Sink::Full || cfg!(target_os = "linux"))
     {
         let mut session = staged(context, command)?;
         let call = scenes::call(session.world(), command, "unheard");
         let judged = session.run_adjusted(&call, |call| call.stdout = sink)?;
         // Death by SIGPIPE is the usual way to fail here, and a shell reports it as nonzero.
         if matches!(judged.output.exit, Exit::Code(0) | Exit::TimedOut(_)) {
-            let message = format!("`{}` {}, although stdout {how}", command.name(), judged.output.exit);
-            return Ok(judged.with_evidence(Finding::new("output.unwritable", message)).into());
+            let message = format!(
+                "`{}` {}, although stdout {how}",
+                command.name(),
+                judged.output.exit
+            );
+            return Ok(judged
+                .with_evidence(Finding::new("output.unwritable", message))
+                .into());
         }
     }
     Ok(CaseResult::default())
@@ -60,7 +88,10 @@ fn open_umask(context: &Context, writer: Command) -> anyhow::Result<CaseResult> 
     let mut session = staged(context, writer)?;
     let call = scenes::call(session.world(), writer, "private");
     let wrapper = ["/bin/sh", "-c", r#"umask 0; exec "$@""#, "sh"];
-    Ok(session.run_adjusted(&call, |call| call.wrapper = wrapper.map(Into::into).into())?.findings().into())
+    Ok(session
+        .run_adjusted(&call, |call| call.wrapper = wrapper.map(Into::into).into())?
+        .findings()
+        .into())
 }
 
 /// Version control and `cp` do not keep a record's mode. That is no damage, and nothing for a reader to mend.
@@ -73,7 +104,10 @@ fn checked_out(context: &Context, command: Command) -> anyhow::Result<CaseResult
             }
         }
     })?;
-    Ok(session.run(&scenes::call(session.world(), command, "shared"))?.findings().into())
+    Ok(session
+        .run(&scenes::call(session.world(), command, "shared"))?
+        .findings()
+        .into())
 }
 
 /// Finds an id that is a constant, a counter, a hash of the input, or seeded by a coarse clock.
@@ -86,9 +120,13 @@ fn repeated_start(context: &Context) -> anyhow::Result<CaseResult> {
             return Ok(judged.findings().into());
         };
         if !ids.insert(goal["id"].to_string()) {
-            let message =
-                format!("`start` drew the id {} again after the state directory was wiped", goal["id"]);
-            return Ok(judged.with_evidence(Finding::new("value.fresh-id", message)).into());
+            let message = format!(
+                "`start` drew the id {} again after the state directory was wiped",
+                goal["id"]
+            );
+            return Ok(judged
+                .with_evidence(Finding::new("value.fresh-id", message))
+                .into());
         }
         session.edit(|world| drop(world.entries.remove(STATE_DIR)))?;
     }
@@ -107,21 +145,30 @@ fn raw_workspace(context: &Context) -> anyhow::Result<CaseResult> {
         made => made?,
     }
     for command in [Command::Start, Command::Read] {
-        let mut call = process_call(session.sandbox().path(), &scenes::call(session.world(), command, "raw"));
+        let mut call = process_call(
+            session.sandbox().path(),
+            &scenes::call(session.world(), command, "raw"),
+        );
         call.args[1] = workspace.clone().into();
         let output = context.run(&call)?;
-        let turned_down =
-            output.stdout.is_empty() && (output.exit == Exit::Code(2) || reports_error(&output.stderr));
+        let turned_down = output.stdout.is_empty()
+            && (output.exit == Exit::Code(2) || reports_error(&output.stderr));
         let (rule, problem) = match (command, output.exit) {
             (Command::Start, Exit::Code(0)) => continue,
             (Command::Start, Exit::Code(_)) if turned_down => break,
             (Command::Start, Exit::Code(_)) => ("output.refusal", "without a proper refusal"),
             (_, Exit::Code(0)) if output.stdout.trim_ascii_start().starts_with(b"{") => break,
-            (_, Exit::Code(_)) => ("write.reads-back", "without the goal that `start` had reported"),
+            (_, Exit::Code(_)) => (
+                "write.reads-back",
+                "without the goal that `start` had reported",
+            ),
             _ => ("output.finishes", "in a workspace whose path is not UTF-8"),
         };
         let message = format!("`{}` {} {problem}", command.name(), output.exit);
-        return Ok(Finding::new(rule, message).call(&call).output(&output).into());
+        return Ok(Finding::new(rule, message)
+            .call(&call)
+            .output(&output)
+            .into());
     }
     Ok(CaseResult::default())
 }

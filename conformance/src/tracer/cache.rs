@@ -39,12 +39,19 @@ pub(crate) struct Cache {
 impl Cache {
     /// Starts from a disk on which everything is safe.
     pub(crate) fn new(disk: Arc<Disk>) -> Cache {
-        Cache { now: disk, safe_bytes: BTreeMap::new(), buffered: BTreeSet::new(), earlier: BTreeMap::new() }
+        Cache {
+            now: disk,
+            safe_bytes: BTreeMap::new(),
+            buffered: BTreeSet::new(),
+            earlier: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn apply(&mut self, step: &Step) {
         for inode in step.before.rewritten(&step.after) {
-            self.safe_bytes.entry(inode).or_insert_with(|| step.before.files[&inode].clone());
+            self.safe_bytes
+                .entry(inode)
+                .or_insert_with(|| step.before.files[&inode].clone());
             if step.call.op == Op::Write && !step.call.synchronous {
                 self.buffered.insert(inode);
             }
@@ -58,7 +65,9 @@ impl Cache {
             _ if !step.succeeded() => {}
             (Op::FlushAll, _) => *self = Cache::new(step.after.clone()),
             (Op::Flush, Some(inode)) => self.flush(inode),
-            (Op::Write, Some(inode)) if step.call.synchronous && !self.buffered.contains(&inode) => {
+            (Op::Write, Some(inode))
+                if step.call.synchronous && !self.buffered.contains(&inode) =>
+            {
                 self.flush(inode);
             }
             _ => {}
@@ -84,23 +93,39 @@ impl Cache {
     /// The disks that a cut at this moment could leave. Of the names, only those that `matter` are undone.
     ///
     /// With `InOrder` no name is undone, since losing the latest changes is a cut at an earlier moment.
-    pub(crate) fn remains(&self, ordering: Ordering, matter: impl Fn(&OsStr) -> bool) -> Vec<Remains> {
+    pub(crate) fn remains(
+        &self,
+        ordering: Ordering,
+        matter: impl Fn(&OsStr) -> bool,
+    ) -> Vec<Remains> {
         let slots: Vec<&Slot> = self
             .earlier
             .keys()
             .filter(|(_, name)| ordering == Ordering::OnceFlushed && matter(name))
             .collect();
-        self.with_names_undone(&slots).iter().flat_map(|remains| self.with_files_torn(remains)).collect()
+        self.with_names_undone(&slots)
+            .iter()
+            .flat_map(|remains| self.with_files_torn(remains))
+            .collect()
     }
 
     fn with_names_undone(&self, slots: &[&Slot]) -> Vec<Remains> {
-        let mut all = vec![Remains { disk: (*self.now).clone(), losses: Vec::new() }];
+        let mut all = vec![Remains {
+            disk: (*self.now).clone(),
+            losses: Vec::new(),
+        }];
         for &slot in slots {
-            let bases = if slots.len() <= MAX_COMBINED_NAMES { &all[..] } else { &all[..1] };
+            let bases = if slots.len() <= MAX_COMBINED_NAMES {
+                &all[..]
+            } else {
+                &all[..1]
+            };
             // The safe value, and the one just before the latest.
             let earlier = &self.earlier[slot];
             let values: BTreeSet<_> = earlier.first().into_iter().chain(earlier.last()).collect();
-            let undone = bases.iter().flat_map(|base| values.iter().map(|&&value| base.undoing(slot, value)));
+            let undone = bases
+                .iter()
+                .flat_map(|base| values.iter().map(|&&value| base.undoing(slot, value)));
             all.extend(undone.collect::<Vec<_>>());
         }
         all
@@ -109,18 +134,29 @@ impl Cache {
     /// Each unflushed file alone, then all of them together, in each way that a file can be torn.
     fn with_files_torn(&self, remains: &Remains) -> Vec<Remains> {
         let paths = remains.disk.paths();
-        let unflushed: Vec<_> =
-            paths.iter().filter(|(_, inode)| self.safe_bytes.contains_key(inode)).collect();
+        let unflushed: Vec<_> = paths
+            .iter()
+            .filter(|(_, inode)| self.safe_bytes.contains_key(inode))
+            .collect();
         let together = (unflushed.len() > 1).then_some(&unflushed[..]);
-        let mut all = vec![Remains { disk: remains.disk.clone(), losses: remains.losses.clone() }];
+        let mut all = vec![Remains {
+            disk: remains.disk.clone(),
+            losses: remains.losses.clone(),
+        }];
         for files in unflushed.chunks(1).chain(together) {
             for tear in [Tear::Unwritten, Tear::Half, Tear::Zeros] {
                 let mut disk = remains.disk.clone();
                 for &(_, inode) in files {
-                    disk.files.insert(*inode, tear.of(&self.safe_bytes[inode], &self.now.files[inode]));
+                    disk.files.insert(
+                        *inode,
+                        tear.of(&self.safe_bytes[inode], &self.now.files[inode]),
+                    );
                 }
                 let names: Vec<_> = files.iter().map(|(path, _)| format!("{path:?}")).collect();
-                all.push(remains.and(disk, format!("unflushed {} {}", names.join(" and "), tear.describe())));
+                all.push(remains.and(
+                    disk,
+                    format!("unflushed {} {}", names.join(" and "), tear.describe()),
+                ));
             }
         }
         all
@@ -134,11 +170,17 @@ impl Remains {
             Some(inode) => Arc::make_mut(&mut disk.names).insert(slot.clone(), inode),
             None => Arc::make_mut(&mut disk.names).remove(slot),
         };
-        self.and(disk, format!("the unflushed change to the name {:?} is undone", slot.1))
+        self.and(
+            disk,
+            format!("the unflushed change to the name {:?} is undone", slot.1),
+        )
     }
 
     fn and(&self, disk: Disk, loss: String) -> Remains {
-        Remains { disk, losses: self.losses.iter().cloned().chain([loss]).collect() }
+        Remains {
+            disk,
+            losses: self.losses.iter().cloned().chain([loss]).collect(),
+        }
     }
 }
 
@@ -152,13 +194,20 @@ enum Tear {
 impl Tear {
     /// Bytes that are the same in both versions stay.
     fn of(self, safe: &Arc<[u8]>, latest: &[u8]) -> Arc<[u8]> {
-        let kept = safe.iter().zip(latest).take_while(|(old, new)| old == new).count();
+        let kept = safe
+            .iter()
+            .zip(latest)
+            .take_while(|(old, new)| old == new)
+            .count();
         match self {
             Tear::Unwritten => safe.clone(),
             Tear::Half => latest[..kept.midpoint(latest.len())].into(),
-            Tear::Zeros => {
-                latest[..kept].iter().copied().chain(std::iter::repeat(0)).take(latest.len()).collect()
-            }
+            Tear::Zeros => latest[..kept]
+                .iter()
+                .copied()
+                .chain(std::iter::repeat(0))
+                .take(latest.len())
+                .collect(),
         }
     }
 

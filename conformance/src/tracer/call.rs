@@ -37,7 +37,10 @@ pub(crate) enum Op {
 impl Op {
     pub(crate) fn may_change(self) -> bool {
         use Op::*;
-        matches!(self, Create | Write | Resize | Mkdir | Rename | Link | Symlink | Remove)
+        matches!(
+            self,
+            Create | Write | Resize | Mkdir | Rename | Link | Symlink | Remove
+        )
     }
 }
 

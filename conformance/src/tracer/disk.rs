@@ -41,7 +41,11 @@ impl Disk {
         let mut directories = vec![(PathBuf::new(), self.root)];
         let mut entered = vec![self.root];
         while let Some((path, directory)) = directories.pop() {
-            for ((_, name), &inode) in self.names.iter().filter(|((parent, _), _)| *parent == directory) {
+            for ((_, name), &inode) in self
+                .names
+                .iter()
+                .filter(|((parent, _), _)| *parent == directory)
+            {
                 paths.insert(path.join(name), inode);
                 if !self.files.contains_key(&inode) && !entered.contains(&inode) {
                     entered.push(inode);
@@ -53,19 +57,27 @@ impl Disk {
     }
 
     pub(crate) fn entries(&self) -> Entries {
-        self.paths().into_iter().map(|(path, inode)| (path, self.files.get(&inode).cloned())).collect()
+        self.paths()
+            .into_iter()
+            .map(|(path, inode)| (path, self.files.get(&inode).cloned()))
+            .collect()
     }
 
     /// The names that differ in `later`, each with what it leads to there.
     pub(super) fn renamings(&self, later: &Disk) -> BTreeMap<Slot, Option<Inode>> {
         let slots = self.names.keys().chain(later.names.keys());
         let changed = slots.filter(|&slot| self.names.get(slot) != later.names.get(slot));
-        changed.map(|slot| (slot.clone(), later.names.get(slot).copied())).collect()
+        changed
+            .map(|slot| (slot.clone(), later.names.get(slot).copied()))
+            .collect()
     }
 
     /// The files that exist in both, and hold other bytes in `later`.
     pub(crate) fn rewritten<'a>(&'a self, later: &'a Disk) -> impl Iterator<Item = Inode> + 'a {
         let differs = |inode: &Inode, bytes| later.files.get(inode).is_some_and(|now| now != bytes);
-        self.files.iter().filter(move |&(inode, bytes)| differs(inode, bytes)).map(|(&inode, _)| inode)
+        self.files
+            .iter()
+            .filter(move |&(inode, bytes)| differs(inode, bytes))
+            .map(|(&inode, _)| inode)
     }
 }

@@ -46,8 +46,11 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn open(root: &Path) -> Result<Journal, Untraceable> {
-        let disk =
-            Disk { root: Inode::of(&fs::metadata(root)?), names: Arc::default(), files: BTreeMap::new() };
+        let disk = Disk {
+            root: Inode::of(&fs::metadata(root)?),
+            names: Arc::default(),
+            files: BTreeMap::new(),
+        };
         let mut journal = Journal {
             root: root.to_owned(),
             pinned: BTreeMap::new(),
@@ -69,7 +72,10 @@ impl Journal {
         call: FileCall,
         fault: Option<Fault>,
     ) -> Result<Step, Untraceable> {
-        let written = call.file.as_ref().filter(|file| !file.is_directory && call.op.may_change());
+        let written = call
+            .file
+            .as_ref()
+            .filter(|file| !file.is_directory && call.op.may_change());
         if let Some(file) = written {
             self.pin(file.inode, &file.handle)?;
             if !self.disk.files.contains_key(&file.inode) {
@@ -85,16 +91,30 @@ impl Journal {
             None if call.op.may_change() => self.scan()?,
             None => {}
         }
-        Ok(Step { call, fault, outcome, before, after: self.disk() })
+        Ok(Step {
+            call,
+            fault,
+            outcome,
+            before,
+            after: self.disk(),
+        })
     }
 
     /// Checks that nothing has changed since the last call.
     pub(crate) fn verify(&mut self) -> Result<(), Untraceable> {
         let known = self.disk();
         self.scan()?;
-        let renamed = known.renamings(&self.disk).into_keys().next().map(|(_, name)| PathBuf::from(name));
+        let renamed = known
+            .renamings(&self.disk)
+            .into_keys()
+            .next()
+            .map(|(_, name)| PathBuf::from(name));
         let rewritten = known.rewritten(&self.disk).next().map(|inode| {
-            let path = self.disk.paths().into_iter().find(|&(_, named)| named == inode);
+            let path = self
+                .disk
+                .paths()
+                .into_iter()
+                .find(|&(_, named)| named == inode);
             path.map_or("a file without a name".into(), |(path, _)| path)
         });
         renamed.or(rewritten).map_or(Ok(()), |path| {
@@ -166,7 +186,9 @@ impl Journal {
         }
         if self.disk.bytes(inode) != Some(&bytes) {
             self.recorded_bytes += bytes.len() as u64;
-            Arc::make_mut(&mut self.disk).files.insert(inode, bytes.into());
+            Arc::make_mut(&mut self.disk)
+                .files
+                .insert(inode, bytes.into());
         }
         Ok(())
     }

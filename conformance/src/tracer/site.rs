@@ -18,7 +18,11 @@ pub(crate) struct Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.op, self.name)?;
-        if self.nth > 1 { write!(f, " (call {})", self.nth) } else { Ok(()) }
+        if self.nth > 1 {
+            write!(f, " (call {})", self.nth)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -30,6 +34,10 @@ impl Sites {
     pub(crate) fn next(&mut self, op: Op, name: String) -> Site {
         let count = self.0.entry((op, name.clone())).or_default();
         *count += 1;
-        Site { op, name, nth: *count }
+        Site {
+            op,
+            name,
+            nth: *count,
+        }
     }
 }

@@ -126,7 +126,11 @@ pub(crate) struct Tracee {
 impl Tracee {
     /// Starts a command that should end within the run's time limit, and collects its output. `root` is the
     /// real path of the directory to watch.
-    pub(crate) fn command(context: &Context, call: &Call, root: &Path) -> Result<Tracee, Untraceable> {
+    pub(crate) fn command(
+        context: &Context,
+        call: &Call,
+        root: &Path,
+    ) -> Result<Tracee, Untraceable> {
         let (stdin, mut feed) = io::pipe()?;
         let (stdout, stdout_end) = io::pipe()?;
         let (stderr, stderr_end) = io::pipe()?;
@@ -164,13 +168,23 @@ impl Tracee {
         events: Receiver<Event>,
     ) -> Result<Tracee, Untraceable> {
         let argv = context.argv(call);
-        let (program, arguments) = argv.split_first().ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
+        let (program, arguments) = argv
+            .split_first()
+            .ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(&call.cwd).envs(call.env.iter().cloned());
+        command
+            .args(arguments)
+            .current_dir(&call.cwd)
+            .envs(call.env.iter().cloned());
         let allowance = context.admit(call)?;
         let (order, orders) = mpsc::channel();
         let killer = Killer::default();
-        let link = Link { root: root.to_owned(), events: sender, orders, killer: killer.clone() };
+        let link = Link {
+            root: root.to_owned(),
+            events: sender,
+            orders,
+            killer: killer.clone(),
+        };
         platform::start(&command, stdio, link)?;
         Ok(Tracee {
             events,
@@ -216,11 +230,16 @@ impl Tracee {
         }
         self.calls += 1;
         if let Some(time_left) = &mut self.time_left {
-            *time_left =
-                if self.calls > MAX_CALLS { Duration::ZERO } else { time_left.saturating_add(TIME_PER_CALL) };
+            *time_left = if self.calls > MAX_CALLS {
+                Duration::ZERO
+            } else {
+                time_left.saturating_add(TIME_PER_CALL)
+            };
         }
         self.order(fault);
-        let Some(Event::After(outcome)) = self.wait() else { return Outcome::Unknown };
+        let Some(Event::After(outcome)) = self.wait() else {
+            return Outcome::Unknown;
+        };
         self.position = Position::After;
         outcome
     }
@@ -230,7 +249,9 @@ impl Tracee {
     pub(crate) fn end(mut self) -> Result<Option<Output>, Untraceable> {
         self.reap();
         self.gone.take().transpose()?;
-        let Some(Ending::ByItself(exit)) = self.ending else { return Ok(None) };
+        let Some(Ending::ByItself(exit)) = self.ending else {
+            return Ok(None);
+        };
         if matches!(exit, Exit::TimedOut(_)) {
             self.allowance.note_timeout();
         }
@@ -240,7 +261,11 @@ impl Tracee {
         {
             self.note(event);
         }
-        Ok(Some(Output { exit, stdout: take(&mut self.stdout), stderr: take(&mut self.stderr) }))
+        Ok(Some(Output {
+            exit,
+            stdout: take(&mut self.stdout),
+            stderr: take(&mut self.stderr),
+        }))
     }
 
     fn order(&mut self, fault: Option<Fault>) {
@@ -260,7 +285,9 @@ impl Tracee {
                 _ if self.exit.is_some() => self.events.recv_timeout(LINGER),
                 time_left => self.events.recv_timeout(time_left.unwrap_or(Duration::MAX)),
             };
-            self.time_left = self.time_left.map(|time_left| time_left.saturating_sub(began.elapsed()));
+            self.time_left = self
+                .time_left
+                .map(|time_left| time_left.saturating_sub(began.elapsed()));
             match received {
                 Ok(stop @ (Event::Before(_) | Event::After(_))) => return Some(stop),
                 Ok(event) => self.note(event),
@@ -279,8 +306,12 @@ impl Tracee {
         match event {
             Event::Before(_) | Event::After(_) => {}
             Event::Exited(status) => self.exit = Some(status),
-            Event::Stdout(bytes) => (self.stdout, self.open_streams) = (bytes, self.open_streams - 1),
-            Event::Stderr(bytes) => (self.stderr, self.open_streams) = (bytes, self.open_streams - 1),
+            Event::Stdout(bytes) => {
+                (self.stdout, self.open_streams) = (bytes, self.open_streams - 1)
+            }
+            Event::Stderr(bytes) => {
+                (self.stderr, self.open_streams) = (bytes, self.open_streams - 1)
+            }
             Event::Gone(result) => self.gone = Some(result),
         }
         let flooded = self.stdout.len().max(self.stderr.len()) > OUTPUT_CAP;
@@ -300,7 +331,9 @@ impl Tracee {
         self.killer.kill();
         if self.orders.take().is_some() {
             while self.gone.is_none() {
-                let Ok(event) = self.events.recv() else { return };
+                let Ok(event) = self.events.recv() else {
+                    return;
+                };
                 self.note(event);
             }
         }
@@ -313,11 +346,17 @@ impl Drop for Tracee {
     }
 }
 
-fn collect(stream: PipeReader, events: Sender<Event>, event: fn(Vec<u8>) -> Event) -> io::Result<()> {
+fn collect(
+    stream: PipeReader,
+    events: Sender<Event>,
+    event: fn(Vec<u8>) -> Event,
+) -> io::Result<()> {
     let reader = move || {
         let mut bytes = Vec::new();
         // What came before an error is all the output there is.
-        let _ = (&stream).take(OUTPUT_CAP as u64 + 1).read_to_end(&mut bytes);
+        let _ = (&stream)
+            .take(OUTPUT_CAP as u64 + 1)
+            .read_to_end(&mut bytes);
         let _ = events.send(event(bytes));
     };
     thread::Builder::new().spawn(reader).map(drop)

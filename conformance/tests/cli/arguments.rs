@@ -14,8 +14,14 @@ fn run(desk: &Desk, options: &[&str]) -> assert_cmd::assert::Assert {
 }
 
 fn listed(options: &[&str]) -> BTreeSet<String> {
-    let list = stdout(&Desk::new().conform(&[&["list"], options].concat()).success());
-    list.lines().map(|line| line.split('\t').next().unwrap().to_owned()).collect()
+    let list = stdout(
+        &Desk::new()
+            .conform(&[&["list"], options].concat())
+            .success(),
+    );
+    list.lines()
+        .map(|line| line.split('\t').next().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -29,13 +35,25 @@ fn bad_arguments_exit_2_and_name_the_cause() {
         (&["--shard", "0/2"], "from 1 to N"),
         (&["--shard", "3/2"], "from 1 to N"),
         (&["--peer", "'open"], "quote"),
-        (&["--baseline", "missing"], "cannot read the baseline missing"),
-        (&["--baseline", "file"], "file:2: expected a case and a rule"),
-        (&["--json", "file/report.json"], "cannot write file/report.json"),
+        (
+            &["--baseline", "missing"],
+            "cannot read the baseline missing",
+        ),
+        (
+            &["--baseline", "file"],
+            "file:2: expected a case and a rule",
+        ),
+        (
+            &["--json", "file/report.json"],
+            "cannot write file/report.json",
+        ),
         (&["--json", "-", "--html", "-"], "two reports go to -"),
     ];
     for (options, cause) in mistakes {
-        run(&desk, options).code(2).stdout(is_empty()).stderr(contains(cause));
+        run(&desk, options)
+            .code(2)
+            .stdout(is_empty())
+            .stderr(contains(cause));
     }
     desk.conform(&["run"]).code(2);
 }
@@ -51,8 +69,12 @@ fn a_file_that_is_no_baseline_is_not_overwritten() {
 #[test]
 fn an_empty_selection_is_not_green() {
     let desk = Desk::new();
-    run(&desk, &["--only", "lokc"]).code(3).stdout(contains("--only lokc matches no case"));
-    run(&desk, &["--skip", "*", "--json", "report.json"]).code(3).stdout(contains("no case is selected"));
+    run(&desk, &["--only", "lokc"])
+        .code(3)
+        .stdout(contains("--only lokc matches no case"));
+    run(&desk, &["--skip", "*", "--json", "report.json"])
+        .code(3)
+        .stdout(contains("no case is selected"));
     assert_eq!(desk.json("report.json")["verdict"], "incomplete");
     desk.conform(&["list", "--only", "lokc"]).code(3);
 }
@@ -60,44 +82,83 @@ fn an_empty_selection_is_not_green() {
 #[test]
 fn a_filtered_pass_says_that_it_is_partial() {
     let desk = Desk::new();
-    let said =
-        contains("pass (partial)").and(contains("MUSTs unchecked")).and(contains("--skip typo matches no"));
-    run(&desk, &["--only", "cli/trial", "--skip", "typo", "--json", "report.json"]).success().stdout(said);
+    let said = contains("pass (partial)")
+        .and(contains("MUSTs unchecked"))
+        .and(contains("--skip typo matches no"));
+    run(
+        &desk,
+        &[
+            "--only",
+            "cli/trial",
+            "--skip",
+            "typo",
+            "--json",
+            "report.json",
+        ],
+    )
+    .success()
+    .stdout(said);
     let report = desk.json("report.json");
     assert_eq!(report["complete"], false);
     let unchecked = report["unchecked_musts"].as_array().unwrap();
-    assert!(unchecked.contains(&"lock.kept".into()) && !unchecked.contains(&"output.success".into()));
+    assert!(
+        unchecked.contains(&"lock.kept".into()) && !unchecked.contains(&"output.success".into())
+    );
 }
 
 #[test]
 fn json_on_stdout_keeps_the_exit_code() {
-    let run = Desk::new().conform(&["run", "--json", "-", "--", "false"]).code(1).stderr(contains("FAIL"));
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&stdout(&run)).unwrap()["verdict"], "fail");
+    let run = Desk::new()
+        .conform(&["run", "--json", "-", "--", "false"])
+        .code(1)
+        .stderr(contains("FAIL"));
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&stdout(&run)).unwrap()["verdict"],
+        "fail"
+    );
 }
 
 #[test]
 fn a_sandbox_that_cannot_be_made_is_incomplete() {
     let desk = Desk::new();
     desk.write("file", "");
-    run(&desk, &["--tmp-dir", "file"]).code(3).stdout(contains("give another --tmp-dir"));
+    run(&desk, &["--tmp-dir", "file"])
+        .code(3)
+        .stdout(contains("give another --tmp-dir"));
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_report_that_cannot_be_written_is_not_green() {
-    run(&Desk::new(), &["--only", "cli/trial", "--junit", "/dev/full"])
-        .code(3)
-        .stderr(contains("cannot write"));
+    run(
+        &Desk::new(),
+        &["--only", "cli/trial", "--junit", "/dev/full"],
+    )
+    .code(3)
+    .stderr(contains("cannot write"));
 }
 
 #[test]
 fn relative_files_in_the_command_are_found_from_the_sandbox() {
     let desk = Desk::new();
-    desk.write("my port.sh", r#"[ "$1" = run ] && [ "$3" = "$(pwd -P)" ] && echo null"#);
+    desk.write(
+        "my port.sh",
+        r#"[ "$1" = run ] && [ "$3" = "$(pwd -P)" ] && echo null"#,
+    );
     std::fs::create_dir(desk.0.path().join("run")).unwrap();
     std::os::unix::fs::symlink("run", desk.0.path().join("link")).unwrap();
-    desk.conform(&["run", "--only", "cli/trial", "--tmp-dir", "link", "--", "sh", "my port.sh", "run"])
-        .success();
+    desk.conform(&[
+        "run",
+        "--only",
+        "cli/trial",
+        "--tmp-dir",
+        "link",
+        "--",
+        "sh",
+        "my port.sh",
+        "run",
+    ])
+    .success();
 }
 
 #[test]
@@ -105,7 +166,14 @@ fn patterns_match_cases_groups_and_rules() {
     let group = listed(&["--only", "lock"]);
     assert_eq!(group, listed(&["--only", "lock/*"]));
     assert!(listed(&["--only", "lock.readers"]).contains("lock/held-lets-read-through"));
-    let rest = listed(&["--only", "lock", "--only", "cli/trial", "--skip", "lock.readers"]);
+    let rest = listed(&[
+        "--only",
+        "lock",
+        "--only",
+        "cli/trial",
+        "--skip",
+        "lock.readers",
+    ]);
     assert!(rest.contains("cli/trial") && !rest.is_disjoint(&group));
     assert!(!rest.contains("lock/held-lets-read-through"));
 }
@@ -126,9 +194,14 @@ fn case_ids_do_not_depend_on_the_seed() {
 #[test]
 fn explain_shows_a_rule_or_suggests_one() {
     let desk = Desk::new();
-    let rule = contains("lock.readers (MUST, published)").and(contains("lock/held-lets-read-through"));
-    desk.conform(&["explain", "lock.readers"]).success().stdout(rule);
-    desk.conform(&["explain", "lock.reader"]).code(2).stderr(contains("did you mean lock.readers"));
+    let rule =
+        contains("lock.readers (MUST, published)").and(contains("lock/held-lets-read-through"));
+    desk.conform(&["explain", "lock.readers"])
+        .success()
+        .stdout(rule);
+    desk.conform(&["explain", "lock.reader"])
+        .code(2)
+        .stderr(contains("did you mean lock.readers"));
     desk.conform(&["list", "--rules", "--only", "cli/trial"])
         .success()
         .stdout(contains("output.success\tMUST\t"));
@@ -137,8 +210,12 @@ fn explain_shows_a_rule_or_suggests_one() {
 #[test]
 fn version_and_completions() {
     let desk = Desk::new();
-    desk.conform(&["--version"]).success().stdout(contains("state contract 1").and(contains("suite ")));
+    desk.conform(&["--version"])
+        .success()
+        .stdout(contains("state contract 1").and(contains("suite ")));
     for shell in ["bash", "zsh", "fish"] {
-        desk.conform(&["completions", shell]).success().stdout(contains("write-baseline"));
+        desk.conform(&["completions", shell])
+            .success()
+            .stdout(contains("write-baseline"));
     }
 }

@@ -14,7 +14,11 @@ fn desk() -> Desk {
 
 /// Also checks that nothing in it can act on a terminal.
 fn rendered(options: &[&str]) -> String {
-    let text = stdout(&desk().conform(&[&["report", "sample.json"], options].concat()).code(1));
+    let text = stdout(
+        &desk()
+            .conform(&[&["report", "sample.json"], options].concat())
+            .code(1),
+    );
     let acts = |c: char| c != '\n' && c.is_control() || c == '\u{202e}' || c == '\u{fffe}';
     assert!(!text.contains(acts), "{text:?}");
     text
@@ -23,7 +27,10 @@ fn rendered(options: &[&str]) -> String {
 #[test]
 fn the_text_leads_with_each_cause_and_its_smallest_case() {
     let text = rendered(&[]);
-    assert!(!text.lines().any(|line| line.trim_start().starts_with("::")), "a CI system would obey it");
+    assert!(
+        !text.lines().any(|line| line.trim_start().starts_with("::")),
+        "a CI system would obey it"
+    );
     insta::assert_snapshot!(text);
 }
 
@@ -41,15 +48,28 @@ fn the_text_stays_short_when_everything_fails_differently() {
     let desk = Desk::new();
     desk.write("all.json", report.to_string());
     let text = stdout(&desk.conform(&["report", "all.json"]).code(1));
-    assert!(text.lines().count() < 80 && text.contains("700 failed"), "{text}");
-    assert_eq!(stdout(&desk.conform(&["report", "all.json", "--verbose"])).matches("FAIL").count(), 700);
+    assert!(
+        text.lines().count() < 80 && text.contains("700 failed"),
+        "{text}"
+    );
+    assert_eq!(
+        stdout(&desk.conform(&["report", "all.json", "--verbose"]))
+            .matches("FAIL")
+            .count(),
+        700
+    );
 }
 
 #[test]
 fn a_precise_cause_leads_a_larger_one_that_is_spread_over_many_rules() {
     let mut report: Value = serde_json::from_str(SAMPLE).unwrap();
     let refused = report["cases"][4].clone();
-    let rules = ["read.goal", "lock.leftover", "write.leftover", "history.lists"];
+    let rules = [
+        "read.goal",
+        "lock.leftover",
+        "write.leftover",
+        "history.lists",
+    ];
     for (number, rule) in rules.iter().cycle().take(8).enumerate() {
         let mut case = refused.clone();
         case["id"] = format!("memory/{number}").into();
@@ -59,8 +79,14 @@ fn a_precise_cause_leads_a_larger_one_that_is_spread_over_many_rules() {
     let desk = Desk::new();
     desk.write("echoes.json", report.to_string());
     let text = stdout(&desk.conform(&["report", "echoes.json"]));
-    assert!(text.starts_with("FAIL format.float (MUST) in 3 cases"), "{text}");
-    assert!(text.contains("in 10 cases") && text.contains("under 6 rules"), "{text}");
+    assert!(
+        text.starts_with("FAIL format.float (MUST) in 3 cases"),
+        "{text}"
+    );
+    assert!(
+        text.contains("in 10 cases") && text.contains("under 6 rules"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -68,7 +94,9 @@ fn colour_can_be_forced_and_no_color_wins() {
     let has_colour = |variables: &[&str]| {
         let desk = desk();
         let mut command = desk.command(RUNNER);
-        command.args(["report", "sample.json"]).envs(variables.iter().map(|name| (name, "1")));
+        command
+            .args(["report", "sample.json"])
+            .envs(variables.iter().map(|name| (name, "1")));
         command.output().unwrap().stdout.contains(&0x1b)
     };
     assert!(has_colour(&["CLICOLOR_FORCE"]));
@@ -100,20 +128,33 @@ fn junit_is_well_formed_and_shows_all_that_is_not_green() {
         ("system-out", 1),
     ];
     assert_eq!(expected.map(|(name, _)| (name, count(name))), expected);
-    assert_eq!(elements.len(), expected.iter().map(|(_, count)| count).sum::<usize>());
-    assert!(xml.contains(r#"tests="11" failures="7" errors="1" skipped="1""#) && !xml.contains("]]>"));
+    assert_eq!(
+        elements.len(),
+        expected.iter().map(|(_, count)| count).sum::<usize>()
+    );
+    assert!(
+        xml.contains(r#"tests="11" failures="7" errors="1" skipped="1""#) && !xml.contains("]]>")
+    );
 }
 
 #[test]
 fn markdown_keeps_hostile_text_inside_code() {
     use pulldown_cmark::Event::{Html, InlineHtml, Start, Text};
-    for options in [&["--markdown", "-"][..], &["sample.json", "--markdown", "-"]] {
+    for options in [
+        &["--markdown", "-"][..],
+        &["sample.json", "--markdown", "-"],
+    ] {
         let markdown = rendered(options);
-        assert!(markdown.contains("<script>") && markdown.contains("| `format.float` | MUST | fail (3) |"));
+        assert!(
+            markdown.contains("<script>")
+                && markdown.contains("| `format.float` | MUST | fail (3) |")
+        );
         let (mut in_code_block, mut tables) = (false, 0);
         for event in Parser::new_ext(&markdown, Options::ENABLE_TABLES) {
             match event {
-                Html(_) | InlineHtml(_) | Start(Tag::Link { .. } | Tag::Image { .. }) => panic!("{event:?}"),
+                Html(_) | InlineHtml(_) | Start(Tag::Link { .. } | Tag::Image { .. }) => {
+                    panic!("{event:?}")
+                }
                 Start(tag) => {
                     in_code_block = matches!(tag, Tag::CodeBlock(_));
                     tables += usize::from(matches!(tag, Tag::Table(_)));
@@ -129,12 +170,18 @@ fn markdown_keeps_hostile_text_inside_code() {
 #[test]
 fn the_page_is_self_contained_and_keeps_hostile_text_as_text() {
     let page = rendered(&["--html", "-"]);
-    for live in ["<script", "<img", "<i>", "<here>", "<gone>", "<link", "href=", "url("] {
+    for live in [
+        "<script", "<img", "<i>", "<here>", "<gone>", "<link", "href=", "url(",
+    ] {
         assert!(!page.contains(live), "{live}");
     }
-    for part in
-        ["&lt;script&gt;alert(1)", "Rules by area", "✓ kill before", "✗ kill after", r#"class="actual""#]
-    {
+    for part in [
+        "&lt;script&gt;alert(1)",
+        "Rules by area",
+        "✓ kill before",
+        "✗ kill after",
+        r#"class="actual""#,
+    ] {
         assert!(page.contains(part), "{part}");
     }
 }
@@ -143,13 +190,30 @@ fn the_page_is_self_contained_and_keeps_hostile_text_as_text() {
 #[ignore = "needs chromium"]
 fn a_browser_finds_no_live_element_in_the_page() {
     let desk = desk();
-    desk.conform(&["report", "sample.json", "--html", "page.html"]).code(1);
+    desk.conform(&["report", "sample.json", "--html", "page.html"])
+        .code(1);
     let url = format!("file://{}/page.html", desk.0.path().display());
-    let mut options = vec!["--headless", "--disable-background-networking", "--user-data-dir=profile"];
+    let mut options = vec![
+        "--headless",
+        "--disable-background-networking",
+        "--user-data-dir=profile",
+    ];
     // Chromium will not start as root with its sandbox on.
-    options.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    let browser = desk.command("chromium").args(options).args(["--dump-dom", &url]).output().unwrap();
+    options.extend(
+        rustix::process::geteuid()
+            .is_root()
+            .then_some("--no-sandbox"),
+    );
+    let browser = desk
+        .command("chromium")
+        .args(options)
+        .args(["--dump-dom", &url])
+        .output()
+        .unwrap();
     let dom = String::from_utf8(browser.stdout).unwrap();
-    assert!(dom.contains("&lt;script&gt;alert(1)") && dom.contains(r#"<ol class="timeline">"#), "{dom}");
+    assert!(
+        dom.contains("&lt;script&gt;alert(1)") && dom.contains(r#"<ol class="timeline">"#),
+        "{dom}"
+    );
     assert!(!dom.contains("<script") && !dom.contains("<img"));
 }

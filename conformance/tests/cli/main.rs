@@ -27,7 +27,9 @@ impl Desk {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).env("XDG_CACHE_HOME", self.0.path());
+        command
+            .current_dir(self.0.path())
+            .env("XDG_CACHE_HOME", self.0.path());
         command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
         command
     }

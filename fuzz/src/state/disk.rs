@@ -26,7 +26,10 @@ pub(super) enum Fault {
     /// Another writer holds the lock.
     Locked,
     /// Before each call, and each name listed, the files move on by the next of `strides` through `future`.
-    Race { future: VecDeque<Files>, strides: fastrand::Rng },
+    Race {
+        future: VecDeque<Files>,
+        strides: fastrand::Rng,
+    },
 }
 
 /// An atomic change to the entries of one directory.
@@ -63,7 +66,9 @@ pub(super) struct MemoryDisk(RefCell<State>);
 
 fn key(path: &Path) -> &str {
     let path = path.to_str().expect("paths are UTF-8");
-    path.strip_prefix(ROOT).unwrap_or_default().trim_start_matches('/')
+    path.strip_prefix(ROOT)
+        .unwrap_or_default()
+        .trim_start_matches('/')
 }
 
 fn parent(path: &str) -> &str {
@@ -72,7 +77,11 @@ fn parent(path: &str) -> &str {
 
 impl MemoryDisk {
     pub fn new(files: Files) -> Self {
-        Self(RefCell::new(State { durable: files.clone(), files, ..State::default() }))
+        Self(RefCell::new(State {
+            durable: files.clone(),
+            files,
+            ..State::default()
+        }))
     }
 
     pub fn files(&self) -> Files {
@@ -93,14 +102,22 @@ impl MemoryDisk {
 
     /// How much of a race's future has not happened yet.
     pub fn states_to_come(&self) -> usize {
-        if let Fault::Race { future, .. } = &self.0.borrow().fault { future.len() } else { 0 }
+        if let Fault::Race { future, .. } = &self.0.borrow().fault {
+            future.len()
+        } else {
+            0
+        }
     }
 
     /// What is left when the unflushed updates that `survives` picks, and no others, have reached the disk.
     pub fn after_power_loss(&self, mut survives: impl FnMut() -> bool) -> Files {
         let state = self.0.borrow();
         let mut files = state.durable.clone();
-        state.unflushed.iter().filter(|_| survives()).for_each(|update| update.apply(&mut files));
+        state
+            .unflushed
+            .iter()
+            .filter(|_| survives())
+            .for_each(|update| update.apply(&mut files));
         let mut reachable = Files::new();
         for (path, entry) in files {
             if parent(&path).is_empty() || reachable.contains_key(parent(&path)) {
@@ -118,7 +135,11 @@ impl MemoryDisk {
             Fault::Error(at) if number == *at => return Err(io::Error::other("injected error")),
             Fault::Kill(at) if number >= *at => return Err(io::Error::other("killed")),
             Fault::Race { future, strides } => {
-                let stride = if strides.u8(..3) == 0 { strides.usize(..8) } else { 0 };
+                let stride = if strides.u8(..3) == 0 {
+                    strides.usize(..8)
+                } else {
+                    0
+                };
                 if let Some(files) = future.drain(..stride.min(future.len())).next_back() {
                     state.files = files;
                 }
@@ -138,8 +159,15 @@ impl MemoryDisk {
 
     fn update(&self, entries: Vec<(String, Option<Entry>)>) {
         let directory = parent(&entries[0].0).to_owned();
-        assert!(entries.iter().all(|(path, _)| parent(path) == directory), "a rename leaves its directory");
-        assert_eq!(self.entry(&directory).ok(), Some(Entry::Directory), "a write into no directory");
+        assert!(
+            entries.iter().all(|(path, _)| parent(path) == directory),
+            "a rename leaves its directory"
+        );
+        assert_eq!(
+            self.entry(&directory).ok(),
+            Some(Entry::Directory),
+            "a write into no directory"
+        );
         let state = &mut *self.0.borrow_mut();
         let update = Update { directory, entries };
         state.past.push(state.files.clone());
@@ -153,12 +181,19 @@ impl Disk for &MemoryDisk {
 
     fn kind(&self, path: &Path) -> io::Result<EntryKind> {
         self.call()?;
-        Ok(if self.entry(key(path))? == Entry::Directory { EntryKind::Directory } else { EntryKind::Other })
+        Ok(if self.entry(key(path))? == Entry::Directory {
+            EntryKind::Directory
+        } else {
+            EntryKind::Other
+        })
     }
 
     fn read(&self, path: &Path, _limit: usize) -> io::Result<Vec<u8>> {
         self.call()?;
-        self.entry(key(path))?.bytes().map(Vec::from).ok_or_else(|| io::Error::other("no regular file"))
+        self.entry(key(path))?
+            .bytes()
+            .map(Vec::from)
+            .ok_or_else(|| io::Error::other("no regular file"))
     }
 
     /// Like a real listing, it misses a name that appears behind its cursor.
@@ -168,8 +203,14 @@ impl Disk for &MemoryDisk {
         loop {
             self.call()?;
             let after = (Bound::Excluded(cursor), Bound::Unbounded);
-            cursor =
-                self.0.borrow().files.range(after).next().map(|(path, _)| path.clone()).unwrap_or_default();
+            cursor = self
+                .0
+                .borrow()
+                .files
+                .range(after)
+                .next()
+                .map(|(path, _)| path.clone())
+                .unwrap_or_default();
             match cursor.strip_prefix(&prefix) {
                 Some(name) => visit(name.as_ref()),
                 None => return Ok(()),
@@ -179,7 +220,11 @@ impl Disk for &MemoryDisk {
 
     fn create_directories(&self, path: &Path) -> io::Result<()> {
         let path = key(path);
-        for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
+        for end in path
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([path.len()])
+        {
             if self.entry(&path[..end]).is_err() {
                 self.call()?;
                 self.update(vec![(path[..end].to_owned(), Some(Entry::Directory))]);
@@ -200,14 +245,19 @@ impl Disk for &MemoryDisk {
     fn write_temporary(&self, directory: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
         self.call()?;
         let mut paths = (0..usize::MAX).map(|number| directory.join(format!(".tmp-{number}")));
-        let path = paths.find(|path| self.entry(key(path)).is_err()).expect("a name is free");
+        let path = paths
+            .find(|path| self.entry(key(path)).is_err())
+            .expect("a name is free");
         self.update(vec![(key(&path).to_owned(), Some(Entry::file(bytes)))]);
         Ok(path)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.call()?;
-        self.update(vec![(key(from).to_owned(), None), (key(to).to_owned(), Some(self.entry(key(from))?))]);
+        self.update(vec![
+            (key(from).to_owned(), None),
+            (key(to).to_owned(), Some(self.entry(key(from))?)),
+        ]);
         Ok(())
     }
 
@@ -222,7 +272,10 @@ impl Disk for &MemoryDisk {
         self.call()?;
         self.entry(key(path))?;
         let state = &mut *self.0.borrow_mut();
-        for update in state.unflushed.extract_if(.., |update| update.directory == key(path)) {
+        for update in state
+            .unflushed
+            .extract_if(.., |update| update.directory == key(path))
+        {
             update.apply(&mut state.durable);
         }
         Ok(())

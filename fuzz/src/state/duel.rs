@@ -48,13 +48,25 @@ pub(super) fn duel(request: &Request, before: &Files, locked: bool) -> Outcome {
     let command = &call.args;
     match (&expected.outcome, &result) {
         (Ok(success), Ok(answer)) => {
-            assert_eq!(*answer, Json::parse(answer.as_bytes()).expect("the answer is JSON").to_string());
-            assert_eq!(Json::parse(answer.as_bytes()).as_ref(), Ok(&success.answer), "{command:?}");
+            assert_eq!(
+                *answer,
+                Json::parse(answer.as_bytes())
+                    .expect("the answer is JSON")
+                    .to_string()
+            );
+            assert_eq!(
+                Json::parse(answer.as_bytes()).as_ref(),
+                Ok(&success.answer),
+                "{command:?}"
+            );
             assert_changes(before, &files, &success.changes);
         }
         (Err(refusal), Ok(_)) => {
             let open = rules::find(refusal.rule).is_some_and(|rule| rule.level == Level::Open);
-            assert!(open, "the reference carried out {command:?}, but the model says {refusal:?}");
+            assert!(
+                open,
+                "the reference carried out {command:?}, but the model says {refusal:?}"
+            );
         }
         (outcome, Err(message)) => {
             assert!(
@@ -64,13 +76,19 @@ pub(super) fn duel(request: &Request, before: &Files, locked: bool) -> Outcome {
             assert_changes(before, &files, &[]);
         }
     }
-    Outcome { answer: result.ok(), files, reach: reach(&expected) }
+    Outcome {
+        answer: result.ok(),
+        files,
+        reach: reach(&expected),
+    }
 }
 
 /// Most Open points allow a refusal that the reference promises not to make, so leeway alone is no excuse.
 fn is_own_choice(expected: &Step, message: &str) -> bool {
     expected.may_refuse()
-        && ["over the limit", "YAML", "not a legacy document"].iter().any(|cause| message.contains(cause))
+        && ["over the limit", "YAML", "not a legacy document"]
+            .iter()
+            .any(|cause| message.contains(cause))
 }
 
 fn assert_changes(before: &Files, after: &Files, changes: &[Change]) {
@@ -84,8 +102,17 @@ fn assert_changes(before: &Files, after: &Files, changes: &[Change]) {
                 let values = record::values(written).expect("the record has a frontmatter");
                 assert_eq!(values, *expected, "{path}");
                 // The order of nested keys is free, so the model spells them in the order written.
-                assert_eq!(String::from_utf8_lossy(written), record::encode(&values), "{path}");
-                assert!(values.members().map(|(key, _)| key).eq(expected.members().map(|(key, _)| key)));
+                assert_eq!(
+                    String::from_utf8_lossy(written),
+                    record::encode(&values),
+                    "{path}"
+                );
+                assert!(
+                    values
+                        .members()
+                        .map(|(key, _)| key)
+                        .eq(expected.members().map(|(key, _)| key))
+                );
             }
         }
     }

@@ -17,7 +17,10 @@ pub struct Mutator {
 
 impl Mutator {
     pub fn new(seed: u32, bytes: ByteMutation) -> Self {
-        Self { random: Rng::with_seed(seed.into()), bytes }
+        Self {
+            random: Rng::with_seed(seed.into()),
+            bytes,
+        }
     }
 
     /// Adapts one of the mutations below to libFuzzer's buffer.
@@ -71,9 +74,15 @@ impl Mutator {
         let (_, mut frames) = script::decode(data);
         let mut place = data.first().copied().unwrap_or_default();
         let fresh = Frame::random(&mut self.random);
-        let filled: Vec<_> = (0..frames.len()).filter(|&index| !frames[index].payload.is_empty()).collect();
+        let filled: Vec<_> = (0..frames.len())
+            .filter(|&index| !frames[index].payload.is_empty())
+            .collect();
         let at = self.random.usize(..=frames.len());
-        match self.random.choice(filled).filter(|_| self.random.u8(..10) >= restructure_in_ten) {
+        match self
+            .random
+            .choice(filled)
+            .filter(|_| self.random.u8(..10) >= restructure_in_ten)
+        {
             Some(index) => frames[index].payload = self.document(&frames[index].payload),
             None => match (self.random.u8(..16), frames.get_mut(at)) {
                 (0, _) => place = self.random.u8(..3),
@@ -117,8 +126,10 @@ impl Mutator {
             (1.., Json::Float(_)) => *value = values::float(random),
             (1..4, Json::String(text)) if text.ends_with('Z') => *text = values::time(random),
             (1, Json::String(text)) => *text = values::string(random),
-            (2..4, Json::String(text)) => text
-                .insert_str(text.floor_char_boundary(random.usize(..=text.len())), &values::string(random)),
+            (2..4, Json::String(text)) => text.insert_str(
+                text.floor_char_boundary(random.usize(..=text.len())),
+                &values::string(random),
+            ),
             (4.., Json::String(text)) => {
                 *text = String::from_utf8_lossy(&self.raw(text.as_bytes())).into_owned()
             }
@@ -135,7 +146,9 @@ impl Mutator {
             (2..4, Json::Object(members)) if !members.is_empty() => {
                 members.swap_indices(0, random.usize(..members.len()))
             }
-            (1.., Json::Object(members)) => drop(members.insert(values::key(random), values::any(random))),
+            (1.., Json::Object(members)) => {
+                drop(members.insert(values::key(random), values::any(random)))
+            }
             _ => *value = values::any(random),
         }
     }
@@ -145,11 +158,18 @@ impl Mutator {
 fn recount(record: &mut Json) {
     if record.get("criteria_total").is_some() {
         let criteria = record["criteria"].items();
-        let done = criteria.iter().filter(|criterion| criterion["done"] == Json::Bool(true)).count();
+        let done = criteria
+            .iter()
+            .filter(|criterion| criterion["done"] == Json::Bool(true))
+            .count();
         record.set("criteria_total", criteria.len());
         record.set("criteria_done", done);
         if (record["status"] == *"completed") == record["finished"].is_null() {
-            let finished = if record["finished"].is_null() { record["updated"].clone() } else { Json::Null };
+            let finished = if record["finished"].is_null() {
+                record["updated"].clone()
+            } else {
+                Json::Null
+            };
             record.set("finished", finished);
         }
     }

@@ -26,7 +26,11 @@ pub fn parsers(data: &[u8]) {
         accepted = rewritten.is_some() || offer_to_commands(data);
     });
     let (fixed, per_byte) = MEMORY_ALLOWANCE;
-    assert!(memory.bytes_max <= fixed + per_byte * data.len() as u64, "{} bytes were held", memory.bytes_max);
+    assert!(
+        memory.bytes_max <= fixed + per_byte * data.len() as u64,
+        "{} bytes were held",
+        memory.bytes_max
+    );
 
     if let Some(rewritten) = rewritten.filter(|rewritten| rewritten.as_bytes() != data) {
         assert_eq!(record::values(rewritten.as_bytes()), record::values(data));
@@ -47,7 +51,10 @@ pub fn parsers(data: &[u8]) {
 fn offer_to_commands(data: &[u8]) -> bool {
     let place = Place::DEFAULT;
     let succeeds = |request: Request, files| {
-        request.execute(&MemoryDisk::new(files)).map_err(|error| error.to_string()).is_ok()
+        request
+            .execute(&MemoryDisk::new(files))
+            .map_err(|error| error.to_string())
+            .is_ok()
     };
     let holding = |name| {
         let mut world = empty_world();
@@ -57,16 +64,36 @@ fn offer_to_commands(data: &[u8]) -> bool {
     // Each parser turns down what is plainly another's at its first byte, so most inputs skip the others.
     match data.first() {
         Some(b'-') => {
-            succeeds(Request::new(Command::Read, place, b""), holding("current.md"))
-                | succeeds(Request::new(Command::Memory, place, b""), holding("memory.md"))
+            succeeds(
+                Request::new(Command::Read, place, b""),
+                holding("current.md"),
+            ) | succeeds(
+                Request::new(Command::Memory, place, b""),
+                holding("memory.md"),
+            )
         }
-        Some(b'{') => succeeds(Request::new(Command::Start, place, data), empty_world().entries),
-        Some(b'[') => succeeds(Request { input: data, ..REMEMBER.clone() }, STARTED.clone()),
+        Some(b'{') => succeeds(
+            Request::new(Command::Start, place, data),
+            empty_world().entries,
+        ),
+        Some(b'[') => succeeds(
+            Request {
+                input: data,
+                ..REMEMBER.clone()
+            },
+            STARTED.clone(),
+        ),
         _ => {
             let legacy = holding("current.md");
             succeeds(Request::new(Command::Read, place, b""), legacy.clone())
-                | succeeds(Request::new(Command::Migrate, place, GOAL.as_bytes()).informed(&legacy), legacy)
-                | succeeds(Request::new(Command::Start, place, data), empty_world().entries)
+                | succeeds(
+                    Request::new(Command::Migrate, place, GOAL.as_bytes()).informed(&legacy),
+                    legacy,
+                )
+                | succeeds(
+                    Request::new(Command::Start, place, data),
+                    empty_world().entries,
+                )
         }
     }
 }
@@ -75,8 +102,9 @@ fn offer_to_commands(data: &[u8]) -> bool {
 fn sample_reach(data: &[u8], accepted: bool) {
     thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
     if CALLS.replace((CALLS.get() + 1) % 16) == 0 {
-        let parses =
-            || record::values(data).is_ok() || Json::parse(data).is_ok() || legacy::read(data).is_ok();
+        let parses = || {
+            record::values(data).is_ok() || Json::parse(data).is_ok() || legacy::read(data).is_ok()
+        };
         tally::count(match accepted {
             true => Reach::Accepted,
             false if parses() => Reach::Validation,

@@ -20,11 +20,20 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub const DEFAULT: Self = Self { option: ".use-goal", key: "ws/.use-goal" };
+    pub const DEFAULT: Self = Self {
+        option: ".use-goal",
+        key: "ws/.use-goal",
+    };
     pub const ALL: [Self; 3] = [
         Self::DEFAULT,
-        Self { option: "a/b/state", key: "ws/a/b/state" },
-        Self { option: "/fuzz/else/where", key: "else/where" },
+        Self {
+            option: "a/b/state",
+            key: "ws/a/b/state",
+        },
+        Self {
+            option: "/fuzz/else/where",
+            key: "else/where",
+        },
     ];
 
     pub fn path(self, name: &str) -> String {
@@ -32,7 +41,10 @@ impl Place {
     }
 
     pub fn bytes<'a>(self, files: &'a Files, name: &str) -> &'a [u8] {
-        files.get(&self.path(name)).and_then(Entry::bytes).unwrap_or_default()
+        files
+            .get(&self.path(name))
+            .and_then(Entry::bytes)
+            .unwrap_or_default()
     }
 
     /// The values in a file of the state directory; null if it has none.
@@ -71,8 +83,18 @@ impl Moment {
 
     pub fn fresh(self) -> Fresh {
         let hex = format!("{:032x}", self.id());
-        let id = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-        Fresh { id, ..Fresh::at(self.now()) }
+        let id = [
+            &hex[..8],
+            &hex[8..12],
+            &hex[12..16],
+            &hex[16..20],
+            &hex[20..],
+        ]
+        .join("-");
+        Fresh {
+            id,
+            ..Fresh::at(self.now())
+        }
     }
 }
 
@@ -100,7 +122,14 @@ pub(super) struct Request<'a> {
 impl<'a> Request<'a> {
     /// With no guards.
     pub fn new(command: Command, place: Place, input: &'a [u8]) -> Self {
-        Self { command, place, input, guard: None, revision: None, moment: Moment::default() }
+        Self {
+            command,
+            place,
+            input,
+            guard: None,
+            revision: None,
+            moment: Moment::default(),
+        }
     }
 
     /// With the guards of a caller who has just read `files`.
@@ -113,9 +142,15 @@ impl<'a> Request<'a> {
             self.guard = Some(legacy::sha256(self.place.bytes(files, "current.md")));
         } else if self.command.is_writer() {
             let goal = self.place.values(files, "current.md");
-            let plain = |id: &&str| id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'));
-            self.guard =
-                goal["id"].as_str().filter(plain).filter(|id| !id.starts_with('-')).map(str::to_owned);
+            let plain = |id: &&str| {
+                id.bytes()
+                    .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+            };
+            self.guard = goal["id"]
+                .as_str()
+                .filter(plain)
+                .filter(|id| !id.starts_with('-'))
+                .map(str::to_owned);
             self.revision = match self.command {
                 Command::Remember => revision(&self.place.values(files, "memory.md")),
                 _ => revision(&goal),
@@ -125,7 +160,9 @@ impl<'a> Request<'a> {
     }
 
     fn guard(&self) -> &str {
-        self.guard.as_deref().unwrap_or("00000000-0000-4000-8000-000000000000")
+        self.guard
+            .as_deref()
+            .unwrap_or("00000000-0000-4000-8000-000000000000")
     }
 
     fn revision(&self) -> &str {
@@ -134,20 +171,35 @@ impl<'a> Request<'a> {
 
     pub fn call(&self) -> Call {
         let input = ("--input", Some("-"));
-        let (id, revision) =
-            (("--goal-id", Some(self.guard())), ("--expected-revision", Some(self.revision())));
+        let (id, revision) = (
+            ("--goal-id", Some(self.guard())),
+            ("--expected-revision", Some(self.revision())),
+        );
         let options = match self.command {
             Command::Read | Command::Memory | Command::History | Command::Previous => vec![],
             Command::Start => vec![input],
             Command::New => {
-                vec![input, (id.0, self.guard.as_deref()), (revision.0, self.revision.as_deref())]
+                vec![
+                    input,
+                    (id.0, self.guard.as_deref()),
+                    (revision.0, self.revision.as_deref()),
+                ]
             }
             Command::Checkpoint | Command::Remember => vec![input, id, revision],
             Command::Clear => vec![id, revision],
             Command::Migrate => vec![input, ("--expected-sha256", Some(self.guard()))],
         };
-        let options = options.into_iter().filter_map(|(option, value)| Some([option, value?])).flatten();
-        let words = ["--workspace", WORKSPACE, "--state-dir", self.place.option, self.command.name()];
+        let options = options
+            .into_iter()
+            .filter_map(|(option, value)| Some([option, value?]))
+            .flatten();
+        let words = [
+            "--workspace",
+            WORKSPACE,
+            "--state-dir",
+            self.place.option,
+            self.command.name(),
+        ];
         Call::new(words.into_iter().chain(options)).with_stdin(self.input)
     }
 
@@ -155,21 +207,34 @@ impl<'a> Request<'a> {
     pub fn execute(&self, disk: &MemoryDisk) -> Result<String, Error> {
         use goal_state::Command as Reference;
         let (input, goal_id, revision) = (self.input, self.guard(), &self.revision().parse()?);
-        Store::new(disk, self.moment, WORKSPACE, self.place.option.as_ref()).execute(match self.command {
-            Command::Read => Reference::Read,
-            Command::Memory => Reference::Memory,
-            Command::History => Reference::History,
-            Command::Previous => Reference::Previous,
-            Command::Start => Reference::Start { input },
-            Command::New => Reference::New {
-                input,
-                goal_id: self.guard.as_deref(),
-                revision: self.revision.is_some().then_some(revision),
+        Store::new(disk, self.moment, WORKSPACE, self.place.option.as_ref()).execute(
+            match self.command {
+                Command::Read => Reference::Read,
+                Command::Memory => Reference::Memory,
+                Command::History => Reference::History,
+                Command::Previous => Reference::Previous,
+                Command::Start => Reference::Start { input },
+                Command::New => Reference::New {
+                    input,
+                    goal_id: self.guard.as_deref(),
+                    revision: self.revision.is_some().then_some(revision),
+                },
+                Command::Checkpoint => Reference::Checkpoint {
+                    input,
+                    goal_id,
+                    revision,
+                },
+                Command::Clear => Reference::Clear { goal_id, revision },
+                Command::Remember => Reference::Remember {
+                    input,
+                    goal_id,
+                    revision,
+                },
+                Command::Migrate => Reference::Migrate {
+                    input,
+                    sha256: self.guard(),
+                },
             },
-            Command::Checkpoint => Reference::Checkpoint { input, goal_id, revision },
-            Command::Clear => Reference::Clear { goal_id, revision },
-            Command::Remember => Reference::Remember { input, goal_id, revision },
-            Command::Migrate => Reference::Migrate { input, sha256: self.guard() },
-        })
+        )
     }
 }

@@ -59,7 +59,12 @@ pub(super) fn decode(data: &[u8]) -> (Place, Vec<Frame>) {
     let frame = |bytes: &[u8]| {
         let (&[action, twist, kind, number], payload) = bytes.split_first_chunk()?;
         let action = ACTIONS[usize::from(action) % ACTIONS.len()];
-        Some(Frame { action, twist, fault: [kind, number], payload: payload.to_vec() })
+        Some(Frame {
+            action,
+            twist,
+            fault: [kind, number],
+            payload: payload.to_vec(),
+        })
     };
     (
         Place::ALL[usize::from(*first) % Place::ALL.len()],
@@ -69,9 +74,24 @@ pub(super) fn decode(data: &[u8]) -> (Place, Vec<Frame>) {
 
 pub(super) fn encode(place: u8, frames: &[Frame]) -> Vec<u8> {
     let mut data = vec![place];
-    for Frame { action, twist, fault, payload } in frames {
-        let action = (0..).zip(ACTIONS).find(|(_, known)| known == action).map_or(0, |(byte, _)| byte);
-        data.extend([action, *twist].iter().chain(fault).chain(payload).filter(|byte| **byte != END));
+    for Frame {
+        action,
+        twist,
+        fault,
+        payload,
+    } in frames
+    {
+        let action = (0..)
+            .zip(ACTIONS)
+            .find(|(_, known)| known == action)
+            .map_or(0, |(byte, _)| byte);
+        data.extend(
+            [action, *twist]
+                .iter()
+                .chain(fault)
+                .chain(payload)
+                .filter(|byte| **byte != END),
+        );
         data.push(END);
     }
     data
@@ -79,24 +99,47 @@ pub(super) fn encode(place: u8, frames: &[Frame]) -> Vec<u8> {
 
 impl Frame {
     pub fn plain(action: Action, payload: &[u8]) -> Self {
-        Self { action, twist: 0, fault: [0, 0], payload: payload.to_vec() }
+        Self {
+            action,
+            twist: 0,
+            fault: [0, 0],
+            payload: payload.to_vec(),
+        }
     }
 
     pub fn random(random: &mut fastrand::Rng) -> Self {
         let action = ACTIONS[random.usize(..ACTIONS.len())];
-        let twist = if random.u8(..4) == 0 { random.u8(..END) } else { 0 };
-        Self { action, twist, fault: [random.u8(..=RACE + 1), random.u8(..24)], payload: Vec::new() }
+        let twist = if random.u8(..4) == 0 {
+            random.u8(..END)
+        } else {
+            0
+        };
+        Self {
+            action,
+            twist,
+            fault: [random.u8(..=RACE + 1), random.u8(..24)],
+            payload: Vec::new(),
+        }
     }
 
     /// The request of the frame that is `number`th in its script.
-    pub fn request(&self, command: Command, place: Place, number: u64, files: &Files) -> Request<'_> {
+    pub fn request(
+        &self,
+        command: Command,
+        place: Place,
+        number: u64,
+        files: &Files,
+    ) -> Request<'_> {
         let input = match command {
             _ if !self.payload.is_empty() => &self.payload,
             Command::Remember => NOTES.as_bytes(),
             _ => GOAL.as_bytes(),
         };
         let mut request = Request::new(command, place, input).informed(files);
-        request.moment = Moment { seconds: 100 + number - u64::from(self.twist >> 6), id_seed: number };
+        request.moment = Moment {
+            seconds: 100 + number - u64::from(self.twist >> 6),
+            id_seed: number,
+        };
         match self.twist % 16 {
             1 => request.guard = None,
             2 => request.revision = None,
@@ -104,10 +147,20 @@ impl Frame {
             4 => request.revision = Some("1".to_owned()),
             5 => request.revision = Some("-1".to_owned()),
             6 => {
-                request.revision =
-                    request.revision.map(|digits| format!("+0{}", digits.trim_start_matches('-')))
+                request.revision = request
+                    .revision
+                    .map(|digits| format!("+0{}", digits.trim_start_matches('-')))
             }
-            7 => request.guard = Some(Moment { seconds: 0, id_seed: number / 2 }.fresh().id),
+            7 => {
+                request.guard = Some(
+                    Moment {
+                        seconds: 0,
+                        id_seed: number / 2,
+                    }
+                    .fresh()
+                    .id,
+                )
+            }
             _ => {}
         }
         request
@@ -128,10 +181,17 @@ impl Frame {
                 let named_after = if self.twist % 16 == 1 { current } else { bytes };
                 let values = record::values(named_after).ok();
                 let id = values.as_ref().and_then(|values| values["id"].as_str());
-                format!("history/{}.md", id.filter(|id| !id.contains('/')).unwrap_or("misnamed"))
+                format!(
+                    "history/{}.md",
+                    id.filter(|id| !id.contains('/')).unwrap_or("misnamed")
+                )
             }
         };
-        let entry = if self.twist % 16 == 2 { Entry::Special } else { Entry::file(bytes) };
+        let entry = if self.twist % 16 == 2 {
+            Entry::Special
+        } else {
+            Entry::file(bytes)
+        };
         world.put(&place.path(&name), entry);
     }
 }

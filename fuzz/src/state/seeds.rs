@@ -17,7 +17,13 @@ pub fn documents() -> Vec<Vec<u8>> {
     let of_step = |step: Step| {
         let files = step.files.into_values().chain(step.after.into_values());
         files
-            .filter_map(|entry| if let Entry::File(bytes) = entry { Some(bytes) } else { None })
+            .filter_map(|entry| {
+                if let Entry::File(bytes) = entry {
+                    Some(bytes)
+                } else {
+                    None
+                }
+            })
             .chain([step.stdin])
     };
     distinct(cases().flatten().flat_map(of_step))
@@ -42,15 +48,27 @@ pub fn single_commands() -> Vec<Vec<u8>> {
 /// Each case that changes something, whole; and since no case has a fault, a few scripts that do.
 pub fn scripts() -> Vec<Vec<u8>> {
     let writing = cases().filter(|steps| steps.iter().any(|step| !step.after.is_empty()));
-    let golden = writing.map(|steps| steps.iter().flat_map(|step| frames(&step.files, step)).collect());
-    distinct(golden.chain((0..24).flat_map(with_faults)).map(|frames| script::encode(0, &frames)))
+    let golden = writing.map(|steps| {
+        steps
+            .iter()
+            .flat_map(|step| frames(&step.files, step))
+            .collect()
+    });
+    distinct(
+        golden
+            .chain((0..24).flat_map(with_faults))
+            .map(|frames| script::encode(0, &frames)),
+    )
 }
 
 /// A retirement killed at the call `number` and tried again; readers that race the last `number` updates.
 fn with_faults(number: u8) -> [Vec<Frame>; 3] {
     use Command::{Clear, History, New, Previous, Start};
     let run = |command| Frame::plain(Action::Run(command), b"");
-    let faulty = |command, kind| Frame { fault: [kind, number], ..run(command) };
+    let faulty = |command, kind| Frame {
+        fault: [kind, number],
+        ..run(command)
+    };
     [
         vec![run(Start), faulty(Clear, KILL), run(Clear)],
         vec![run(Start), faulty(New, KILL), run(Clear)],
@@ -68,11 +86,17 @@ fn with_faults(number: u8) -> [Vec<Frame>; 3] {
 
 fn cases() -> impl Iterator<Item = Vec<Step>> {
     let cases = goal_fixtures::embedded().expect("the fixtures load");
-    cases.into_iter().map(|case| case.steps(ROOT).expect("the fixtures expand"))
+    cases
+        .into_iter()
+        .map(|case| case.steps(ROOT).expect("the fixtures expand"))
 }
 
 fn distinct(seeds: impl Iterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
-    seeds.filter(|seed| seed.len() <= LONGEST).collect::<BTreeSet<_>>().into_iter().collect()
+    seeds
+        .filter(|seed| seed.len() <= LONGEST)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 fn frames(files: &Changes, step: &Step) -> Vec<Frame> {
@@ -82,7 +106,12 @@ fn frames(files: &Changes, step: &Step) -> Vec<Frame> {
     };
     let command = Call::new(step.args.iter().map(|word| word.to_string_lossy())).command();
     let run = command.map(|command| Frame::plain(Action::Run(command), &step.stdin));
-    files.iter().map(|(path, entry)| (path.as_path(), entry)).filter_map(put).chain(run).collect()
+    files
+        .iter()
+        .map(|(path, entry)| (path.as_path(), entry))
+        .filter_map(put)
+        .chain(run)
+        .collect()
 }
 
 fn slot(path: &Path) -> Option<Slot> {

@@ -16,9 +16,10 @@ pub fn sequences(data: &[u8]) {
     let mut run = Run::on(place, empty_world().entries);
     for (frame, number) in frames.iter().take(MOST_FRAMES).zip(0..) {
         match frame.action {
-            Action::Run(command) => {
-                run.command(&frame.request(command, place, number, &run.disk.files()), frame)
-            }
+            Action::Run(command) => run.command(
+                &frame.request(command, place, number, &run.disk.files()),
+                frame,
+            ),
             Action::Put(slot) => {
                 let mut world = empty_world();
                 world.entries = run.disk.files();
@@ -39,7 +40,11 @@ struct Run {
 
 impl Run {
     fn on(place: Place, files: Files) -> Self {
-        Self { place, survivable: vec![visible(place, &files)], disk: MemoryDisk::new(files) }
+        Self {
+            place,
+            survivable: vec![visible(place, &files)],
+            disk: MemoryDisk::new(files),
+        }
     }
 
     fn command(&mut self, request: &Request, frame: &Frame) {
@@ -59,7 +64,10 @@ impl Run {
             assert_eq!(self.disk.files(), before, "a reader changed something");
         }
 
-        let (now, after) = (visible(self.place, &self.disk.files()), visible(self.place, &clean.files));
+        let (now, after) = (
+            visible(self.place, &self.disk.files()),
+            visible(self.place, &clean.files),
+        );
         if answer.is_some() {
             assert_eq!(answer, clean.answer, "a fault changed the answer");
             assert_eq!(now, after, "the change was reported as done");
@@ -67,7 +75,10 @@ impl Run {
                 self.survivable.clear();
             }
         } else {
-            assert!(now == after || now == visible(self.place, &before), "neither before nor after: {now:?}");
+            assert!(
+                now == after || now == visible(self.place, &before),
+                "neither before nor after: {now:?}"
+            );
         }
         self.survivable.push(now);
         // Trying a power loss costs little, so it does not wait for the script to ask.
@@ -91,7 +102,9 @@ impl Run {
     /// Plays the latest writes again under a reader, at several paces.
     fn race(&self, request: &Request, frame: &Frame) {
         let timeline = self.disk.timeline();
-        let window = &timeline[timeline.len().saturating_sub(usize::from(frame.fault[1]) + 1)..];
+        let window = &timeline[timeline
+            .len()
+            .saturating_sub(usize::from(frame.fault[1]) + 1)..];
         let quiet = |files: &Files| request.execute(&MemoryDisk::new(files.clone())).ok();
         let truths: Vec<_> = window.iter().map(quiet).collect();
         duel(request, &window[0], false);
@@ -99,10 +112,16 @@ impl Run {
         let mut paces = fastrand::Rng::with_seed(frame.twist.into());
         for _ in 0..PACES {
             let disk = MemoryDisk::new(window[0].clone());
-            disk.arm(Fault::Race { future: window[1..].iter().cloned().collect(), strides: paces.fork() });
+            disk.arm(Fault::Race {
+                future: window[1..].iter().cloned().collect(),
+                strides: paces.fork(),
+            });
             let answer = request.execute(&disk).ok();
             let during_the_call = &truths[..truths.len() - disk.states_to_come()];
-            assert!(during_the_call.contains(&answer), "{answer:?} was true at no moment of the call");
+            assert!(
+                during_the_call.contains(&answer),
+                "{answer:?} was true at no moment of the call"
+            );
         }
     }
 }
@@ -114,8 +133,9 @@ fn visible(place: Place, files: &Files) -> Files {
         Some(id) => place.path(&format!("history/{id}.md")),
         None => place.path(&format!("history/legacy-{}.md", legacy::sha256(current))),
     };
-    let counts =
-        |path: &str, entry: &Entry| *entry != Entry::Directory && !path.contains("/.tmp-") && path != copy;
+    let counts = |path: &str, entry: &Entry| {
+        *entry != Entry::Directory && !path.contains("/.tmp-") && path != copy
+    };
     files
         .iter()
         .filter(|(path, entry)| counts(path, entry))

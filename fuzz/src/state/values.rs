@@ -5,8 +5,7 @@ use goal_spec::state::Json;
 
 pub(super) const GOAL: &str = r#"{"title": "T", "objective": "O", "next_action": "N", "criteria": [{"text": "C", "done": true, "evidence": ["E"]}]}"#;
 
-pub(super) const NOTES: &str =
-    r#"[{"id": "a", "kind": "fact", "text": "T", "evidence": ["E"], "valid_when": "V", "verified": null}]"#;
+pub(super) const NOTES: &str = r#"[{"id": "a", "kind": "fact", "text": "T", "evidence": ["E"], "valid_when": "V", "verified": null}]"#;
 
 pub(super) const LEGACY: &str = "# Current Goal\n## Objective\n## Status\nactive\n## Definition of done\n\
                                  ## Constraints\n## Progress\n## Evidence\n## Next action\n## Blocker\n";
@@ -25,17 +24,29 @@ const STRINGS: &[&str] = &[
 ];
 
 pub(super) fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
-    Json::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    Json::Object(
+        members
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect(),
+    )
 }
 
 pub(super) fn is_blank(text: &str) -> bool {
-    text.chars().all(|character| character.is_whitespace() || matches!(character, '\x1c'..='\x1f'))
+    text.chars()
+        .all(|character| character.is_whitespace() || matches!(character, '\x1c'..='\x1f'))
 }
 
 /// The value and all inside it, parents first.
 pub(super) fn descendants(value: &Json) -> Vec<&Json> {
-    let children = value.items().iter().chain(value.members().map(|(_, member)| member));
-    [value].into_iter().chain(children.flat_map(descendants)).collect()
+    let children = value
+        .items()
+        .iter()
+        .chain(value.members().map(|(_, member)| member));
+    [value]
+        .into_iter()
+        .chain(children.flat_map(descendants))
+        .collect()
 }
 
 pub(super) fn key(random: &mut Rng) -> String {
@@ -50,7 +61,9 @@ pub(super) fn string(random: &mut Rng) -> String {
     match random.u8(..8) {
         0 => time(random),
         1 => "a".repeat(random.usize(79..83)),
-        2 => (0..random.u8(1..4)).map(|_| random.char(..='\u{3001}')).collect(),
+        2 => (0..random.u8(1..4))
+            .map(|_| random.char(..='\u{3001}'))
+            .collect(),
         3 => random.char(..).to_string(),
         _ => STRINGS[random.usize(..STRINGS.len())].to_owned(),
     }
@@ -59,13 +72,17 @@ pub(super) fn string(random: &mut Rng) -> String {
 /// Real or nearly so.
 pub(super) fn time(random: &mut Rng) -> String {
     let mut pick = |choices: &[&'static str]| choices[random.usize(..choices.len())];
-    let date =
-        [pick(&["0000", "0001", "1900", "2000", "2024", "2027", "9999"]), pick(&["01", "02", "04", "12"])];
+    let date = [
+        pick(&["0000", "0001", "1900", "2000", "2024", "2027", "9999"]),
+        pick(&["01", "02", "04", "12"]),
+    ];
     let rest = [
         pick(&["-01", "-15", "-28", "-29", "-30", "-31"]),
         pick(&["T00:00", "T08:00", "T23:59", "T24:00"]),
         pick(&[":00", ":01", ":59", ":60"]),
-        pick(&["", "", ".", ".0", ".5", ".05", ".000120", ".999999", ".1234567"]),
+        pick(&[
+            "", "", ".", ".0", ".5", ".05", ".000120", ".999999", ".1234567",
+        ]),
     ];
     format!("{}{}Z", date.join("-"), rest.concat())
 }
@@ -74,9 +91,9 @@ pub(super) fn integer(random: &mut Rng) -> Json {
     Json::Integer(match random.u8(..32) {
         0 => "9".repeat([4000, 4001, 4300, 4301][random.usize(..4)]),
         1..6 => "9".repeat(random.usize(1..45)),
-        6..16 => {
-            ((1_i128 << random.u8(..100)) * i128::from(random.i8(-1..=1)) + random.i128(-1..=1)).to_string()
-        }
+        6..16 => ((1_i128 << random.u8(..100)) * i128::from(random.i8(-1..=1))
+            + random.i128(-1..=1))
+        .to_string(),
         _ => random.u8(..4).to_string(),
     })
 }
@@ -101,7 +118,11 @@ pub(super) fn any(random: &mut Rng) -> Json {
         5..7 => integer(random),
         7..11 => float(random),
         11..14 => Json::Array((0..random.u8(..3)).map(|_| any(random)).collect()),
-        14..16 => Json::Object((0..random.u8(..3)).map(|_| (key(random), any(random))).collect()),
+        14..16 => Json::Object(
+            (0..random.u8(..3))
+                .map(|_| (key(random), any(random)))
+                .collect(),
+        ),
         16 => object([
             ("reason", "R".into()),
             ("attempts", Json::Array(vec!["A".into()])),

@@ -25,7 +25,10 @@ const MEASURES: [(&str, Measure); 7] = [
     ("`events`, the last ten", Bench::recent_events),
     ("`send`", Bench::send),
     ("`send`, until a waiting tail has it", Bench::tail),
-    ("replacing a file as large as `autonomy.json`", Bench::replace),
+    (
+        "replacing a file as large as `autonomy.json`",
+        Bench::replace,
+    ),
     ("`step` that charges tokens", Bench::charge),
 ];
 
@@ -50,11 +53,15 @@ impl Bench {
     /// Every conversation has a goal and a queued message, and `main` has as many past events as there are of them.
     fn new(size: usize) -> Self {
         let site = Site::new();
-        let names: Vec<_> =
-            (1..size).map(|number| format!("conversation-{number}")).chain(["main".into()]).collect();
+        let names: Vec<_> = (1..size)
+            .map(|number| format!("conversation-{number}"))
+            .chain(["main".into()])
+            .collect();
         let goal = json!({"objective": "Keep the build green", "status": "active", "tokensUsed": 0, "createdAt": START, "updatedAt": START});
-        let conversations: Map<_, _> =
-            names.iter().map(|name| (name.clone(), json!({"goal": goal}))).collect();
+        let conversations: Map<_, _> = names
+            .iter()
+            .map(|name| (name.clone(), json!({"goal": goal})))
+            .collect();
         let file = json!({"schemaVersion": 1, "enabled": false, "conversations": conversations});
         fs::write(site.state_file(), file.to_string()).unwrap();
 
@@ -66,20 +73,38 @@ impl Bench {
             owner.call("send", json!({"conversation": name, "text": "hello"}));
             owner.main("send", json!({"text": "hello"}));
         }
-        let (last_seq, scratch) =
-            (owner.events("main", 0).len(), File::create(site.dir().join("scratch")).unwrap());
-        Self { _service: service, tail: site.owner(), site, owner, agent, turn, last_seq, scratch }
+        let (last_seq, scratch) = (
+            owner.events("main", 0).len(),
+            File::create(site.dir().join("scratch")).unwrap(),
+        );
+        Self {
+            _service: service,
+            tail: site.owner(),
+            site,
+            owner,
+            agent,
+            turn,
+            last_seq,
+            scratch,
+        }
     }
 
     fn append(&mut self) -> Duration {
-        timed(|| self.scratch.write_all(&[1; 4096]).and_then(|()| self.scratch.sync_all()).unwrap())
+        timed(|| {
+            self.scratch
+                .write_all(&[1; 4096])
+                .and_then(|()| self.scratch.sync_all())
+                .unwrap()
+        })
     }
 
     fn replace(&mut self) -> Duration {
         let (bytes, dir) = (fs::read(self.site.state_file()).unwrap(), self.site.dir());
         timed(|| {
             let mut file = File::create(dir.join("copy.next")).unwrap();
-            file.write_all(&bytes).and_then(|()| file.sync_all()).unwrap();
+            file.write_all(&bytes)
+                .and_then(|()| file.sync_all())
+                .unwrap();
             fs::rename(dir.join("copy.next"), dir.join("copy")).unwrap();
             File::open(dir).and_then(|dir| dir.sync_all()).unwrap();
         })
@@ -90,7 +115,10 @@ impl Bench {
     }
 
     fn recent_events(&mut self) -> Duration {
-        timed(|| self.owner.main("events", json!({"after": self.last_seq - 10})))
+        timed(|| {
+            self.owner
+                .main("events", json!({"after": self.last_seq - 10}))
+        })
     }
 
     fn send(&mut self) -> Duration {
@@ -106,11 +134,19 @@ impl Bench {
         // Once this is answered, the request before it is waiting.
         self.tail.main("status", json!({}));
         self.send()
-            + timed(|| assert_eq!(self.tail.read().unwrap()["result"]["events"][0]["seq"], self.last_seq))
+            + timed(|| {
+                assert_eq!(
+                    self.tail.read().unwrap()["result"]["events"][0]["seq"],
+                    self.last_seq
+                )
+            })
     }
 
     fn charge(&mut self) -> Duration {
-        timed(|| self.agent.call("step", json!({"turn": self.turn, "tokens": 1})))
+        timed(|| {
+            self.agent
+                .call("step", json!({"turn": self.turn, "tokens": 1}))
+        })
     }
 }
 
@@ -133,8 +169,13 @@ fn main() {
     println!("Medians of {ROUNDS}, in µs and as a multiple of one durable write.\n");
     println!("| Conversations | 10 | 1,000 | 10,000 |\n| --- | --- | --- | --- |");
     for ((name, _), row) in MEASURES.iter().zip(medians) {
-        let cells =
-            row.map(|median| format!("{} ({:.2})", median.as_micros(), median.div_duration_f64(unit)));
+        let cells = row.map(|median| {
+            format!(
+                "{} ({:.2})",
+                median.as_micros(),
+                median.div_duration_f64(unit)
+            )
+        });
         println!("| {name} | {} |", cells.join(" | "));
     }
 }

@@ -10,10 +10,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, CancelNotification, ContentBlock, ContentChunk, InitializeRequest, InitializeResponse,
-    LoadSessionRequest, LoadSessionResponse, McpServer, NewSessionRequest, NewSessionResponse,
-    PermissionOption, PermissionOptionKind, PromptRequest, PromptResponse, RequestPermissionOutcome,
-    RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason, ToolCall, Usage,
+    AgentCapabilities, CancelNotification, ContentBlock, ContentChunk, InitializeRequest,
+    InitializeResponse, LoadSessionRequest, LoadSessionResponse, McpServer, NewSessionRequest,
+    NewSessionResponse, PermissionOption, PermissionOptionKind, PromptRequest, PromptResponse,
+    RequestPermissionOutcome, RequestPermissionRequest, SessionId, SessionNotification,
+    SessionUpdate, StopReason, ToolCall, Usage,
 };
 use agent_client_protocol::{self as acp, ByteStreams, JsonRpcRequest};
 use anyhow::{Context, Result, bail};
@@ -75,23 +76,41 @@ struct Player {
 impl Player {
     /// Logs a request, and returns how many of its kind came before.
     fn note(&self, kind: &str, detail: Value) -> Result<usize> {
-        let mut log = OpenOptions::new().append(true).create(true).open(&self.log)?;
-        let earlier = fs::read_to_string(&self.log)?.lines().filter(|line| line.starts_with(kind)).count();
+        let mut log = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(&self.log)?;
+        let earlier = fs::read_to_string(&self.log)?
+            .lines()
+            .filter(|line| line.starts_with(kind))
+            .count();
         log.write_all(format!("{kind} {detail}\n").as_bytes())?;
         Ok(earlier)
     }
 
     async fn connect_tools(&self, servers: &[McpServer]) -> Result<()> {
-        let [McpServer::Stdio(server)] = servers else { bail!("expected one MCP server") };
+        let [McpServer::Stdio(server)] = servers else {
+            bail!("expected one MCP server")
+        };
         let mut command = tokio::process::Command::new(&server.command);
-        let child = command.args(&server.args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let child = command
+            .args(&server.args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let pipes = child.stdout.zip(child.stdin).context("no pipes")?;
-        self.tools.set(().serve(pipes).await?).ok().context("a second session")
+        self.tools
+            .set(().serve(pipes).await?)
+            .ok()
+            .context("a second session")
     }
 
     async fn play(&self, prompt: PromptRequest, client: &Connection) -> Result<PromptResponse> {
         let session = &prompt.session_id;
-        let index = self.note("prompt", json!({"session": session, "prompt": prompt.prompt}))?;
+        let index = self.note(
+            "prompt",
+            json!({"session": session, "prompt": prompt.prompt}),
+        )?;
         let mut reason = StopReason::EndTurn;
         for step in self.script.turns.get(index).into_iter().flatten() {
             match step {
@@ -101,8 +120,14 @@ impl Player {
                     client.send_notification(SessionNotification::new(session.clone(), call))?;
                 }
                 Step::Call(name, arguments) => {
-                    let call = CallToolRequestParams::new(name.clone()).with_arguments(arguments.clone());
-                    let result = self.tools.get().context("no session")?.call_tool(call).await?;
+                    let call =
+                        CallToolRequestParams::new(name.clone()).with_arguments(arguments.clone());
+                    let result = self
+                        .tools
+                        .get()
+                        .context("no session")?
+                        .call_tool(call)
+                        .await?;
                     if result.is_error == Some(true) {
                         say(client, session, &json!(result.content).to_string())?;
                     }
@@ -117,7 +142,11 @@ impl Player {
                 Step::Crash => std::process::exit(1),
             }
         }
-        Ok(PromptResponse::new(reason).usage(self.script.tokens.map(|tokens| Usage::new(tokens, tokens, 0))))
+        Ok(PromptResponse::new(reason).usage(
+            self.script
+                .tokens
+                .map(|tokens| Usage::new(tokens, tokens, 0)),
+        ))
     }
 }
 
@@ -133,16 +162,20 @@ async fn ask(client: &Connection, session: &SessionId, title: &str) -> Result<St
         ("yes", PermissionOptionKind::AllowOnce),
         ("no", PermissionOptionKind::RejectOnce),
     ];
-    let options = options.map(|(name, kind)| PermissionOption::new(name, name, kind)).into();
+    let options = options
+        .map(|(name, kind)| PermissionOption::new(name, name, kind))
+        .into();
     let request = RequestPermissionRequest::new(
         session.clone(),
         ToolCall::new(title.to_owned(), title).into(),
         options,
     );
-    Ok(match client.send_request(request).block_task().await?.outcome {
-        RequestPermissionOutcome::Selected(selected) => selected.option_id.to_string(),
-        _ => "cancelled".into(),
-    })
+    Ok(
+        match client.send_request(request).block_task().await?.outcome {
+            RequestPermissionOutcome::Selected(selected) => selected.option_id.to_string(),
+            _ => "cancelled".into(),
+        },
+    )
 }
 
 fn internal(error: anyhow::Error) -> acp::Error {
@@ -151,7 +184,11 @@ fn internal(error: anyhow::Error) -> acp::Error {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let path = PathBuf::from(std::env::args_os().nth(1).context("usage: scripted-agent SCRIPT.json")?);
+    let path = PathBuf::from(
+        std::env::args_os()
+            .nth(1)
+            .context("usage: scripted-agent SCRIPT.json")?,
+    );
     let player = &Arc::new(Player {
         script: serde_json::from_slice(&fs::read(&path)?)?,
         log: path.with_extension("log"),
@@ -178,7 +215,10 @@ async fn main() -> Result<()> {
         )
         .on_receive_request(
             async |request: NewSessionRequest, responder, _| {
-                player.connect_tools(&request.mcp_servers).await.map_err(internal)?;
+                player
+                    .connect_tools(&request.mcp_servers)
+                    .await
+                    .map_err(internal)?;
                 let earlier = player.note("new", json!(request.cwd)).map_err(internal)?;
                 responder.respond(NewSessionResponse::new(format!("session-{}", earlier + 1)))
             },
@@ -186,8 +226,13 @@ async fn main() -> Result<()> {
         )
         .on_receive_request(
             async |request: LoadSessionRequest, responder, client| {
-                player.connect_tools(&request.mcp_servers).await.map_err(internal)?;
-                player.note("load", json!(request.session_id)).map_err(internal)?;
+                player
+                    .connect_tools(&request.mcp_servers)
+                    .await
+                    .map_err(internal)?;
+                player
+                    .note("load", json!(request.session_id))
+                    .map_err(internal)?;
                 say(&client, &request.session_id, "replayed history")?;
                 responder.respond(LoadSessionResponse::new())
             },
@@ -197,7 +242,8 @@ async fn main() -> Result<()> {
             async |request: PromptRequest, responder, client| {
                 let player = player.clone();
                 client.clone().spawn(async move {
-                    responder.respond_with_result(player.play(request, &client).await.map_err(internal))
+                    responder
+                        .respond_with_result(player.play(request, &client).await.map_err(internal))
                 })
             },
             acp::on_receive_request!(),
@@ -218,6 +264,9 @@ async fn main() -> Result<()> {
             acp::on_receive_notification!(),
         );
     Ok(agent
-        .connect_to(ByteStreams::new(tokio::io::stdout().compat_write(), tokio::io::stdin().compat()))
+        .connect_to(ByteStreams::new(
+            tokio::io::stdout().compat_write(),
+            tokio::io::stdin().compat(),
+        ))
         .await?)
 }

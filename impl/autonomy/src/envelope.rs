@@ -21,14 +21,22 @@ impl Envelope {
     pub fn parse(role: Role, line: &[u8]) -> Self {
         let mut message = match object(line) {
             Ok(message) => message,
-            Err(refusal) => return Self { id: Some(Value::Null), request: Err(refusal) },
+            Err(refusal) => {
+                return Self {
+                    id: Some(Value::Null),
+                    request: Err(refusal),
+                };
+            }
         };
         let invalid = |id: Option<Value>, why: &str| Self {
             id: Some(id.unwrap_or_default()),
             request: Err(Code::InvalidRequest.because(why)),
         };
         let id = message.remove("id");
-        if matches!(id, Some(Value::Bool(_) | Value::Array(_) | Value::Object(_))) {
+        if matches!(
+            id,
+            Some(Value::Bool(_) | Value::Array(_) | Value::Object(_))
+        ) {
             return invalid(None, "id must be a string, a number or null");
         }
         if message.get("jsonrpc").and_then(Value::as_str) != Some("2.0") {
@@ -38,15 +46,18 @@ impl Envelope {
             return invalid(id, "method must be a string");
         };
         let params = message.remove("params").unwrap_or_else(|| json!({}));
-        Self { id, request: Request::new(role, &method, params) }
+        Self {
+            id,
+            request: Request::new(role, &method, params),
+        }
     }
 }
 
 fn object(line: &[u8]) -> Result<Map<String, Value>, Refusal> {
     if line.len() > MAX_REQUEST_BYTES {
-        return Err(
-            Code::RequestTooLarge.because(format!("a request may have at most {MAX_REQUEST_BYTES} bytes"))
-        );
+        return Err(Code::RequestTooLarge.because(format!(
+            "a request may have at most {MAX_REQUEST_BYTES} bytes"
+        )));
     }
     match strict_json::parse(line) {
         Ok(Value::Object(message)) => Ok(message),

@@ -29,11 +29,20 @@ impl Fields {
         key: &str,
         read: impl FnOnce(Value) -> Checked<T>,
     ) -> Checked<Option<T>> {
-        self.0.remove(key).map(read).transpose().map_err(|problem| format!("{key}: {problem}"))
+        self.0
+            .remove(key)
+            .map(read)
+            .transpose()
+            .map_err(|problem| format!("{key}: {problem}"))
     }
 
-    pub(crate) fn required<T>(&mut self, key: &str, read: impl FnOnce(Value) -> Checked<T>) -> Checked<T> {
-        self.optional(key, read)?.ok_or_else(|| format!("{key} is missing"))
+    pub(crate) fn required<T>(
+        &mut self,
+        key: &str,
+        read: impl FnOnce(Value) -> Checked<T>,
+    ) -> Checked<T> {
+        self.optional(key, read)?
+            .ok_or_else(|| format!("{key} is missing"))
     }
 }
 
@@ -57,15 +66,21 @@ pub(crate) fn string(value: Value) -> Checked<String> {
 }
 
 pub(crate) fn non_empty(value: Value) -> Checked<String> {
-    Some(string(value)?).filter(|text| !text.is_empty()).ok_or_else(|| "must not be empty".into())
+    Some(string(value)?)
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| "must not be empty".into())
 }
 
 pub(crate) fn boolean(value: Value) -> Checked<bool> {
-    value.as_bool().ok_or_else(|| "must be true or false".into())
+    value
+        .as_bool()
+        .ok_or_else(|| "must be true or false".into())
 }
 
 pub(crate) fn time(value: Value) -> Checked<Time> {
-    string(value)?.parse::<Time>().map_err(|error| error.to_string())
+    string(value)?
+        .parse::<Time>()
+        .map_err(|error| error.to_string())
 }
 
 /// The variant of an enum that a string names.
@@ -84,10 +99,14 @@ pub(crate) fn budget(value: Value) -> Checked<u64> {
 /// JSON has one kind of number, so `1e3` and `1000.0` are counts too.
 fn count_from(least: u64, value: &Value) -> Checked<u64> {
     match value.as_f64() {
-        Some(number) if number.fract() == 0.0 && (least as f64..=MAX_COUNT as f64).contains(&number) => {
+        Some(number)
+            if number.fract() == 0.0 && (least as f64..=MAX_COUNT as f64).contains(&number) =>
+        {
             Ok(number as u64)
         }
-        _ => Err(format!("must be a whole number from {least} to {MAX_COUNT}")),
+        _ => Err(format!(
+            "must be a whole number from {least} to {MAX_COUNT}"
+        )),
     }
 }
 
@@ -104,7 +123,8 @@ pub(crate) enum Astral {
 pub(crate) fn trimmed(limit: usize, astral: Astral) -> impl Fn(Value) -> Checked<String> {
     move |value| {
         let text = string(value)?;
-        let text = text.trim_matches(|c: char| c == '\u{feff}' || (c.is_whitespace() && c != '\u{85}'));
+        let text =
+            text.trim_matches(|c: char| c == '\u{feff}' || (c.is_whitespace() && c != '\u{85}'));
         let length = match astral {
             Astral::Once => text.chars().count(),
             Astral::Twice => text.encode_utf16().count(),
@@ -112,7 +132,9 @@ pub(crate) fn trimmed(limit: usize, astral: Astral) -> impl Fn(Value) -> Checked
         if (1..=limit).contains(&length) {
             Ok(text.to_owned())
         } else {
-            Err(format!("must have 1 to {limit} characters once trimmed, not {length}"))
+            Err(format!(
+                "must have 1 to {limit} characters once trimmed, not {length}"
+            ))
         }
     }
 }

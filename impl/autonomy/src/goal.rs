@@ -38,7 +38,8 @@ pub(crate) struct Goal {
 
 impl Goal {
     pub(crate) fn tokens_left(&self) -> Option<u64> {
-        self.token_budget.map(|budget| budget.saturating_sub(self.tokens_used))
+        self.token_budget
+            .map(|budget| budget.saturating_sub(self.tokens_used))
     }
 
     pub(crate) fn is_exhausted(&self) -> bool {

@@ -42,7 +42,10 @@ impl Code {
 
     /// A refusal with this code and a message for people.
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into() }
+        Refusal {
+            code: self,
+            message: message.into(),
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::fields::{
-    Astral, Checked, Fields, boolean, budget, choice, count, non_empty, object, quoted, string, time, trimmed,
+    Astral, Checked, Fields, boolean, budget, choice, count, non_empty, object, quoted, string,
+    time, trimmed,
 };
 use crate::goal::{MAX_OBJECTIVE, MAX_REASON, Status};
 use crate::id::MessageId;
@@ -35,15 +36,29 @@ pub enum HostRequest<'a> {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Call {
-    Owner { conversation: String, command: Command },
-    Events { conversation: String, after: u64 },
+    Owner {
+        conversation: String,
+        command: Command,
+    },
+    Events {
+        conversation: String,
+        after: u64,
+    },
     SetEnabled(bool),
     SetClock(Time),
     ListConversations,
-    AnswerPermission { permission: String, allow: bool },
+    AnswerPermission {
+        permission: String,
+        allow: bool,
+    },
     NextTurn,
-    TurnInFlight { conversation: Option<String> },
-    Agent { turn: String, action: Action },
+    TurnInFlight {
+        conversation: Option<String>,
+    },
+    Agent {
+        turn: String,
+        action: Action,
+    },
 }
 
 /// What the owner asks of one conversation.
@@ -62,14 +77,22 @@ pub(crate) enum Command {
 /// What the agent does within a turn.
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
-    Step { tokens: u64, accept_messages: bool },
+    Step {
+        tokens: u64,
+        accept_messages: bool,
+    },
     Tool(Tool),
     End(Report),
-    Watch { after: Option<MessageId> },
+    Watch {
+        after: Option<MessageId>,
+    },
     TakeMessage(MessageId),
     GetSession,
     SetSession(String),
-    AskPermission { action: String, details: Option<String> },
+    AskPermission {
+        action: String,
+        details: Option<String>,
+    },
     AwaitPermission(String),
 }
 
@@ -123,9 +146,19 @@ impl Request {
         let invalid = |problem| Code::InvalidParams.because(format!("{method}: {problem}"));
         let call = |read: &dyn Fn(&mut Fields) -> Checked<Call>| {
             Fields::read(params.clone(), |params| {
-                let waits = matches!(method, "events" | "next_turn" | "watch_turn" | "await_permission");
-                let wait = if waits { params.optional("waitMs", count)? } else { None };
-                Ok(Self { call: read(params)?, wait: Duration::from_millis(wait.unwrap_or(0)) })
+                let waits = matches!(
+                    method,
+                    "events" | "next_turn" | "watch_turn" | "await_permission"
+                );
+                let wait = if waits {
+                    params.optional("waitMs", count)?
+                } else {
+                    None
+                };
+                Ok(Self {
+                    call: read(params)?,
+                    wait: Duration::from_millis(wait.unwrap_or(0)),
+                })
             })
             .map_err(invalid)
         };
@@ -133,7 +166,10 @@ impl Request {
             call(&read)
         } else if let (Role::Owner, Some(read)) = (role, command(method)) {
             call(&|p| {
-                Ok(Call::Owner { conversation: p.required("conversation", non_empty)?, command: read(p)? })
+                Ok(Call::Owner {
+                    conversation: p.required("conversation", non_empty)?,
+                    command: read(p)?,
+                })
             })
         } else if let (Role::Agent, Some(read)) = (role, action(method)) {
             if let ("tool", Some(name)) = (method, params["name"].as_str())
@@ -141,9 +177,15 @@ impl Request {
             {
                 return Err(Code::UnknownTool.because(format!("there is no tool {}", quoted(name))));
             }
-            call(&|p| Ok(Call::Agent { turn: p.required("turn", string)?, action: read(p)? }))
+            call(&|p| {
+                Ok(Call::Agent {
+                    turn: p.required("turn", string)?,
+                    action: read(p)?,
+                })
+            })
         } else {
-            Err(Code::UnknownMethod.because(format!("this socket has no method {}", quoted(method))))
+            Err(Code::UnknownMethod
+                .because(format!("this socket has no method {}", quoted(method))))
         }
     }
 
@@ -160,7 +202,13 @@ impl Request {
     /// The request, if it is one for the host and not for the machine.
     pub fn for_host(&self) -> Option<HostRequest<'_>> {
         match &self.call {
-            Call::Events { conversation, after } => Some(HostRequest::Events { conversation, after: *after }),
+            Call::Events {
+                conversation,
+                after,
+            } => Some(HostRequest::Events {
+                conversation,
+                after: *after,
+            }),
             Call::SetClock(now) => Some(HostRequest::SetClock(*now)),
             _ => None,
         }
@@ -173,17 +221,25 @@ fn global(role: Role, method: &str) -> Option<Reader<Call>> {
         (Role::Owner, "set_clock") => |p| Ok(Call::SetClock(p.required("now", time)?)),
         (Role::Owner, "events") => |p| {
             let conversation = p.required("conversation", non_empty)?;
-            Ok(Call::Events { conversation, after: p.required("after", count)? })
+            Ok(Call::Events {
+                conversation,
+                after: p.required("after", count)?,
+            })
         },
         (Role::Owner, "list_conversations") => |_| Ok(Call::ListConversations),
         (Role::Owner, "answer_permission") => |p| {
             let permission = p.required("permission", string)?;
-            Ok(Call::AnswerPermission { permission, allow: p.required("allow", boolean)? })
+            Ok(Call::AnswerPermission {
+                permission,
+                allow: p.required("allow", boolean)?,
+            })
         },
         (Role::Agent, "next_turn") => |_| Ok(Call::NextTurn),
-        (Role::Agent, "turn_in_flight") => {
-            |p| Ok(Call::TurnInFlight { conversation: p.optional("conversation", non_empty)? })
-        }
+        (Role::Agent, "turn_in_flight") => |p| {
+            Ok(Call::TurnInFlight {
+                conversation: p.optional("conversation", non_empty)?,
+            })
+        },
         _ => return None,
     })
 }
@@ -202,8 +258,13 @@ fn command(method: &str) -> Option<Reader<Command>> {
         "clear_goal" => |_| Ok(Command::ClearGoal),
         "clear_wake" => |_| Ok(Command::ClearWake),
         "send" => |p| {
-            let delivery = p.optional("delivery", choice)?.unwrap_or(Delivery::Automatic);
-            Ok(Command::Send { text: p.required("text", non_empty)?, delivery })
+            let delivery = p
+                .optional("delivery", choice)?
+                .unwrap_or(Delivery::Automatic);
+            Ok(Command::Send {
+                text: p.required("text", non_empty)?,
+                delivery,
+            })
         },
         _ => return None,
     })
@@ -213,7 +274,10 @@ fn action(method: &str) -> Option<Reader<Action>> {
     Some(match method {
         "step" => |p| {
             let accept_messages = p.optional("acceptMessages", boolean)?.unwrap_or(true);
-            Ok(Action::Step { tokens: p.required("tokens", count)?, accept_messages })
+            Ok(Action::Step {
+                tokens: p.required("tokens", count)?,
+                accept_messages,
+            })
         },
         "tool" => |p| {
             let read = tool(&p.required("name", string)?).ok_or("name: no such tool")?;
@@ -228,13 +292,24 @@ fn action(method: &str) -> Option<Reader<Action>> {
                 unmetered: p.optional("unmetered", boolean)?.unwrap_or(false),
             }))
         },
-        "watch_turn" => |p| Ok(Action::Watch { after: p.optional("after", choice)? }),
+        "watch_turn" => |p| {
+            Ok(Action::Watch {
+                after: p.optional("after", choice)?,
+            })
+        },
         "take_message" => |p| Ok(Action::TakeMessage(p.required("message", choice)?)),
         "get_session" => |_| Ok(Action::GetSession),
-        "set_session" => |p| Ok(Action::SetSession(p.required("session", trimmed(1024, Astral::Once))?)),
+        "set_session" => |p| {
+            Ok(Action::SetSession(
+                p.required("session", trimmed(1024, Astral::Once))?,
+            ))
+        },
         "ask_permission" => |p| {
             let action = p.required("action", trimmed(1024, Astral::Once))?;
-            Ok(Action::AskPermission { action, details: p.optional("details", string)? })
+            Ok(Action::AskPermission {
+                action,
+                details: p.optional("details", string)?,
+            })
         },
         "await_permission" => |p| Ok(Action::AwaitPermission(p.required("permission", string)?)),
         _ => return None,
@@ -252,7 +327,10 @@ fn tool(name: &str) -> Option<Reader<Tool>> {
         },
         "schedule_wake" => |a| {
             let reason = a.required("reason", trimmed(MAX_REASON, Astral::Twice))?;
-            Ok(Tool::ScheduleWake { at: a.required("at", time)?, reason })
+            Ok(Tool::ScheduleWake {
+                at: a.required("at", time)?,
+                reason,
+            })
         },
         "cancel_wake" => |_| Ok(Tool::CancelWake),
         _ => return None,

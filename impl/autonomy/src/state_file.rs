@@ -46,7 +46,10 @@ impl std::error::Error for Damage {}
 
 impl Default for StateFile {
     fn default() -> Self {
-        Self { enabled: true, entries: BTreeMap::new() }
+        Self {
+            enabled: true,
+            entries: BTreeMap::new(),
+        }
     }
 }
 
@@ -57,20 +60,26 @@ impl StateFile {
         if malformed {
             return Err(Damage("not valid UTF-8".into()));
         }
-        let value =
-            strict_json::parse(text.as_bytes()).map_err(|error| Damage(format!("bad JSON: {error}")))?;
+        let value = strict_json::parse(text.as_bytes())
+            .map_err(|error| Damage(format!("bad JSON: {error}")))?;
         Fields::read(value, |file| {
             file.required("schemaVersion", version)?;
             let enabled = file.required("enabled", fields::boolean)?;
-            Ok(Self { enabled, entries: file.required("conversations", entries)? })
+            Ok(Self {
+                enabled,
+                entries: file.required("conversations", entries)?,
+            })
         })
         .map_err(Damage)
     }
 
     /// The text that [`StateFile::parse`] reads back as this state.
     pub fn render(&self) -> String {
-        let members: Vec<String> =
-            self.entries.iter().filter_map(|(name, entry)| entry.member(name)).collect();
+        let members: Vec<String> = self
+            .entries
+            .iter()
+            .filter_map(|(name, entry)| entry.member(name))
+            .collect();
         assemble(self.enabled, members.iter().map(String::as_str))
     }
 }
@@ -105,7 +114,10 @@ fn entries(value: Value) -> Checked<BTreeMap<String, Entry>> {
     let mut entries = BTreeMap::new();
     for (name, value) in fields::object(value)? {
         let entry = Fields::read(value, |entry| {
-            Ok(Entry { goal: entry.optional("goal", goal)?, wake: entry.optional("wake", wake)? })
+            Ok(Entry {
+                goal: entry.optional("goal", goal)?,
+                wake: entry.optional("wake", wake)?,
+            })
         });
         let entry = entry.map_err(|problem| format!("{}: {problem}", quoted(&name)))?;
         if name.is_empty() {

@@ -62,7 +62,10 @@ impl<'de> Visitor<'de> for StrictVisitor {
         let mut object = Map::new();
         while let Some((key, Strict(value))) = input.next_entry::<String, _>()? {
             if object.contains_key(&key) {
-                return Err(A::Error::custom(format!("the key {} is repeated", crate::fields::quoted(&key))));
+                return Err(A::Error::custom(format!(
+                    "the key {} is repeated",
+                    crate::fields::quoted(&key)
+                )));
             }
             object.insert(key, value);
         }

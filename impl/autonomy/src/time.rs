@@ -34,7 +34,10 @@ impl Time {
 
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self(0).after(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+        Self(0).after(
+            time.duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default(),
+        )
     }
 }
 
@@ -56,18 +59,28 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self, InvalidTime> {
         let pieces = Pieces::parse(text).map_err(|_| InvalidTime)?;
-        let (time, offset) = pieces.time().zip(pieces.to_numeric_offset()).ok_or(InvalidTime)?;
+        let (time, offset) = pieces
+            .time()
+            .zip(pieces.to_numeric_offset())
+            .ok_or(InvalidTime)?;
         let local = pieces.date().to_datetime(time).duration_since(EPOCH);
         let nanos = local.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000;
         // Rounded up, so that a wake never fires early.
-        let millis = i64::try_from((nanos + 999_999).div_euclid(1_000_000)).map_err(|_| InvalidTime)?;
-        Some(Self(millis)).filter(|time| (Self::MIN..=Self::MAX).contains(time)).ok_or(InvalidTime)
+        let millis =
+            i64::try_from((nanos + 999_999).div_euclid(1_000_000)).map_err(|_| InvalidTime)?;
+        Some(Self(millis))
+            .filter(|time| (Self::MIN..=Self::MAX).contains(time))
+            .ok_or(InvalidTime)
     }
 }
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}Z", EPOCH.saturating_add(SignedDuration::from_millis(self.0)))
+        write!(
+            f,
+            "{:.3}Z",
+            EPOCH.saturating_add(SignedDuration::from_millis(self.0))
+        )
     }
 }
 
@@ -104,9 +117,13 @@ mod tests {
 
     #[test]
     fn a_text_that_names_no_instant_is_refused() {
-        for text in
-            ["", "2026-08-25", "2026-08-25T10:00:00", "2026-02-30T10:00:00Z", "9999-12-31T23:59:59-01:00"]
-        {
+        for text in [
+            "",
+            "2026-08-25",
+            "2026-08-25T10:00:00",
+            "2026-02-30T10:00:00Z",
+            "9999-12-31T23:59:59-01:00",
+        ] {
             assert!(text.parse::<Time>().is_err(), "{text}");
         }
     }

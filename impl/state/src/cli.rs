@@ -115,7 +115,9 @@ pub fn run() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let mut report = String::new();
-            Members::object(&mut report, |members| members.put("error", error.to_string().as_str()));
+            Members::object(&mut report, |members| {
+                members.put("error", error.to_string().as_str())
+            });
             let _ = io::stderr().write_all((report + "\n").as_bytes());
             ExitCode::FAILURE
         }
@@ -130,14 +132,25 @@ fn print(answer: &str) -> io::Result<()> {
 impl Arguments {
     fn execute(&self) -> Result<String, Error> {
         let workspace = real_workspace(directory("--workspace", &self.workspace)?)?;
-        let store = Store::new(Os, Os, &workspace, directory("--state-dir", &self.state_dir)?);
+        let store = Store::new(
+            Os,
+            Os,
+            &workspace,
+            directory("--state-dir", &self.state_dir)?,
+        );
         match &self.verb {
             Verb::Read => store.execute(Command::Read),
             Verb::Memory => store.execute(Command::Memory),
             Verb::History => store.execute(Command::History),
             Verb::Previous => store.execute(Command::Previous),
-            Verb::Start(input) => store.execute(Command::Start { input: &input.read()? }),
-            Verb::New { input, goal_id, expected_revision } => store.execute(Command::New {
+            Verb::Start(input) => store.execute(Command::Start {
+                input: &input.read()?,
+            }),
+            Verb::New {
+                input,
+                goal_id,
+                expected_revision,
+            } => store.execute(Command::New {
                 input: &input.read()?,
                 goal_id: goal_id.as_deref().map(OsStr::to_string_lossy).as_deref(),
                 revision: expected_revision.as_ref(),
@@ -156,7 +169,10 @@ impl Arguments {
                 goal_id: &seen.goal_id.to_string_lossy(),
                 revision: &seen.expected_revision,
             }),
-            Verb::Migrate { input, expected_sha256 } => store.execute(Command::Migrate {
+            Verb::Migrate {
+                input,
+                expected_sha256,
+            } => store.execute(Command::Migrate {
                 input: &input.read()?,
                 sha256: &expected_sha256.to_string_lossy(),
             }),
@@ -165,26 +181,41 @@ impl Arguments {
 }
 
 fn directory<'a>(option: &'static str, value: &'a OsStr) -> Result<&'a Path, Cause> {
-    if value.is_empty() { Err(Cause::EmptyOption(option)) } else { Ok(value.as_ref()) }
+    if value.is_empty() {
+        Err(Cause::EmptyOption(option))
+    } else {
+        Ok(value.as_ref())
+    }
 }
 
 fn real_workspace(given: &Path) -> Result<String, Cause> {
     let find = || {
         let real = fs::canonicalize(given)?;
-        if fs::metadata(&real)?.is_dir() { Ok(real) } else { Err(io::ErrorKind::NotADirectory.into()) }
+        if fs::metadata(&real)?.is_dir() {
+            Ok(real)
+        } else {
+            Err(io::ErrorKind::NotADirectory.into())
+        }
     };
     let real = find().map_err(Action::FindWorkspace.on(given))?;
-    real.into_os_string().into_string().map_err(|real| Cause::WorkspaceNotUtf8(real.into()))
+    real.into_os_string()
+        .into_string()
+        .map_err(|real| Cause::WorkspaceNotUtf8(real.into()))
 }
 
 impl Input {
     /// Reads at most one byte past the limit: enough for the store to refuse an endless stream.
     fn read(&self) -> Result<Vec<u8>, Cause> {
         let read = || {
-            let source: Box<dyn Read> =
-                if self.input == "-" { Box::new(io::stdin()) } else { Box::new(File::open(&self.input)?) };
+            let source: Box<dyn Read> = if self.input == "-" {
+                Box::new(io::stdin())
+            } else {
+                Box::new(File::open(&self.input)?)
+            };
             let mut bytes = Vec::new();
-            source.take(limits::INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            source
+                .take(limits::INPUT_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)?;
             Ok(bytes)
         };
         read().map_err(Action::ReadInput.on(self.input.as_ref()))

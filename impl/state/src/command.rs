@@ -12,12 +12,32 @@ pub enum Command<'a> {
     Memory,
     History,
     Previous,
-    Start { input: &'a [u8] },
-    New { input: &'a [u8], goal_id: Option<&'a str>, revision: Option<&'a ExpectedRevision> },
-    Checkpoint { input: &'a [u8], goal_id: &'a str, revision: &'a ExpectedRevision },
-    Clear { goal_id: &'a str, revision: &'a ExpectedRevision },
-    Remember { input: &'a [u8], goal_id: &'a str, revision: &'a ExpectedRevision },
-    Migrate { input: &'a [u8], sha256: &'a str },
+    Start {
+        input: &'a [u8],
+    },
+    New {
+        input: &'a [u8],
+        goal_id: Option<&'a str>,
+        revision: Option<&'a ExpectedRevision>,
+    },
+    Checkpoint {
+        input: &'a [u8],
+        goal_id: &'a str,
+        revision: &'a ExpectedRevision,
+    },
+    Clear {
+        goal_id: &'a str,
+        revision: &'a ExpectedRevision,
+    },
+    Remember {
+        input: &'a [u8],
+        goal_id: &'a str,
+        revision: &'a ExpectedRevision,
+    },
+    Migrate {
+        input: &'a [u8],
+        sha256: &'a str,
+    },
 }
 
 /// The revision that a caller last saw: an integer of any size and sign, made with [`str::parse`].

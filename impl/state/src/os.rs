@@ -19,11 +19,15 @@ pub struct Os;
 
 /// Opens a regular file and gives its size, without following a symlink or waiting on a FIFO.
 fn open_regular(path: &Path, access: OFlags) -> io::Result<(File, usize)> {
-    let flags = access.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
-    let file = rustix::fs::open(path, flags, Mode::from_raw_mode(0o600)).map_err(|errno| match errno {
-        Errno::LOOP => io::Error::other(Irregular),
-        errno => errno.into(),
-    })?;
+    let flags = access
+        .union(OFlags::NOFOLLOW)
+        .union(OFlags::NONBLOCK)
+        .union(OFlags::CLOEXEC);
+    let file =
+        rustix::fs::open(path, flags, Mode::from_raw_mode(0o600)).map_err(|errno| match errno {
+            Errno::LOOP => io::Error::other(Irregular),
+            errno => errno.into(),
+        })?;
     let status = rustix::fs::fstat(&file)?;
     if !FileType::from_raw_mode(status.st_mode).is_file() {
         return Err(io::Error::other(Irregular));
@@ -35,7 +39,11 @@ impl Disk for Os {
     type Lock = File;
 
     fn kind(&self, path: &Path) -> io::Result<EntryKind> {
-        Ok(if fs::symlink_metadata(path)?.is_dir() { EntryKind::Directory } else { EntryKind::Other })
+        Ok(if fs::symlink_metadata(path)?.is_dir() {
+            EntryKind::Directory
+        } else {
+            EntryKind::Other
+        })
     }
 
     fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -68,7 +76,9 @@ impl Disk for Os {
     }
 
     fn write_temporary(&self, directory: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
-        let mut file = tempfile::Builder::new().prefix(".tmp-").tempfile_in(directory)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(".tmp-")
+            .tempfile_in(directory)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         Ok(file.into_temp_path().keep()?)

@@ -7,7 +7,10 @@ fn reference() -> Vec<std::ffi::OsString> {
 }
 
 fn habits() -> Vec<&'static str> {
-    catalogue().filter(|(id, _)| *id == "habits").flat_map(|(_, habits)| habits).collect()
+    catalogue()
+        .filter(|(id, _)| *id == "habits")
+        .flat_map(|(_, habits)| habits)
+        .collect()
 }
 
 #[test]
@@ -18,14 +21,25 @@ fn the_reference_passes_strictly() {
 #[test]
 fn services_with_the_other_choices_pass_strictly() {
     assert_passes(&conform("run", &["--strict"], witness(&[])));
-    assert_passes(&conform("run", &["--strict", "--skip", "crash"], witness(&habits())));
+    assert_passes(&conform(
+        "run",
+        &["--strict", "--skip", "crash"],
+        witness(&habits()),
+    ));
 }
 
 #[test]
 fn fuzzing_finds_nothing_in_a_conforming_service() {
     let findings = tempfile::tempdir().unwrap();
-    let options =
-        ["--strict", "--seed", "2", "--max-cases", "25", "--save", findings.path().to_str().unwrap()];
+    let options = [
+        "--strict",
+        "--seed",
+        "2",
+        "--max-cases",
+        "25",
+        "--save",
+        findings.path().to_str().unwrap(),
+    ];
     for service in [reference(), witness(&[]), witness(&habits())] {
         assert_passes(&conform("fuzz", &options, service));
     }
@@ -33,7 +47,11 @@ fn fuzzing_finds_nothing_in_a_conforming_service() {
 
 #[test]
 fn a_service_that_ignores_every_should_only_gets_warnings() {
-    let run = conform("run", &["--skip", "crash"], witness(&faults::should_faults()));
+    let run = conform(
+        "run",
+        &["--skip", "crash"],
+        witness(&faults::should_faults()),
+    );
     assert_passes(&run);
     assert!(run.rules("warn").len() > 5, "{}", run.output);
 }
@@ -41,20 +59,34 @@ fn a_service_that_ignores_every_should_only_gets_warnings() {
 #[test]
 fn names_of_its_own_cost_a_service_only_the_rules_on_names() {
     let foreign = witness(&["foreign-codes", "foreign-events", "bare-tool-results"]);
-    let run = conform("run", &["--skip", "crash", "--skip", "restart", "--skip", "model"], foreign);
+    let run = conform(
+        "run",
+        &["--skip", "crash", "--skip", "restart", "--skip", "model"],
+        foreign,
+    );
     assert_passes(&run);
-    assert_eq!(run.rules("warn"), ["events.kinds", "rpc.error-codes", "rpc.tool-results"]);
+    assert_eq!(
+        run.rules("warn"),
+        ["events.kinds", "rpc.error-codes", "rpc.tool-results"]
+    );
 }
 
 #[test]
 fn a_temporary_directory_too_long_for_a_socket_is_no_obstacle() {
     let scratch = tempfile::tempdir().unwrap();
     let long = scratch.path().join("long".repeat(40));
-    assert_passes(&conform("run", &["--only", "service", "--tmp-dir", long.to_str().unwrap()], reference()));
+    assert_passes(&conform(
+        "run",
+        &["--only", "service", "--tmp-dir", long.to_str().unwrap()],
+        reference(),
+    ));
 }
 
 #[test]
 fn a_command_that_is_no_service_is_explained_once() {
     let run = conform("run", &[], vec!["true".into()]);
-    assert_eq!((run.exit_code, run.rules("fail"), run.cases("fail").len()), (1, vec!["service.start"], 1));
+    assert_eq!(
+        (run.exit_code, run.rules("fail"), run.cases("fail").len()),
+        (1, vec!["service.start"], 1)
+    );
 }

@@ -5,15 +5,25 @@ use goal_spec::rules::{self, Contract, Level, Rule};
 use crate::{catalogue, conform, lacks_tracing, witness};
 
 /// Faults that show as silence. A short time limit cannot make them pass, and saves waiting.
-const HANGS: [&str; 5] =
-    ["one-request-a-read", "writes-under-lock", "ignores-disconnect", "owner-leaving-fails-turns", "no-lock"];
+const HANGS: [&str; 5] = [
+    "one-request-a-read",
+    "writes-under-lock",
+    "ignores-disconnect",
+    "owner-leaving-fails-turns",
+    "no-lock",
+];
 
 fn binding_rules() -> impl Iterator<Item = &'static Rule> {
-    rules::all().iter().filter(|rule| rule.contract == Contract::Autonomy && rule.level != Level::Open)
+    rules::all()
+        .iter()
+        .filter(|rule| rule.contract == Contract::Autonomy && rule.level != Level::Open)
 }
 
 pub fn faults_of(rule: &Rule) -> Vec<&'static str> {
-    catalogue().filter(|(id, _)| *id == rule.id).flat_map(|(_, faults)| faults).collect()
+    catalogue()
+        .filter(|(id, _)| *id == rule.id)
+        .flat_map(|(_, faults)| faults)
+        .collect()
 }
 
 /// Those that cost no waiting.
@@ -26,12 +36,26 @@ pub fn should_faults() -> Vec<&'static str> {
 }
 
 fn is_caught(rule: &Rule, fault: &str) -> Result<(), String> {
-    let attempt =
-        |options: &[&str]| conform("run", &[&["--only", rule.id], options].concat(), witness(&[fault]));
-    let (outcome, exit_code) = if rule.level == Level::Must { ("fail", 1) } else { ("warn", 0) };
-    let names_it =
-        |run: &goal_selftest::Run| run.exit_code == exit_code && run.rules(outcome).contains(&rule.id);
-    let (short, long) = if HANGS.contains(&fault) { ("2s", "30s") } else { ("2m", "2m") };
+    let attempt = |options: &[&str]| {
+        conform(
+            "run",
+            &[&["--only", rule.id], options].concat(),
+            witness(&[fault]),
+        )
+    };
+    let (outcome, exit_code) = if rule.level == Level::Must {
+        ("fail", 1)
+    } else {
+        ("warn", 0)
+    };
+    let names_it = |run: &goal_selftest::Run| {
+        run.exit_code == exit_code && run.rules(outcome).contains(&rule.id)
+    };
+    let (short, long) = if HANGS.contains(&fault) {
+        ("2s", "30s")
+    } else {
+        ("2m", "2m")
+    };
     // The first case to fail may do so under a neighbouring rule, or trip the short limit on a busy machine.
     if names_it(&attempt(&["--fail-fast", "--timeout", short])) {
         return Ok(());
@@ -40,14 +64,25 @@ fn is_caught(rule: &Rule, fault: &str) -> Result<(), String> {
     if names_it(&run) || lacks_tracing(&run) {
         return Ok(());
     }
-    Err(format!("{fault} should {outcome} under {}:\n{}", rule.id, run.output))
+    Err(format!(
+        "{fault} should {outcome} under {}:\n{}",
+        rule.id, run.output
+    ))
 }
 
 fn assert_caught(areas: &[&str]) {
     let rules = binding_rules().filter(|rule| areas.contains(&rule.area));
-    let verdicts = rules.flat_map(|rule| faults_of(rule).into_iter().map(|fault| is_caught(rule, fault)));
+    let verdicts = rules.flat_map(|rule| {
+        faults_of(rule)
+            .into_iter()
+            .map(|fault| is_caught(rule, fault))
+    });
     let (caught, missed): (Vec<_>, Vec<_>) = verdicts.partition(Result::is_ok);
-    assert!(missed.is_empty(), "{}", Vec::from_iter(missed.into_iter().filter_map(Result::err)).join("\n"));
+    assert!(
+        missed.is_empty(),
+        "{}",
+        Vec::from_iter(missed.into_iter().filter_map(Result::err)).join("\n")
+    );
     assert!(!caught.is_empty());
 }
 
@@ -61,16 +96,25 @@ fn faults_of_the_service_are_caught() {
 #[test]
 fn faults_of_the_queue_are_caught() {
     assert_caught(&Vec::from_iter(
-        binding_rules().map(|rule| rule.area).filter(|area| !OF_THE_SERVICE.contains(area)),
+        binding_rules()
+            .map(|rule| rule.area)
+            .filter(|area| !OF_THE_SERVICE.contains(area)),
     ));
 }
 
 #[test]
 fn every_rule_has_a_witness_and_every_witness_a_rule() {
     for rule in binding_rules() {
-        assert!(!faults_of(rule).is_empty(), "{} has no witness in catalogue/service.txt", rule.id);
+        assert!(
+            !faults_of(rule).is_empty(),
+            "{} has no witness in catalogue/service.txt",
+            rule.id
+        );
     }
     for (id, _) in catalogue().filter(|(id, _)| *id != "habits") {
-        assert!(binding_rules().any(|rule| rule.id == id), "{id} is no MUST or SHOULD");
+        assert!(
+            binding_rules().any(|rule| rule.id == id),
+            "{id} is no MUST or SHOULD"
+        );
     }
 }

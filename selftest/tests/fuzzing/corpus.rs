@@ -21,24 +21,41 @@ fn the_reference_accepts_and_refuses_what_the_corpus_says() {
         .arg(&sandbox)
         .output();
     assert!(export.unwrap().status.success());
-    let verdicts: Value = serde_json::from_slice(&fs::read(corpus.join("verdicts.json")).unwrap()).unwrap();
+    let verdicts: Value =
+        serde_json::from_slice(&fs::read(corpus.join("verdicts.json")).unwrap()).unwrap();
 
     let mut sorted: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for seed in verdicts["seeds"].as_array().unwrap() {
         let file = seed["file"].as_str().unwrap();
         let kind = file.split('/').next().unwrap();
-        sorted.entry((kind, seed["verdict"].as_str().unwrap())).or_default().push(corpus.join(file));
+        sorted
+            .entry((kind, seed["verdict"].as_str().unwrap()))
+            .or_default()
+            .push(corpus.join(file));
     }
-    for kind in
-        ["current", "archive", "memory", "legacy", "start-input", "checkpoint-input", "remember-input"]
-    {
-        assert!(sorted.contains_key(&(kind, "accept")) && sorted.contains_key(&(kind, "refuse")), "{kind}");
+    for kind in [
+        "current",
+        "archive",
+        "memory",
+        "legacy",
+        "start-input",
+        "checkpoint-input",
+        "remember-input",
+    ] {
+        assert!(
+            sorted.contains_key(&(kind, "accept")) && sorted.contains_key(&(kind, "refuse")),
+            "{kind}"
+        );
     }
 
     let uses = [
         ("current", ".use-goal/current.md", &["read"][..]),
         ("memory", ".use-goal/memory.md", &["memory"]),
-        ("start-input", "input.json", &["start", "--input", "input.json"]),
+        (
+            "start-input",
+            "input.json",
+            &["start", "--input", "input.json"],
+        ),
     ];
     for (kind, place, arguments) in uses {
         for verdict in ["accept", "refuse"] {
@@ -51,7 +68,12 @@ fn the_reference_accepts_and_refuses_what_the_corpus_says() {
                     .current_dir(&workspace)
                     .output()
                     .unwrap();
-                assert_eq!(output.status.success(), verdict == "accept", "{}: {output:?}", seed.display());
+                assert_eq!(
+                    output.status.success(),
+                    verdict == "accept",
+                    "{}: {output:?}",
+                    seed.display()
+                );
                 fs::remove_dir_all(&workspace).unwrap();
             }
         }

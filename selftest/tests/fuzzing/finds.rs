@@ -9,10 +9,18 @@ const CASES: u32 = 6;
 fn minimal_case(fault: &str, calls: usize) -> String {
     let helper = witness(&[fault]);
     let search = Search::of(&helper, CASES, &[]);
-    assert_eq!((search.run.exit_code, search.run.cases("fail").len()), (1, 1), "{}", search.run.output);
+    assert_eq!(
+        (search.run.exit_code, search.run.cases("fail").len()),
+        (1, 1),
+        "{}",
+        search.run.output
+    );
     let [case] = <[String; 1]>::try_from(search.saved_cases()).unwrap();
     assert_eq!(case.matches("\nrun = ").count(), calls, "{case}");
-    assert!(case.lines().count() <= 4 + 6 * calls && case.len() <= 400 * calls, "{case}");
+    assert!(
+        case.lines().count() <= 4 + 6 * calls && case.len() <= 400 * calls,
+        "{case}"
+    );
 
     let replayed = search.replay(&helper);
     assert_eq!(
@@ -29,19 +37,28 @@ fn minimal_case(fault: &str, calls: usize) -> String {
 #[test]
 fn a_float_that_is_misspelled_in_one_decade() {
     let case = minimal_case("small-floats-positional", 1);
-    assert!(case.contains("format.float") && case.contains(".0e-05}}"), "{case}");
+    assert!(
+        case.contains("format.float") && case.contains(".0e-05}}"),
+        "{case}"
+    );
 }
 
 #[test]
 fn one_unescaped_character() {
     let case = minimal_case("paragraph-separator-unescaped", 1);
-    assert!(case.contains("format.string") && case.contains(r#""\u2029""#), "{case}");
+    assert!(
+        case.contains("format.string") && case.contains(r#""\u2029""#),
+        "{case}"
+    );
 }
 
 #[test]
 fn an_integer_that_is_rounded() {
     let case = minimal_case("integer-through-double", 1);
-    assert!(case.contains("format.integer") && case.contains(r#"{"a": 9007199254740993}"#), "{case}");
+    assert!(
+        case.contains("format.integer") && case.contains(r#"{"a": 9007199254740993}"#),
+        "{case}"
+    );
 }
 
 #[test]
@@ -63,5 +80,8 @@ fn two_faults_are_reported_once_each_and_alike_on_any_number_of_cores() {
     assert_eq!(one.run.cases("fail").len(), 2, "{}", one.run.output);
     assert_eq!(one.run.rules("fail"), ["format.float", "format.string"]);
     assert_eq!(one.saved_cases(), four.saved_cases());
-    assert_eq!(one.run.report["invocations"], four.run.report["invocations"]);
+    assert_eq!(
+        one.run.report["invocations"],
+        four.run.report["invocations"]
+    );
 }

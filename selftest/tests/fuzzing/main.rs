@@ -19,8 +19,13 @@ fn reference() -> Helper {
 }
 
 fn witness(faults: &[&str]) -> Helper {
-    let switches = faults.iter().flat_map(|fault| ["--fault".into(), fault.into()]);
-    [binary("witness").into()].into_iter().chain(switches).collect()
+    let switches = faults
+        .iter()
+        .flat_map(|fault| ["--fault".into(), fault.into()]);
+    [binary("witness").into()]
+        .into_iter()
+        .chain(switches)
+        .collect()
 }
 
 /// One search, and what it saved.
@@ -33,20 +38,46 @@ impl Search {
     fn of(helper: &Helper, cases: u32, options: &[&str]) -> Self {
         let saved = tempfile::tempdir().unwrap();
         let (cases, directory) = (cases.to_string(), saved.path().to_str().unwrap());
-        let arguments =
-            ["fuzz", "--seed", "1", "--timeout", "2m", "--max-cases", &cases, "--save", directory];
-        Self { run: conform(&[&arguments, options].concat(), helper), saved }
+        let arguments = [
+            "fuzz",
+            "--seed",
+            "1",
+            "--timeout",
+            "2m",
+            "--max-cases",
+            &cases,
+            "--save",
+            directory,
+        ];
+        Self {
+            run: conform(&[&arguments, options].concat(), helper),
+            saved,
+        }
     }
 
     /// The text of each saved case, by name.
     fn saved_cases(&self) -> Vec<String> {
-        let mut paths: Vec<PathBuf> =
-            fs::read_dir(&self.saved).unwrap().map(|entry| entry.unwrap().path()).collect();
+        let mut paths: Vec<PathBuf> = fs::read_dir(&self.saved)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
         paths.sort();
-        paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect()
+        paths
+            .iter()
+            .map(|path| fs::read_to_string(path).unwrap())
+            .collect()
     }
 
     fn replay(&self, helper: &Helper) -> Run {
-        conform(&["run", "--timeout", "2m", "--cases", self.saved.path().to_str().unwrap()], helper)
+        conform(
+            &[
+                "run",
+                "--timeout",
+                "2m",
+                "--cases",
+                self.saved.path().to_str().unwrap(),
+            ],
+            helper,
+        )
     }
 }

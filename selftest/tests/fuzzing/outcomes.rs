@@ -11,9 +11,10 @@ const ROUND: u32 = 18;
 #[test]
 fn conforming_helpers_pass_and_nothing_is_saved() {
     let peer = format!("'{}'", binary("goal-state").display());
-    for (helper, options) in
-        [(reference(), &["--strict"][..]), (witness(&[]), &["--strict", "--peer", &peer])]
-    {
+    for (helper, options) in [
+        (reference(), &["--strict"][..]),
+        (witness(&[]), &["--strict", "--peer", &peer]),
+    ] {
         let search = Search::of(&helper, ROUND, options);
         assert_eq!(search.run.exit_code, 0, "{}", search.run.output);
         assert_eq!(search.run.report["counters"]["generated cases"], ROUND);
@@ -40,18 +41,32 @@ fn a_fault_of_the_peer_is_called_so_and_its_case_is_for_the_peer() {
     let search = Search::of(&reference(), 1, &["--strict", "--peer", &peer]);
     let failed = search.run.cases("fail");
     assert!(
-        failed.len() == 1 && failed[0]["message"].as_str().unwrap().starts_with("the peer: "),
+        failed.len() == 1
+            && failed[0]["message"]
+                .as_str()
+                .unwrap()
+                .starts_with("the peer: "),
         "{}",
         search.run.output
     );
-    assert_eq!(search.replay(&witness(&["default-mode"])).rules("warn"), ["files.mode"]);
+    assert_eq!(
+        search.replay(&witness(&["default-mode"])).rules("warn"),
+        ["files.mode"]
+    );
 }
 
 #[test]
 fn a_helper_that_cannot_start_gives_no_verdict() {
     let search = Search::of(&vec!["/nowhere/helper".into()], ROUND, &[]);
-    assert_eq!((search.run.exit_code, &search.run.report["invocations"]), (3, &0.into()));
-    assert!(search.run.output.contains("cannot start /nowhere/helper"), "{}", search.run.output);
+    assert_eq!(
+        (search.run.exit_code, &search.run.report["invocations"]),
+        (3, &0.into())
+    );
+    assert!(
+        search.run.output.contains("cannot start /nowhere/helper"),
+        "{}",
+        search.run.output
+    );
 }
 
 #[test]
@@ -60,6 +75,14 @@ fn the_group_model_runs_the_same_cases() {
         &["run", "--timeout", "2m", "--only", "model/1-floats"],
         witness(&["small-floats-positional"]),
     );
-    assert!(run.rules("fail").contains(&"format.float"), "{}", run.output);
-    assert!(run.output.contains("fuzz --seed 1 --max-cases 1"), "{}", run.output);
+    assert!(
+        run.rules("fail").contains(&"format.float"),
+        "{}",
+        run.output
+    );
+    assert!(
+        run.output.contains("fuzz --seed 1 --max-cases 1"),
+        "{}",
+        run.output
+    );
 }

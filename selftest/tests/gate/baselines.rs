@@ -17,7 +17,10 @@ fn port_with_a_baseline() -> Port {
 fn a_known_failure_passes_the_gate() {
     let run = port_with_a_baseline().run_readers(&GATE);
     assert_exit(&run, 0);
-    assert_eq!((ids(&run, "known"), run.rules("known")), (vec![MEMORY_CASE], vec!["read.memory"]));
+    assert_eq!(
+        (ids(&run, "known"), run.rules("known")),
+        (vec![MEMORY_CASE], vec!["read.memory"])
+    );
 }
 
 #[test]
@@ -27,7 +30,11 @@ fn a_new_failure_in_a_known_case_fails() {
     let run = port.run_readers(&GATE);
     assert_exit(&run, 1);
     assert_eq!(ids(&run, "fail"), [MEMORY_CASE]);
-    assert!(run.output.starts_with("FAIL files.read-only"), "{}", run.output);
+    assert!(
+        run.output.starts_with("FAIL files.read-only"),
+        "{}",
+        run.output
+    );
 }
 
 #[test]
@@ -36,19 +43,41 @@ fn an_entry_that_now_passes_is_stale_unless_its_case_did_not_run() {
     port.change(NO_FAULT);
     let run = port.run_readers(&GATE);
     assert_exit(&run, 1);
-    assert!(run.output.contains(&format!("stale: known.txt:2: {MEMORY_CASE} read.memory")), "{}", run.output);
+    assert!(
+        run.output
+            .contains(&format!("stale: known.txt:2: {MEMORY_CASE} read.memory")),
+        "{}",
+        run.output
+    );
 
-    assert_exit(&port.run_readers(&[&GATE[..], &["--skip", MEMORY_CASE]].concat()), 0);
-    assert_exit(&port.conform(&[&["run"], &GATE[..]].concat(), &["--".into(), "./missing".into()]), 3);
+    assert_exit(
+        &port.run_readers(&[&GATE[..], &["--skip", MEMORY_CASE]].concat()),
+        0,
+    );
+    assert_exit(
+        &port.conform(
+            &[&["run"], &GATE[..]].concat(),
+            &["--".into(), "./missing".into()],
+        ),
+        3,
+    );
 }
 
 #[test]
 fn an_entry_for_no_case_or_rule_is_stale_under_any_filter() {
     let port = Port::with(NO_FAULT);
-    fs::write(port.path("known.txt"), "lock/gone lock.kept\nlock/held-stops-new lock.gone\n").unwrap();
+    fs::write(
+        port.path("known.txt"),
+        "lock/gone lock.kept\nlock/held-stops-new lock.gone\n",
+    )
+    .unwrap();
     let run = port.run_readers(&GATE);
     assert_exit(&run, 1);
-    assert!(run.output.contains("no such case") && run.output.contains("no such rule"), "{}", run.output);
+    assert!(
+        run.output.contains("no such case") && run.output.contains("no such rule"),
+        "{}",
+        run.output
+    );
 }
 
 #[test]
@@ -63,7 +92,11 @@ fn a_baselined_trial_gives_no_verdict() {
 fn rewriting_keeps_comments_and_what_did_not_run() {
     let port = Port::with(MEMORY_IS_WRONG);
     let kept = "# Until May.\n\nlock/held-stops-new lock.kept  # not selected\n";
-    fs::write(port.path("known.txt"), format!("{kept}lock/held-lets-read-through read.goal\n")).unwrap();
+    fs::write(
+        port.path("known.txt"),
+        format!("{kept}lock/held-lets-read-through read.goal\n"),
+    )
+    .unwrap();
     for _ in 0..2 {
         port.run_readers(&WRITE);
         assert_eq!(
@@ -77,7 +110,10 @@ fn rewriting_keeps_comments_and_what_did_not_run() {
 fn a_baseline_is_read_as_editors_save_it() {
     let port = Port::with(MEMORY_IS_WRONG);
     let text = format!("\u{feff}# Déjà vu\r\n\r\n  {MEMORY_CASE}\t read.memory # why");
-    for bytes in [text.encode_utf16().flat_map(u16::to_le_bytes).collect(), text.into_bytes()] {
+    for bytes in [
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        text.into_bytes(),
+    ] {
         fs::write(port.path("known.txt"), bytes).unwrap();
         assert_exit(&port.run_readers(&GATE), 0);
     }

@@ -26,7 +26,12 @@ struct Port(TempDir);
 
 impl Port {
     fn with(fault: &str) -> Self {
-        let port = Self(tempfile::Builder::new().prefix("it's a port").tempdir().unwrap());
+        let port = Self(
+            tempfile::Builder::new()
+                .prefix("it's a port")
+                .tempdir()
+                .unwrap(),
+        );
         port.change(fault);
         port
     }
@@ -43,17 +48,33 @@ impl Port {
 
     fn conform(&self, args: &[&str], helper: &[PathBuf]) -> Run {
         let mut command = Command::new(binary("goal-conform"));
-        command.current_dir(self.0.path()).env("XDG_CACHE_HOME", self.0.path());
-        let finished = command.args(args).args(["--json", "report.json"]).args(helper).output().unwrap();
+        command
+            .current_dir(self.0.path())
+            .env("XDG_CACHE_HOME", self.0.path());
+        let finished = command
+            .args(args)
+            .args(["--json", "report.json"])
+            .args(helper)
+            .output()
+            .unwrap();
         let output = String::from_utf8([finished.stdout, finished.stderr].concat()).unwrap();
-        let report =
-            serde_json::from_slice(&fs::read(self.path("report.json")).expect(&output)).expect(&output);
+        let report = serde_json::from_slice(&fs::read(self.path("report.json")).expect(&output))
+            .expect(&output);
         assert_fits_the_schema(&report);
-        Run { exit_code: finished.status.code().unwrap(), report, output }
+        Run {
+            exit_code: finished.status.code().unwrap(),
+            report,
+            output,
+        }
     }
 
     fn run(&self, options: &[&str]) -> Run {
-        let helper = ["--".into(), "sh".into(), "port.sh".into(), binary("goal-state")];
+        let helper = [
+            "--".into(),
+            "sh".into(),
+            "port.sh".into(),
+            binary("goal-state"),
+        ];
         self.conform(&[&["run"], options].concat(), &helper)
     }
 
@@ -64,7 +85,12 @@ impl Port {
     /// Runs a line from a report, somewhere else.
     fn shell(&self, line: &str) -> Output {
         let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir("/").env("XDG_CACHE_HOME", self.0.path()).output().unwrap()
+        command
+            .args(["-c", line])
+            .current_dir("/")
+            .env("XDG_CACHE_HOME", self.0.path())
+            .output()
+            .unwrap()
     }
 }
 
@@ -74,7 +100,10 @@ fn assert_exit(run: &Run, code: i32) {
 }
 
 fn ids<'a>(run: &'a Run, outcome: &str) -> Vec<&'a str> {
-    run.cases(outcome).iter().map(|case| case["id"].as_str().unwrap()).collect()
+    run.cases(outcome)
+        .iter()
+        .map(|case| case["id"].as_str().unwrap())
+        .collect()
 }
 
 /// The published schema lets later releases add keys. Here it may not, so that no key goes undescribed.
@@ -83,12 +112,20 @@ fn assert_fits_the_schema(report: &Value) {
         if schema.get("required").is_some() {
             schema["additionalProperties"] = false.into();
         }
-        schema.as_object_mut().into_iter().flat_map(|object| object.values_mut()).for_each(close);
+        schema
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|object| object.values_mut())
+            .for_each(close);
     }
-    let mut schema = serde_json::from_str(include_str!("../../../conformance/report.schema.json")).unwrap();
+    let mut schema =
+        serde_json::from_str(include_str!("../../../conformance/report.schema.json")).unwrap();
     close(&mut schema);
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:report", schema).unwrap();
     let index = compiler.compile("urn:report", &mut schemas).unwrap();
-    schemas.validate(report, index).map_err(|error| format!("{error:#}")).unwrap();
+    schemas
+        .validate(report, index)
+        .map_err(|error| format!("{error:#}"))
+        .unwrap();
 }

@@ -12,7 +12,10 @@ fn the_rerun_line_repeats_one_case_from_anywhere() {
     let again = port.shell(line);
     let summary = String::from_utf8(again.stdout).unwrap();
     assert_eq!(again.status.code(), Some(1));
-    assert!(summary.contains("0 passed, 1 failed") && summary.contains("seed 7"), "{summary}");
+    assert!(
+        summary.contains("0 passed, 1 failed") && summary.contains("seed 7"),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -20,13 +23,23 @@ fn a_kept_script_repeats_the_command_without_the_runner() {
     let port = Port::with(
         r#"case " $* " in *" checkpoint "*) [ -n "$FIXED" ] || { echo 'bad $(day)' >&2; exit 9; };; esac"#,
     );
-    let options = ["--only", "lock/leftover-empty-lets-checkpoint-through", "--keep", r#"kept "here""#];
+    let options = [
+        "--only",
+        "lock/leftover-empty-lets-checkpoint-through",
+        "--keep",
+        r#"kept "here""#,
+    ];
     port.run(&options);
     let run = port.run(&options);
-    let script = run.cases("fail")[0]["findings"][0]["script"].as_str().unwrap();
+    let script = run.cases("fail")[0]["findings"][0]["script"]
+        .as_str()
+        .unwrap();
 
     let failing = port.shell(script);
-    assert_eq!((failing.status.code(), &failing.stderr[..]), (Some(9), &b"bad $(day)\n"[..]));
+    assert_eq!(
+        (failing.status.code(), &failing.stderr[..]),
+        (Some(9), &b"bad $(day)\n"[..])
+    );
     // The checkpoint succeeds only on the right files, workspace and stdin, and twice only if they are restored.
     for _ in 0..2 {
         let fixed = port.shell(&format!("{script} env FIXED=1"));
@@ -41,10 +54,17 @@ fn last_failed_takes_a_case_until_it_passes() {
     port.run_readers(&[]);
     port.run(&["--only", "cli/trial"]);
     let run = port.run(&["--last-failed"]);
-    assert_eq!((ids(&run, "fail"), ids(&run, "pass")), (vec![MEMORY_CASE], vec![]));
+    assert_eq!(
+        (ids(&run, "fail"), ids(&run, "pass")),
+        (vec![MEMORY_CASE], vec![])
+    );
 
     port.change(NO_FAULT);
     let run = port.run(&["--last-failed"]);
     assert_eq!((run.exit_code, ids(&run, "pass")), (0, vec![MEMORY_CASE]));
-    assert!(port.run(&["--last-failed"]).output.contains("no failure is on record"));
+    assert!(
+        port.run(&["--last-failed"])
+            .output
+            .contains("no failure is on record")
+    );
 }

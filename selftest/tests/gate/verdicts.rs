@@ -15,8 +15,14 @@ fn on_start(conduct: &str) -> Port {
 #[test]
 fn a_crash_or_a_stack_trace_is_no_refusal() {
     let conducts = [
-        (r#"echo '{"error": "busy"}' >&2; kill -KILL $$"#, "output.finishes"),
-        ("echo 'Traceback (most recent call last):' >&2; exit 1", "output.refusal"),
+        (
+            r#"echo '{"error": "busy"}' >&2; kill -KILL $$"#,
+            "output.finishes",
+        ),
+        (
+            "echo 'Traceback (most recent call last):' >&2; exit 1",
+            "output.refusal",
+        ),
     ];
     for (conduct, rule) in conducts {
         let run = on_start(conduct).run(&REFUSAL);
@@ -35,35 +41,66 @@ fn a_refusal_may_use_any_words() {
 fn a_should_warns_and_fails_only_under_strict() {
     let port = on_start(r#"echo '{"error": "busy"}' >&2; exit 7"#);
     let run = port.run(&REFUSAL);
-    assert_eq!((run.exit_code, run.rules("warn")), (0, vec!["output.exit-one"]));
+    assert_eq!(
+        (run.exit_code, run.rules("warn")),
+        (0, vec!["output.exit-one"])
+    );
     let run = port.run(&[&REFUSAL[..], &["--strict"]].concat());
-    assert_eq!((run.exit_code, run.rules("fail")), (1, vec!["output.exit-one"]));
+    assert_eq!(
+        (run.exit_code, run.rules("fail")),
+        (1, vec!["output.exit-one"])
+    );
 }
 
 #[test]
 fn fail_fast_leaves_the_rest_not_run() {
     let run = Port::with(MEMORY_IS_WRONG).run_readers(&["--fail-fast", "--jobs", "1"]);
     assert_exit(&run, 1);
-    assert_eq!(["pass", "fail", "not_run"].map(|outcome| run.cases(outcome).len()), [1, 1, 2]);
+    assert_eq!(
+        ["pass", "fail", "not_run"].map(|outcome| run.cases(outcome).len()),
+        [1, 1, 2]
+    );
 }
 
 #[test]
 fn a_helper_that_hangs_on_one_command_is_given_up_on() {
     let port = Port::with(r#"case " $* " in *" checkpoint "*) sleep 100;; esac"#);
-    let run =
-        port.run(&["--timeout", "3s", "--jobs", "2", "--only", "*/*-checkpoint*", "--only", "lock/held-*"]);
+    let run = port.run(&[
+        "--timeout",
+        "3s",
+        "--jobs",
+        "2",
+        "--only",
+        "*/*-checkpoint*",
+        "--only",
+        "lock/held-*",
+    ]);
     assert_exit(&run, 1);
-    assert!(!run.cases("pass").is_empty() && run.output.contains("stopped waiting"), "{}", run.output);
+    assert!(
+        !run.cases("pass").is_empty() && run.output.contains("stopped waiting"),
+        "{}",
+        run.output
+    );
     let (failed, not_run) = (run.cases("fail").len(), run.cases("not_run").len());
     assert!((2..=3).contains(&failed) && not_run > 6, "{}", run.output);
 }
 
 #[test]
 fn one_crash_in_many_cases_is_one_cause() {
-    let port =
-        Port::with(r#"case " $* " in *" --input "*) echo "TypeError in $PWD, pid $$" >&2; exit 1;; esac"#);
-    let run = port.run(&["--only", "lock/leftover-*", "--only", "recovery/*-then-retry"]);
-    assert!(run.cases("fail").len() > 20 && run.rules("fail").len() > 1, "{}", run.output);
+    let port = Port::with(
+        r#"case " $* " in *" --input "*) echo "TypeError in $PWD, pid $$" >&2; exit 1;; esac"#,
+    );
+    let run = port.run(&[
+        "--only",
+        "lock/leftover-*",
+        "--only",
+        "recovery/*-then-retry",
+    ]);
+    assert!(
+        run.cases("fail").len() > 20 && run.rules("fail").len() > 1,
+        "{}",
+        run.output
+    );
     assert_eq!(run.output.matches("FAIL").count(), 1, "{}", run.output);
 }
 
@@ -75,7 +112,10 @@ fn real_shards_merge_into_the_whole_run() {
         fs::rename(port.path("report.json"), port.path(&shard.to_string())).unwrap();
     }
     let merged = port.conform(&["report", "5", "4", "3", "2", "1"], &[]);
-    assert_eq!((merged.exit_code, ids(&merged, "fail")), (1, vec![MEMORY_CASE]));
+    assert_eq!(
+        (merged.exit_code, ids(&merged, "fail")),
+        (1, vec![MEMORY_CASE])
+    );
     assert_eq!(ids(&merged, "pass"), ids(&port.run_readers(&[]), "pass"));
     assert_eq!(merged.report["problems"], serde_json::json!([]));
     assert_exit(&port.conform(&["report", "1", "3", "4", "5"], &[]), 3);
@@ -85,15 +125,26 @@ fn real_shards_merge_into_the_whole_run() {
 fn a_traced_report_fits_the_schema_too() {
     let run = Port::with(NO_FAULT).run(&["--only", "crash/clear"]);
     let case = &run.report["cases"][0];
-    assert!(case["outcome"] == "not_run" || case["timelines"][0]["steps"].is_array(), "{case}");
+    assert!(
+        case["outcome"] == "not_run" || case["timelines"][0]["steps"].is_array(),
+        "{case}"
+    );
 }
 
 #[test]
 fn the_smoke_selection_is_small_and_reaches_every_untraced_group() {
     let run = Port::with(NO_FAULT).run(&["--smoke"]);
     assert_exit(&run, 0);
-    assert!(run.report["invocations"].as_u64().unwrap() <= 90, "{}", run.output);
-    let groups = BTreeSet::from_iter(ids(&run, "pass").into_iter().map(|id| id.split('/').next().unwrap()));
+    assert!(
+        run.report["invocations"].as_u64().unwrap() <= 90,
+        "{}",
+        run.output
+    );
+    let groups = BTreeSet::from_iter(
+        ids(&run, "pass")
+            .into_iter()
+            .map(|id| id.split('/').next().unwrap()),
+    );
     let untraced = [
         "cli",
         "input",

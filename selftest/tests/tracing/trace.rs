@@ -12,16 +12,33 @@ const GOAL: &str = r#"{"title": "t", "objective": "o", "next_action": "n",
     "criteria": [{"text": "c", "done": false, "evidence": []}]}"#;
 
 /// The exit code, and stdout followed by stderr.
-fn trace(directory: &Path, options: &[&str], command: &[impl AsRef<str>], stdin: Stdio) -> (i32, String) {
+fn trace(
+    directory: &Path,
+    options: &[&str],
+    command: &[impl AsRef<str>],
+    stdin: Stdio,
+) -> (i32, String) {
     let mut tracer = Command::new(binary("goal-conform"));
-    tracer.arg("trace").args(options).arg("--").args(command.iter().map(AsRef::as_ref));
+    tracer
+        .arg("trace")
+        .args(options)
+        .arg("--")
+        .args(command.iter().map(AsRef::as_ref));
     let output = tracer.current_dir(directory).stdin(stdin).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 fn shell(options: &[&str], script: &str) -> String {
     let directory = tempfile::tempdir().unwrap();
-    let (code, printed) = trace(directory.path(), options, &["sh", "-c", script], Stdio::null());
+    let (code, printed) = trace(
+        directory.path(),
+        options,
+        &["sh", "-c", script],
+        Stdio::null(),
+    );
     assert_eq!(code, 0, "{printed}");
     printed
 }
@@ -30,18 +47,35 @@ fn shell(options: &[&str], script: &str) -> String {
 fn assert_in_order(printed: &str, beginnings: &[&str]) {
     let mut lines = printed.lines();
     for beginning in beginnings {
-        assert!(lines.any(|line| line.starts_with(beginning)), "no {beginning:?} in its place:\n{printed}");
+        assert!(
+            lines.any(|line| line.starts_with(beginning)),
+            "no {beginning:?} in its place:\n{printed}"
+        );
     }
 }
 
 #[test]
 fn equivalent_calls_read_alike_across_threads_and_children() {
-    for habit in ["pwrite", "writev", "directory-descriptors", "fdatasync", "another-thread", "child-process"]
-    {
+    for habit in [
+        "pwrite",
+        "writev",
+        "directory-descriptors",
+        "fdatasync",
+        "another-thread",
+        "child-process",
+    ] {
         let directory = tempfile::tempdir().unwrap();
         fs::create_dir(directory.path().join("project")).unwrap();
         fs::write(directory.path().join("goal.json"), GOAL).unwrap();
-        let command = witness(&["--habit", habit, "--workspace", "project", "start", "--input", "-"]);
+        let command = witness(&[
+            "--habit",
+            habit,
+            "--workspace",
+            "project",
+            "start",
+            "--input",
+            "-",
+        ]);
         let stdin = fs::File::open(directory.path().join("goal.json")).unwrap();
 
         let (code, printed) = trace(directory.path(), &[], &command, stdin.into());
@@ -58,14 +92,21 @@ fn equivalent_calls_read_alike_across_threads_and_children() {
             "stdout: {",
         ];
         assert_in_order(&printed, &calls);
-        assert!(directory.path().join("project/.use-goal/current.md").is_file());
+        assert!(
+            directory
+                .path()
+                .join("project/.use-goal/current.md")
+                .is_file()
+        );
     }
 }
 
 #[test]
 fn paths_are_followed_through_symlinks_and_changes_of_directory() {
-    let printed =
-        shell(&[], "mkdir a && ln -s a b && cd b && printf hello > x && mv x ../y && rm ../y; cat gone");
+    let printed = shell(
+        &[],
+        "mkdir a && ln -s a b && cd b && printf hello > x && mv x ../y && rm ../y; cat gone",
+    );
     let calls = [
         "mkdir a",
         "symlink b",
@@ -81,13 +122,19 @@ fn paths_are_followed_through_symlinks_and_changes_of_directory() {
 
 #[test]
 fn repeats_are_folded_and_names_stay_text() {
-    let printed = shell(&[], r#"{ printf a; printf b; printf c; } > "$(printf 'x\033y')""#);
+    let printed = shell(
+        &[],
+        r#"{ printf a; printf b; printf c; } > "$(printf 'x\033y')""#,
+    );
     assert_in_order(&printed, &[r"write x\u{1b}y (3 bytes in 3 calls)"]);
 }
 
 #[test]
 fn signals_reach_the_command() {
-    assert_in_order(&shell(&[], "kill -TERM $$"), &["The command died of SIGTERM."]);
+    assert_in_order(
+        &shell(&[], "kill -TERM $$"),
+        &["The command died of SIGTERM."],
+    );
 }
 
 #[test]

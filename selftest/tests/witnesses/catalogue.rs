@@ -7,8 +7,13 @@ use goal_selftest::catalogue::{self, Entry};
 use goal_spec::rules::{self, Contract, Level};
 
 fn rules_where(wanted: impl Fn(Level) -> bool) -> BTreeSet<&'static str> {
-    let state = rules::all().iter().filter(|rule| rule.contract == Contract::State);
-    state.filter(|rule| wanted(rule.level)).map(|rule| rule.id).collect()
+    let state = rules::all()
+        .iter()
+        .filter(|rule| rule.contract == Contract::State);
+    state
+        .filter(|rule| wanted(rule.level))
+        .map(|rule| rule.id)
+        .collect()
 }
 
 fn assert_same<T: Ord + std::fmt::Debug>(left: &BTreeSet<T>, right: &BTreeSet<T>) {
@@ -43,9 +48,18 @@ fn no_switch_is_listed_twice() {
 #[test]
 fn the_source_asks_for_exactly_the_listed_switches() {
     let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/witness")).unwrap();
-    let source: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    let asked = |call: &str| source.split(call).skip(1).filter_map(|rest| rest.split('"').next()).collect();
-    let listed = |entries: &mut dyn Iterator<Item = Entry>| entries.map(|entry| entry.name()).collect();
+    let source: String = files
+        .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect();
+    let asked = |call: &str| {
+        source
+            .split(call)
+            .skip(1)
+            .filter_map(|rest| rest.split('"').next())
+            .collect()
+    };
+    let listed =
+        |entries: &mut dyn Iterator<Item = Entry>| entries.map(|entry| entry.name()).collect();
     assert_same(&asked("fault(\""), &listed(&mut catalogue::faults()));
     assert_same(&asked("habit(\""), &listed(&mut catalogue::habits()));
 }

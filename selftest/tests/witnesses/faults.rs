@@ -20,16 +20,31 @@ fn is_should(fault: &Entry) -> bool {
 fn check_each(check: impl Fn(&Entry) -> Verdict + Sync) {
     let chosen = env::var("WITNESSES").ok();
     let is_chosen = |fault: &Entry| {
-        chosen
-            .as_ref()
-            .is_none_or(|names| names.split(',').any(|name| name == fault.switch || name == fault.rule))
+        chosen.as_ref().is_none_or(|names| {
+            names
+                .split(',')
+                .any(|name| name == fault.switch || name == fault.rule)
+        })
     };
     let faults: Vec<_> = catalogue::faults().filter(is_chosen).collect();
     assert!(!faults.is_empty(), "WITNESSES names no fault");
-    let describe =
-        |fault: &Entry| check(fault).err().map(|why| format!("{} ({}): {why}", fault.switch, fault.rule));
-    let problems: Vec<_> = faults.par_iter().with_max_len(1).filter_map(describe).collect();
-    assert!(problems.is_empty(), "{} of {} faults:\n{}", problems.len(), faults.len(), problems.join("\n"));
+    let describe = |fault: &Entry| {
+        check(fault)
+            .err()
+            .map(|why| format!("{} ({}): {why}", fault.switch, fault.rule))
+    };
+    let problems: Vec<_> = faults
+        .par_iter()
+        .with_max_len(1)
+        .filter_map(describe)
+        .collect();
+    assert!(
+        problems.is_empty(),
+        "{} of {} faults:\n{}",
+        problems.len(),
+        faults.len(),
+        problems.join("\n")
+    );
 }
 
 fn expect(run: &Run, exit_code: i32, outcome: &str, rule: &str) -> Verdict {
@@ -37,7 +52,10 @@ fn expect(run: &Run, exit_code: i32, outcome: &str, rule: &str) -> Verdict {
         return Ok(());
     }
     let (failed, warned) = (run.rules("fail"), run.rules("warn"));
-    Err(format!("exit {}, failing {failed:?} and warning of {warned:?}", run.exit_code))
+    Err(format!(
+        "exit {}, failing {failed:?} and warning of {warned:?}",
+        run.exit_code
+    ))
 }
 
 #[test]
@@ -51,8 +69,13 @@ fn each_breaks_its_own_rule() {
         };
         let names_it = |run: &Run| run.rules("fail").contains(&fault.rule);
         // The slow `io` cases enforce a rule on power cuts too, but few of its faults need them.
-        let shortcut = fault.rule.starts_with("power.").then(|| run(&["--fail-fast", "--skip", "io"]));
-        let mut strict = shortcut.filter(names_it).unwrap_or_else(|| run(&["--fail-fast"]));
+        let shortcut = fault
+            .rule
+            .starts_with("power.")
+            .then(|| run(&["--fail-fast", "--skip", "io"]));
+        let mut strict = shortcut
+            .filter(names_it)
+            .unwrap_or_else(|| run(&["--fail-fast"]));
         // The first case to fail may do so under a neighbouring rule.
         if strict.exit_code == 1 && !names_it(&strict) {
             strict = run(&[]);
@@ -62,7 +85,12 @@ fn each_breaks_its_own_rule() {
             return Ok(());
         }
         let case = strict.cases("fail")[0]["id"].as_str().unwrap_or_default();
-        expect(&judge(&["run", "--only", case], "--fault", &[fault.switch]), 0, "warn", fault.rule)
+        expect(
+            &judge(&["run", "--only", case], "--fault", &[fault.switch]),
+            0,
+            "warn",
+            fault.rule,
+        )
     });
 }
 
@@ -71,7 +99,11 @@ fn each_breaks_its_own_rule() {
 fn a_helper_that_breaks_every_should_still_passes() {
     let mut rules = BTreeSet::new();
     let one_each = catalogue::faults().filter(|fault| is_should(fault) && rules.insert(fault.rule));
-    let run = judge(&["run"], "--fault", &Vec::from_iter(one_each.map(|fault| fault.switch)));
+    let run = judge(
+        &["run"],
+        "--fault",
+        &Vec::from_iter(one_each.map(|fault| fault.switch)),
+    );
     assert_eq!(run.exit_code, 0, "{}", run.output);
     assert_ne!(run.rules("warn"), [""; 0]);
 }
@@ -85,10 +117,14 @@ fn each_leads_the_summary_of_the_whole_suite() {
             true => expect(&run, 0, "warn", fault.rule)?,
             false => expect(&run, 1, "fail", fault.rule)?,
         }
-        let leader =
-            run.output.split_whitespace().find_map(|word| rules::find(word.trim_matches([':', '`'])));
+        let leader = run
+            .output
+            .split_whitespace()
+            .find_map(|word| rules::find(word.trim_matches([':', '`'])));
         match leader {
-            Some(leader) if leader.id != fault.rule => Err(format!("the summary leads with {}", leader.id)),
+            Some(leader) if leader.id != fault.rule => {
+                Err(format!("the summary leads with {}", leader.id))
+            }
             Some(_) => Ok(()),
             None => Err("the summary names no rule".to_owned()),
         }

@@ -38,10 +38,26 @@ const EXOTIC: &[&str] = &["unnamed-temporary", "sendfile", "exchanges", "syncfs"
 
 fn passes(habits: &[&str]) {
     // More jobs than cores, since a slow start is spent asleep.
-    let suite = judge(&[run_here(), vec!["--strict", "--jobs", "8"]].concat(), "--habit", habits);
+    let suite = judge(
+        &[run_here(), vec!["--strict", "--jobs", "8"]].concat(),
+        "--habit",
+        habits,
+    );
     assert_eq!(suite.exit_code, 0, "{}", suite.output);
-    let fuzz =
-        judge(&["fuzz", "--seed", "7", "--strict", "--max-cases", "100", "--jobs", "8"], "--habit", habits);
+    let fuzz = judge(
+        &[
+            "fuzz",
+            "--seed",
+            "7",
+            "--strict",
+            "--max-cases",
+            "100",
+            "--jobs",
+            "8",
+        ],
+        "--habit",
+        habits,
+    );
     assert_eq!(fuzz.exit_code, 0, "{}", fuzz.output);
 }
 
@@ -65,8 +81,13 @@ fn a_busy_helper_passes() {
 fn an_exotic_helper_passes_the_traced_groups() {
     // In memory, so that flushing the whole file system costs nothing.
     let run = ["run", "--strict", "--tmp-dir", "/dev/shm"].into_iter();
-    let arguments: Vec<_> =
-        run.chain(crate::TRACED.into_iter().flat_map(|group| ["--only", group])).collect();
+    let arguments: Vec<_> = run
+        .chain(
+            crate::TRACED
+                .into_iter()
+                .flat_map(|group| ["--only", group]),
+        )
+        .collect();
     let run = judge(&arguments, "--habit", EXOTIC);
     assert_eq!(run.exit_code, 0, "{}", run.output);
 }
@@ -75,7 +96,13 @@ fn an_exotic_helper_passes_the_traced_groups() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_coarse_clock_passes_races_with_several_retirements() {
-    let arguments = ["run", "--strict", "--thorough", "--only", "race/start-vs-new-new-clear"];
+    let arguments = [
+        "run",
+        "--strict",
+        "--thorough",
+        "--only",
+        "race/start-vs-new-new-clear",
+    ];
     let run = judge(&arguments, "--habit", &["second-clock"]);
     assert_eq!(run.exit_code, 0, "{}", run.output);
 }
@@ -83,7 +110,10 @@ fn a_coarse_clock_passes_races_with_several_retirements() {
 #[test]
 fn together_they_have_every_habit() {
     let used = BTreeSet::from_iter([FRUGAL, LENIENT, BUSY, EXOTIC].concat());
-    assert_eq!(used, catalogue::habits().map(|habit| habit.switch).collect());
+    assert_eq!(
+        used,
+        catalogue::habits().map(|habit| habit.switch).collect()
+    );
 }
 
 #[test]

@@ -16,7 +16,16 @@ const FAULTS: [(&str, &str); 9] = [
     ("unlock-before-rename", "race"),
 ];
 
-const GOLDEN: [&str; 8] = ["cli", "input", "lifecycle", "format", "damage", "history", "memory", "migration"];
+const GOLDEN: [&str; 8] = [
+    "cli",
+    "input",
+    "lifecycle",
+    "format",
+    "damage",
+    "history",
+    "memory",
+    "migration",
+];
 
 #[test]
 fn they_pass_every_golden_case() {
@@ -25,7 +34,11 @@ fn they_pass_every_golden_case() {
     // Writing in place leaves the other slips of a write nothing to act on, so it runs apart from them.
     let (in_place, others) = FAULTS.split_at(1);
     for faults in [in_place, others] {
-        let run = judge(&arguments, "--fault", &Vec::from_iter(faults.iter().map(|(fault, _)| *fault)));
+        let run = judge(
+            &arguments,
+            "--fault",
+            &Vec::from_iter(faults.iter().map(|(fault, _)| *fault)),
+        );
         assert_eq!(run.exit_code, 0, "{}", run.output);
     }
 }
@@ -33,7 +46,11 @@ fn they_pass_every_golden_case() {
 #[test]
 fn each_fails_a_traced_group() {
     for (fault, group) in FAULTS {
-        let run = judge(&["run", "--strict", "--fail-fast", "--only", group], "--fault", &[fault]);
+        let run = judge(
+            &["run", "--strict", "--fail-fast", "--only", group],
+            "--fault",
+            &[fault],
+        );
         assert_eq!(run.exit_code, 1, "{fault}: {}", run.output);
     }
 }

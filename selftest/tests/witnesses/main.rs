@@ -10,7 +10,10 @@ use goal_selftest::{Run, conform};
 /// Runs `goal-conform ARGUMENTS` on the witness, with `flag` before each of the switches.
 fn judge(arguments: &[&str], flag: &str, switches: &[&str]) -> Run {
     let switches = switches.iter().flat_map(|switch| [flag, switch]);
-    conform(arguments, [env!("CARGO_BIN_EXE_witness")].into_iter().chain(switches))
+    conform(
+        arguments,
+        [env!("CARGO_BIN_EXE_witness")].into_iter().chain(switches),
+    )
 }
 
 /// The groups that need a tracer.
@@ -18,6 +21,13 @@ const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
 
 /// `run`, without the groups that cannot run on this system.
 fn run_here() -> Vec<&'static str> {
-    let skipped = if cfg!(target_os = "linux") { &[][..] } else { &TRACED };
-    ["run"].into_iter().chain(skipped.iter().flat_map(|group| ["--skip", group])).collect()
+    let skipped = if cfg!(target_os = "linux") {
+        &[][..]
+    } else {
+        &TRACED
+    };
+    ["run"]
+        .into_iter()
+        .chain(skipped.iter().flat_map(|group| ["--skip", group]))
+        .collect()
 }

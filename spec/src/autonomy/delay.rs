@@ -29,28 +29,49 @@ impl Delay {
 
     /// A wait that a service may take or leave.
     pub fn optional(now: Timestamp) -> Delay {
-        Delay { window: Some(Timestamp::MIN..=later(now, LONGEST_DELAY)), ..Delay::default() }
+        Delay {
+            window: Some(Timestamp::MIN..=later(now, LONGEST_DELAY)),
+            ..Delay::default()
+        }
     }
 
     /// After something that may or may not end the wait, or start it afresh.
     pub fn loosen(&mut self, now: Timestamp) {
         let needless = self.needless;
-        *self =
-            if self.window.is_some() { Delay { needless, ..Delay::optional(now) } } else { Delay::default() };
+        *self = if self.window.is_some() {
+            Delay {
+                needless,
+                ..Delay::optional(now)
+            }
+        } else {
+            Delay::default()
+        };
     }
 
     /// After the failure has ceased to matter: to go on waiting breaks `rule`.
     pub fn lose_cause(&mut self, rule: &'static str) {
-        let window = self.window.take().map(|window| Timestamp::MIN..=*window.end());
-        *self = Delay { needless: window.is_some().then_some(rule), window, ..Delay::default() };
+        let window = self
+            .window
+            .take()
+            .map(|window| Timestamp::MIN..=*window.end());
+        *self = Delay {
+            needless: window.is_some().then_some(rule),
+            window,
+            ..Delay::default()
+        };
     }
 
     pub fn still_waiting(&mut self, now: Timestamp) {
-        self.longest = self.since.map_or(self.longest, |since| self.longest.max(now.duration_since(since)));
+        self.longest = self.since.map_or(self.longest, |since| {
+            self.longest.max(now.duration_since(since))
+        });
     }
 
     pub fn end(&mut self) {
-        *self = Delay { longest: self.longest, ..Delay::default() };
+        *self = Delay {
+            longest: self.longest,
+            ..Delay::default()
+        };
     }
 
     pub fn is_pending(&self) -> bool {
@@ -58,11 +79,15 @@ impl Delay {
     }
 
     pub fn is_early(&self, now: Timestamp) -> bool {
-        self.window.as_ref().is_some_and(|window| now < *window.start())
+        self.window
+            .as_ref()
+            .is_some_and(|window| now < *window.start())
     }
 
     pub fn is_overdue(&self, now: Timestamp) -> bool {
-        self.window.as_ref().is_some_and(|window| now >= *window.end())
+        self.window
+            .as_ref()
+            .is_some_and(|window| now >= *window.end())
     }
 }
 

@@ -32,7 +32,8 @@ pub(super) struct Goal {
 
 impl Goal {
     pub fn tokens_left(&self) -> Option<u64> {
-        self.token_budget.map(|budget| budget.saturating_sub(self.tokens_used))
+        self.token_budget
+            .map(|budget| budget.saturating_sub(self.tokens_used))
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -63,7 +64,10 @@ impl File {
     /// Reads the file as strictly as Clankie does. `None` is a file that does not exist.
     pub fn read(bytes: Option<&[u8]>) -> Result<File, Violation> {
         let Some(bytes) = bytes else {
-            return Ok(File { enabled: true, conversations: BTreeMap::new() });
+            return Ok(File {
+                enabled: true,
+                conversations: BTreeMap::new(),
+            });
         };
         let root = outline(bytes).map_err(|cause| Violation::fatal("store.fail-closed", cause))?;
         values(root).map_err(|cause| Violation::fatal("store.bad-values", cause))
@@ -80,20 +84,44 @@ fn outline(bytes: &[u8]) -> Result<Value, String> {
     let root: Value = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
     only_keys(&root, &["schemaVersion", "enabled", "conversations"])?;
     require(root["schemaVersion"] == 1, "schemaVersion is not 1")?;
-    require(root["enabled"].is_boolean(), "enabled is neither true nor false")?;
-    for entry in root["conversations"].as_object().ok_or("conversations is no object")?.values() {
+    require(
+        root["enabled"].is_boolean(),
+        "enabled is neither true nor false",
+    )?;
+    for entry in root["conversations"]
+        .as_object()
+        .ok_or("conversations is no object")?
+        .values()
+    {
         only_keys(entry, &["goal", "wake"])?;
         if let Some(goal) = entry.get("goal") {
-            only_keys(goal, &["objective", "status", "tokenBudget", "tokensUsed", "createdAt", "updatedAt"])?;
+            only_keys(
+                goal,
+                &[
+                    "objective",
+                    "status",
+                    "tokenBudget",
+                    "tokensUsed",
+                    "createdAt",
+                    "updatedAt",
+                ],
+            )?;
             Status::deserialize(&goal["status"]).map_err(|error| error.to_string())?;
         }
-        entry.get("wake").map(|wake| only_keys(wake, &["at", "reason", "createdAt"])).transpose()?;
+        entry
+            .get("wake")
+            .map(|wake| only_keys(wake, &["at", "reason", "createdAt"]))
+            .transpose()?;
     }
     Ok(root)
 }
 
 fn values(root: Value) -> Result<File, String> {
-    for entry in root["conversations"].as_object().into_iter().flat_map(|all| all.values()) {
+    for entry in root["conversations"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values())
+    {
         if let Some(goal) = entry.get("goal") {
             require(goal["tokenBudget"] != 0, "tokenBudget is 0")?;
             check_text(goal, "objective", MAX_OBJECTIVE)?;
@@ -110,28 +138,50 @@ fn values(root: Value) -> Result<File, String> {
 /// The text without surrounding white space, if that has 1 to `limit` characters.
 pub(super) fn trimmed(text: &str, limit: usize) -> Option<String> {
     let text = text.trim();
-    (1..=limit).contains(&text.chars().count()).then(|| text.to_owned())
+    (1..=limit)
+        .contains(&text.chars().count())
+        .then(|| text.to_owned())
 }
 
 fn check_text(object: &Value, key: &str, limit: usize) -> Result<(), String> {
-    let fits = object[key].as_str().and_then(|text| trimmed(text, limit)).is_some();
-    require(fits, &format!("{key} is not a text of 1 to {limit} characters"))
+    let fits = object[key]
+        .as_str()
+        .and_then(|text| trimmed(text, limit))
+        .is_some();
+    require(
+        fits,
+        &format!("{key} is not a text of 1 to {limit} characters"),
+    )
 }
 
 fn check_times(object: &Value, keys: [&str; 2]) -> Result<(), String> {
     let is_utc = |text: &str| text.ends_with('Z') && text.parse::<Timestamp>().is_ok();
     keys.into_iter().try_for_each(|key| {
-        require(object[key].as_str().is_some_and(is_utc), &format!("{key} is not a time in UTC"))
+        require(
+            object[key].as_str().is_some_and(is_utc),
+            &format!("{key} is not a time in UTC"),
+        )
     })
 }
 
 fn only_keys(object: &Value, known: &[&str]) -> Result<(), String> {
-    object.as_object().ok_or("an object is missing")?.iter().try_for_each(|(key, value)| {
-        require(known.contains(&key.as_str()), &format!("the key {key:?} is unknown"))?;
-        require(!value.is_null(), &format!("{key} is null"))
-    })
+    object
+        .as_object()
+        .ok_or("an object is missing")?
+        .iter()
+        .try_for_each(|(key, value)| {
+            require(
+                known.contains(&key.as_str()),
+                &format!("the key {key:?} is unknown"),
+            )?;
+            require(!value.is_null(), &format!("{key} is null"))
+        })
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+    if holds {
+        Ok(())
+    } else {
+        Err(otherwise.to_owned())
+    }
 }

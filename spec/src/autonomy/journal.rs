@@ -17,7 +17,10 @@ impl Journal {
 
     /// The `after` that asks for what is new.
     pub fn cursor(&self) -> u64 {
-        self.events.last().and_then(|event| event["seq"].as_u64()).unwrap_or(0)
+        self.events
+            .last()
+            .and_then(|event| event["seq"].as_u64())
+            .unwrap_or(0)
     }
 
     /// Takes in the reply to a request with [`Journal::cursor`].
@@ -40,8 +43,14 @@ impl Journal {
         let mut again = later.events.iter();
         self.events.iter().try_for_each(|event| match again.next() {
             Some(same) if same == event => Ok(()),
-            Some(other) => Err(Violation::new("events.durable", format!("the event {event} became {other}"))),
-            None => Err(Violation::new("events.durable", format!("the event {event} is gone"))),
+            Some(other) => Err(Violation::new(
+                "events.durable",
+                format!("the event {event} became {other}"),
+            )),
+            None => Err(Violation::new(
+                "events.durable",
+                format!("the event {event} is gone"),
+            )),
         })
     }
 }

@@ -15,7 +15,12 @@ pub(super) struct Outcome<S> {
 
 impl<S> Outcome<S> {
     pub fn new(rule: &'static str, answer: Answer, next: S) -> Self {
-        Outcome { answer, next, rule, wrong: None }
+        Outcome {
+            answer,
+            next,
+            rule,
+            wrong: None,
+        }
     }
 
     pub fn done(rule: &'static str, next: S) -> Self {
@@ -28,19 +33,46 @@ impl<S> Outcome<S> {
     }
 
     pub fn breaking_if(self, broken: bool, rule: &'static str, how: &'static str) -> Self {
-        if broken && self.wrong.is_none() { Outcome { rule, wrong: Some(how), ..self } } else { self }
+        if broken && self.wrong.is_none() {
+            Outcome {
+                rule,
+                wrong: Some(how),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     pub fn map<T>(self, change: impl FnOnce(S) -> T) -> Outcome<T> {
-        Outcome { answer: self.answer, next: change(self.next), rule: self.rule, wrong: self.wrong }
+        Outcome {
+            answer: self.answer,
+            next: change(self.next),
+            rule: self.rule,
+            wrong: self.wrong,
+        }
     }
 
     /// Follows this outcome with each outcome of a further change, keeping the answer and the first breach.
     pub fn then(self, change: impl FnOnce(S) -> Vec<Outcome<S>>) -> Vec<Outcome<S>> {
-        let Outcome { answer, next, rule, wrong } = self;
+        let Outcome {
+            answer,
+            next,
+            rule,
+            wrong,
+        } = self;
         let join = |later: Outcome<S>| {
-            let joined = Outcome { answer: answer.clone(), next: later.next, rule, wrong };
-            joined.breaking_if(later.wrong.is_some(), later.rule, later.wrong.unwrap_or_default())
+            let joined = Outcome {
+                answer: answer.clone(),
+                next: later.next,
+                rule,
+                wrong,
+            };
+            joined.breaking_if(
+                later.wrong.is_some(),
+                later.rule,
+                later.wrong.unwrap_or_default(),
+            )
         };
         change(next).into_iter().map(join).collect()
     }
@@ -53,6 +85,9 @@ impl<S: Clone> Outcome<S> {
 
     /// A request that would change nothing may succeed or be refused (`goal.corners`).
     pub fn no_change(rule: &'static str, unchanged: &S) -> Vec<Self> {
-        vec![Outcome::done(rule, unchanged.clone()), Outcome::refused(rule, unchanged)]
+        vec![
+            Outcome::done(rule, unchanged.clone()),
+            Outcome::refused(rule, unchanged),
+        ]
     }
 }

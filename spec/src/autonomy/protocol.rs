@@ -32,7 +32,12 @@ pub(super) enum Call {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "method", content = "params", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "method",
+    content = "params",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub(super) enum OwnerCall {
     SetEnabled {
         enabled: bool,
@@ -76,12 +81,29 @@ pub(super) enum OwnerCall {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "method", content = "params", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "method",
+    content = "params",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub(super) enum AgentCall {
     NextTurn {},
-    Step { turn: Value, tokens: u64, accept_messages: Option<bool> },
-    Tool { turn: Value, name: String, arguments: Value },
-    EndTurn { turn: Value, outcome: Ending, tokens: Option<u64> },
+    Step {
+        turn: Value,
+        tokens: u64,
+        accept_messages: Option<bool>,
+    },
+    Tool {
+        turn: Value,
+        name: String,
+        arguments: Value,
+    },
+    EndTurn {
+        turn: Value,
+        outcome: Ending,
+        tokens: Option<u64>,
+    },
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -105,18 +127,28 @@ impl Request {
     /// Whether it holds something that a service may refuse or ignore (`rpc.extensions`), but not obey.
     pub(super) fn is_optional(&self) -> bool {
         let has_extras = |name: &str, object: &Value| {
-            let is_extra =
-                |(key, value): (&String, &Value)| value.is_null() || !keys_of(name).contains(&key.as_str());
+            let is_extra = |(key, value): (&String, &Value)| {
+                value.is_null() || !keys_of(name).contains(&key.as_str())
+            };
             object.as_object().into_iter().flatten().any(is_extra)
         };
         has_extras(&self.method, &self.params)
-            || has_extras(self.params["name"].as_str().unwrap_or_default(), &self.params["arguments"])
-            || self.params["text"].as_str().is_some_and(|text| text.trim().is_empty())
+            || has_extras(
+                self.params["name"].as_str().unwrap_or_default(),
+                &self.params["arguments"],
+            )
+            || self.params["text"]
+                .as_str()
+                .is_some_and(|text| text.trim().is_empty())
     }
 
     pub(super) fn call(&self) -> Call {
         let whole = json!({"method": self.method, "params": self.params});
-        match (self.socket, OwnerCall::deserialize(&whole), AgentCall::deserialize(&whole)) {
+        match (
+            self.socket,
+            OwnerCall::deserialize(&whole),
+            AgentCall::deserialize(&whole),
+        ) {
             (Socket::Owner, Ok(call), _) => Call::Owner(call),
             (Socket::Agent, _, Ok(call)) => Call::Agent(call),
             (Socket::Agent, Ok(_), _) => Call::Invalid("rpc.authority"),
@@ -155,7 +187,11 @@ pub(super) fn rule_against(params: &Value) -> &'static str {
         "conversation" | "objective" | "reason" | "text" => !value.is_string(),
         _ => false,
     };
-    if params.as_object().into_iter().flatten().any(is_mistyped) { "rpc.types" } else { "rpc.params" }
+    if params.as_object().into_iter().flatten().any(is_mistyped) {
+        "rpc.types"
+    } else {
+        "rpc.params"
+    }
 }
 
 /// A reply, less everything that is Open.
@@ -167,8 +203,14 @@ pub(super) enum Answer {
     Clock(Timestamp),
     Admitted(Admitted),
     NoTurn,
-    Turn { conversation: String, work: Work },
-    Step { proceed: bool, messages: Vec<String> },
+    Turn {
+        conversation: String,
+        work: Work,
+    },
+    Step {
+        proceed: bool,
+        messages: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,11 +221,22 @@ pub(super) enum Admitted {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "origin", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "origin",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub(super) enum Work {
-    Human { text: String },
-    Goal { objective: String, tokens_left: Option<u64> },
-    Wake { reason: String },
+    Human {
+        text: String,
+    },
+    Goal {
+        objective: String,
+        tokens_left: Option<u64>,
+    },
+    Wake {
+        reason: String,
+    },
 }
 
 /// The result of `status`.
@@ -204,7 +257,9 @@ impl fmt::Display for Answer {
             Answer::Clock(now) => write!(f, "now: {now}"),
             Answer::Admitted(admitted) => write!(f, "admitted: {}", json!(admitted)),
             Answer::NoTurn => write!(f, "no turn"),
-            Answer::Turn { conversation, work } => write!(f, "the turn {} in {conversation:?}", json!(work)),
+            Answer::Turn { conversation, work } => {
+                write!(f, "the turn {} in {conversation:?}", json!(work))
+            }
             Answer::Step { proceed, messages } => {
                 write!(f, "proceed: {proceed} with the messages {messages:?}")
             }
@@ -223,20 +278,30 @@ impl Answer {
         Ok(match method {
             "set_enabled" => Answer::Enabled(key(result, "enabled")?),
             "set_clock" => Answer::Clock(key(result, "now")?),
-            "send" => key::<Value>(result, "message").and(key(result, "admitted")).map(Answer::Admitted)?,
+            "send" => key::<Value>(result, "message")
+                .and(key(result, "admitted"))
+                .map(Answer::Admitted)?,
             "events" => key::<Vec<Value>>(result, "events").map(|_| Answer::Done)?,
             "next_turn" if result.is_null() => Answer::NoTurn,
             "next_turn" => {
                 key::<Value>(result, "turn")?;
                 key::<String>(result, "prompt")?;
                 let work = Work::deserialize(result).map_err(|error| error.to_string())?;
-                Answer::Turn { conversation: key(result, "conversation")?, work }
+                Answer::Turn {
+                    conversation: key(result, "conversation")?,
+                    work,
+                }
             }
             "step" => {
                 let messages: Vec<Value> = key(result, "messages")?;
-                let messages =
-                    messages.iter().map(|message| key(message, "text")).collect::<Result<_, _>>()?;
-                Answer::Step { proceed: key(result, "proceed")?, messages }
+                let messages = messages
+                    .iter()
+                    .map(|message| key(message, "text"))
+                    .collect::<Result<_, _>>()?;
+                Answer::Step {
+                    proceed: key(result, "proceed")?,
+                    messages,
+                }
             }
             _ => Answer::Done,
         })

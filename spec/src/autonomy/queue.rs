@@ -11,13 +11,27 @@ use super::state::{ATTEMPTS, Conversation, Health, Origin, Stake, State, Turn};
 /// `id` is the one that the service gave its turn.
 pub(super) fn outcomes(state: &State, id: &Value) -> Vec<Outcome<State>> {
     let mut outcomes = vec![no_turn(state)];
-    let taken = state.conversations.values().flat_map(|it| &it.turn).any(|turn| turn.id == *id);
+    let taken = state
+        .conversations
+        .values()
+        .flat_map(|it| &it.turn)
+        .any(|turn| turn.id == *id);
     for name in state.conversations.keys() {
         outcomes.extend(state.within(name, |it| {
-            let offer = Offer { state, name, it, id };
-            let turns = offer.messages().chain(offer.continuation()).chain(offer.wake());
+            let offer = Offer {
+                state,
+                name,
+                it,
+                id,
+            };
+            let turns = offer
+                .messages()
+                .chain(offer.continuation())
+                .chain(offer.wake());
             turns
-                .map(|turn| turn.breaking_if(taken, "turn.identity", "a turn in flight has that id"))
+                .map(|turn| {
+                    turn.breaking_if(taken, "turn.identity", "a turn in flight has that id")
+                })
                 .collect()
         }));
     }
@@ -46,7 +60,12 @@ struct Offer<'a> {
 }
 
 impl Offer<'_> {
-    fn hand_out(&self, rule: &'static str, work: Work, mut next: Conversation) -> Outcome<Conversation> {
+    fn hand_out(
+        &self,
+        rule: &'static str,
+        work: Work,
+        mut next: Conversation,
+    ) -> Outcome<Conversation> {
         let origin = match work {
             Work::Human { .. } => Origin::Human,
             Work::Goal { .. } => Origin::Goal,
@@ -58,12 +77,34 @@ impl Offer<'_> {
             _ => Stake::Outside,
         };
         let id = self.id.clone();
-        next.turn = Some(Turn { id, origin, stake, owed: 0, steered: Vec::new(), was_steered: false });
+        next.turn = Some(Turn {
+            id,
+            origin,
+            stake,
+            owed: 0,
+            steered: Vec::new(),
+            was_steered: false,
+        });
         let off = origin != Origin::Human && !self.state.enabled;
-        Outcome::new(rule, Answer::Turn { conversation: self.name.to_owned(), work }, next)
-            .breaking_if(self.it.turn.is_some(), "turn.single", "the conversation has a turn in flight")
-            .breaking_if(off && self.state.file != Health::Sound, "store.fail-closed", "the file is damaged")
-            .breaking_if(off, "admission.switch", "autonomy is off")
+        Outcome::new(
+            rule,
+            Answer::Turn {
+                conversation: self.name.to_owned(),
+                work,
+            },
+            next,
+        )
+        .breaking_if(
+            self.it.turn.is_some(),
+            "turn.single",
+            "the conversation has a turn in flight",
+        )
+        .breaking_if(
+            off && self.state.file != Health::Sound,
+            "store.fail-closed",
+            "the file is damaged",
+        )
+        .breaking_if(off, "admission.switch", "autonomy is off")
     }
 
     fn messages(&self) -> impl Iterator<Item = Outcome<Conversation>> {
@@ -75,8 +116,17 @@ impl Offer<'_> {
                 next.loosen_goal(self.state.now);
                 next.stalls = (0, 0);
             });
-            let passes = queue.iter().take(place).any(|earlier| earlier.missed_turn == message.missed_turn);
-            let turn = self.hand_out("admission.fifo", Work::Human { text: message.text.clone() }, next);
+            let passes = queue
+                .iter()
+                .take(place)
+                .any(|earlier| earlier.missed_turn == message.missed_turn);
+            let turn = self.hand_out(
+                "admission.fifo",
+                Work::Human {
+                    text: message.text.clone(),
+                },
+                next,
+            );
             turn.breaking_if(passes, "admission.fifo", "an earlier message still waits")
         })
     }
@@ -87,16 +137,35 @@ impl Offer<'_> {
         let mut next = it.clone();
         next.continuation_first = false;
         next.goal_delay.end();
-        let due = next.alarm.as_mut().filter(|alarm| alarm.attempts == 0 && alarm.wake.at <= now);
-        let starves = due.is_some_and(|alarm| std::mem::replace(&mut alarm.passed_by_continuation, true));
+        let due = next
+            .alarm
+            .as_mut()
+            .filter(|alarm| alarm.attempts == 0 && alarm.wake.at <= now);
+        let starves =
+            due.is_some_and(|alarm| std::mem::replace(&mut alarm.passed_by_continuation, true));
         let passes = !it.queue.is_empty() && !it.continuation_first;
-        let work = Work::Goal { objective: goal.objective.clone(), tokens_left: goal.tokens_left() };
+        let work = Work::Goal {
+            objective: goal.objective.clone(),
+            tokens_left: goal.tokens_left(),
+        };
         let turn = self
             .hand_out("goal.continue", work, next)
             .breaking_if(goal.is_exhausted(), "budget.hard", "the budget is spent")
-            .breaking_if(goal.status != Status::Active, "admission.recheck", "the goal is not active")
-            .breaking_if(passes, "admission.human-first", "a message was queued before this continuation")
-            .breaking_if(starves, "wake.due", "this is the second continuation to pass a due wake")
+            .breaking_if(
+                goal.status != Status::Active,
+                "admission.recheck",
+                "the goal is not active",
+            )
+            .breaking_if(
+                passes,
+                "admission.human-first",
+                "a message was queued before this continuation",
+            )
+            .breaking_if(
+                starves,
+                "wake.due",
+                "this is the second continuation to pass a due wake",
+            )
             .breaking_if(it.goal_delay.is_early(now), "goal.retry", TOO_SOON);
         Some(turn)
     }
@@ -111,9 +180,19 @@ impl Offer<'_> {
             alarm.delay.end();
         }
         let turn = self
-            .hand_out("wake.due", Work::Wake { reason: alarm.wake.reason.clone() }, next)
+            .hand_out(
+                "wake.due",
+                Work::Wake {
+                    reason: alarm.wake.reason.clone(),
+                },
+                next,
+            )
             .breaking_if(alarm.wake.at > now, "wake.due", "the wake is not due yet")
-            .breaking_if(alarm.attempts >= ATTEMPTS, "wake.retry", "the wake has had its three attempts")
+            .breaking_if(
+                alarm.attempts >= ATTEMPTS,
+                "wake.retry",
+                "the wake has had its three attempts",
+            )
             .breaking_if(alarm.delay.is_early(now), "wake.retry", TOO_SOON);
         Some(turn)
     }
@@ -126,7 +205,11 @@ fn no_turn(state: &State) -> Outcome<State> {
     let busy = state.conversations.values().any(|it| it.turn.is_some());
     let mut next = state.clone();
     let (mut withheld, mut late) = (None, None);
-    for it in next.conversations.values_mut().filter(|it| it.turn.is_none()) {
+    for it in next
+        .conversations
+        .values_mut()
+        .filter(|it| it.turn.is_none())
+    {
         if !it.queue.is_empty() {
             withheld = Some(("admission.no-loss", "a message is queued"));
         }
@@ -140,12 +223,17 @@ fn no_turn(state: &State) -> Outcome<State> {
             }
         } else if it.status() == Some(Status::Active) {
             if !it.goal_delay.is_pending() {
-                withheld = withheld.or(Some(("goal.continue", "an active goal awaits its continuation")));
+                withheld = withheld.or(Some((
+                    "goal.continue",
+                    "an active goal awaits its continuation",
+                )));
             }
             late = late.or(note_wait(&mut it.goal_delay, state, "goal.retry", busy));
         }
-        if let Some(alarm) =
-            it.alarm.as_mut().filter(|alarm| alarm.wake.at <= now && alarm.attempts < ATTEMPTS)
+        if let Some(alarm) = it
+            .alarm
+            .as_mut()
+            .filter(|alarm| alarm.wake.at <= now && alarm.attempts < ATTEMPTS)
         {
             if alarm.attempts == 0 {
                 withheld = withheld.or(Some(("wake.due", "a wake is due")));
@@ -155,7 +243,9 @@ fn no_turn(state: &State) -> Outcome<State> {
     }
     let outcome = Outcome::new("budget.hard", Answer::NoTurn, next);
     match withheld.or(late) {
-        Some(_) if busy => outcome.breaking("turn.independent", "a turn waits for another conversation"),
+        Some(_) if busy => {
+            outcome.breaking("turn.independent", "a turn waits for another conversation")
+        }
         Some((rule, how)) => outcome.breaking(rule, how),
         None => outcome,
     }
@@ -172,7 +262,12 @@ fn note_wait(
         delay.still_waiting(state.now);
     }
     match delay.needless {
-        Some(rule) => Some((rule, "the continuation is delayed, though the goal's last one did not fail")),
-        None => delay.is_overdue(state.now).then_some((rule, "no retry came within an hour")),
+        Some(rule) => Some((
+            rule,
+            "the continuation is delayed, though the goal's last one did not fail",
+        )),
+        None => delay
+            .is_overdue(state.now)
+            .then_some((rule, "no retry came within an hour")),
     }
 }

@@ -24,11 +24,20 @@ pub(super) struct Difference {
 
 impl Sight {
     pub fn read(snapshot: &Snapshot) -> Result<Sight, Violation> {
-        let views = snapshot.statuses.iter().map(|(name, status)| match View::deserialize(status) {
-            Ok(view) => Ok((name.clone(), view)),
-            Err(cause) => Err(Violation::new("rpc.envelope", format!("status gave {status}: {cause}"))),
-        });
-        Ok(Sight { views: views.collect::<Result<_, _>>()? })
+        let views =
+            snapshot
+                .statuses
+                .iter()
+                .map(|(name, status)| match View::deserialize(status) {
+                    Ok(view) => Ok((name.clone(), view)),
+                    Err(cause) => Err(Violation::new(
+                        "rpc.envelope",
+                        format!("status gave {status}: {cause}"),
+                    )),
+                });
+        Ok(Sight {
+            views: views.collect::<Result<_, _>>()?,
+        })
     }
 
     pub fn of_file(mut file: File, state: &State) -> Sight {
@@ -36,8 +45,19 @@ impl Sight {
         for name in state.conversations.keys().map(String::as_str).chain([""]) {
             file.conversations.entry(name.to_owned()).or_default();
         }
-        let view = |(name, entry)| (name, View { enabled: file.enabled, error: None, entry });
-        Sight { views: file.conversations.into_iter().map(view).collect() }
+        let view = |(name, entry)| {
+            (
+                name,
+                View {
+                    enabled: file.enabled,
+                    error: None,
+                    entry,
+                },
+            )
+        };
+        Sight {
+            views: file.conversations.into_iter().map(view).collect(),
+        }
     }
 
     /// Lets the outcome follow the service in what may happen at any time, and then compares the two.
@@ -46,7 +66,11 @@ impl Sight {
         let mut relabelled = false;
         for (name, view) in &self.views {
             let it = state.conversations.entry(name.clone()).or_default();
-            let limited = view.entry.goal.as_ref().is_some_and(|goal| goal.status == Status::BudgetLimited);
+            let limited = view
+                .entry
+                .goal
+                .as_ref()
+                .is_some_and(|goal| goal.status == Status::BudgetLimited);
             if state.file != Health::Sound {
                 it.load(view.entry.clone());
             } else if limited && it.is_exhausted() {
@@ -59,8 +83,10 @@ impl Sight {
             state.file = Health::Sound;
         }
         if relabelled && outcome.wrong.is_none() {
-            (outcome.rule, outcome.wrong) =
-                ("budget.complete-stays", Some("a complete goal became budget_limited"));
+            (outcome.rule, outcome.wrong) = (
+                "budget.complete-stays",
+                Some("a complete goal became budget_limited"),
+            );
         }
         self.compare(&outcome.next)
     }
@@ -68,14 +94,24 @@ impl Sight {
     pub fn compare(&self, state: &State) -> Result<(), Difference> {
         let error = (state.file != Health::Sound).then_some("state_unreadable");
         for (name, view) in &self.views {
-            let switch = if error.is_some() { "store.fail-closed" } else { "admission.switch" };
+            let switch = if error.is_some() {
+                "store.fail-closed"
+            } else {
+                "admission.switch"
+            };
             same("store.fail-closed", "error", &view.error.as_deref(), &error)?;
             same(switch, "enabled", &view.enabled, &state.enabled)?;
-            compare_entry(&view.entry, state.conversations.get(name).unwrap_or(&Conversation::default()))
-                .map_err(|found| Difference {
-                    message: format!("in {name:?}, {}", found.message),
-                    ..found
-                })?;
+            compare_entry(
+                &view.entry,
+                state
+                    .conversations
+                    .get(name)
+                    .unwrap_or(&Conversation::default()),
+            )
+            .map_err(|found| Difference {
+                message: format!("in {name:?}, {}", found.message),
+                ..found
+            })?;
         }
         Ok(())
     }
@@ -83,17 +119,40 @@ impl Sight {
 
 fn compare_entry(shown: &Entry, it: &Conversation) -> Result<(), Difference> {
     if let (Some(shown), Some(goal)) = (&shown.goal, &it.goal) {
-        same("budget.charge", "tokensUsed", &shown.tokens_used, &goal.tokens_used)?;
+        same(
+            "budget.charge",
+            "tokensUsed",
+            &shown.tokens_used,
+            &goal.tokens_used,
+        )?;
         let about_budget = |goal: &Goal| goal.status == Status::BudgetLimited;
-        let rule = if about_budget(shown) || about_budget(goal) { "budget.hard" } else { "goal.continue" };
+        let rule = if about_budget(shown) || about_budget(goal) {
+            "budget.hard"
+        } else {
+            "goal.continue"
+        };
         same(rule, "the goal's status", &shown.status, &goal.status)?;
     }
     same("goal.model-limits", "the goal", &shown.goal, &it.goal)?;
     match &it.alarm {
         // A wake that has fired may be shown or not (`wake.corners`).
         Some(alarm) if alarm.attempts > 0 && shown.wake.is_none() => Ok(()),
-        Some(alarm) => same("wake.successor", "the wake", &shown.wake.as_ref(), &Some(&alarm.wake)),
-        None => same(if it.wake_ran { "wake.once" } else { "wake.cancel" }, "the wake", &shown.wake, &None),
+        Some(alarm) => same(
+            "wake.successor",
+            "the wake",
+            &shown.wake.as_ref(),
+            &Some(&alarm.wake),
+        ),
+        None => same(
+            if it.wake_ran {
+                "wake.once"
+            } else {
+                "wake.cancel"
+            },
+            "the wake",
+            &shown.wake,
+            &None,
+        ),
     }
 }
 
@@ -106,5 +165,8 @@ fn same<T: PartialEq + Serialize>(
     if shown == due {
         return Ok(());
     }
-    Err(Difference { rule, message: format!("{what} is {} but should be {}", json!(shown), json!(due)) })
+    Err(Difference {
+        rule,
+        message: format!("{what} is {} but should be {}", json!(shown), json!(due)),
+    })
 }

@@ -98,7 +98,13 @@ pub(super) enum Stake {
 
 impl Alarm {
     pub fn new(wake: Wake) -> Alarm {
-        Alarm { wake, attempts: 0, in_flight: false, delay: Delay::default(), passed_by_continuation: false }
+        Alarm {
+            wake,
+            attempts: 0,
+            in_flight: false,
+            delay: Delay::default(),
+            passed_by_continuation: false,
+        }
     }
 }
 
@@ -114,8 +120,15 @@ impl State {
             next.conversations.insert(name.to_owned(), conversation);
             next
         };
-        let outcomes = change(self.conversations.get(name).unwrap_or(&Conversation::default()));
-        outcomes.into_iter().map(|outcome| outcome.map(put)).collect()
+        let outcomes = change(
+            self.conversations
+                .get(name)
+                .unwrap_or(&Conversation::default()),
+        );
+        outcomes
+            .into_iter()
+            .map(|outcome| outcome.map(put))
+            .collect()
     }
 
     /// Applies a change to each conversation in turn, in every combination of their outcomes.
@@ -172,7 +185,11 @@ impl Conversation {
         self.goal = goal;
         self.stalls = (0, 0);
         self.goal_delay.lose_cause("budget.own-goal");
-        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.stake != Stake::Outside) {
+        if let Some(turn) = self
+            .turn
+            .as_mut()
+            .filter(|turn| turn.stake != Stake::Outside)
+        {
             turn.stake = Stake::Outlived;
         }
     }

@@ -14,15 +14,25 @@ fn goal(status: &str, used: u64) -> Value {
 fn showing(goal: Value) -> Snapshot {
     let file = json!({"schemaVersion": 1, "enabled": true, "conversations": {"a": {"goal": goal}}});
     let statuses = [("a".to_owned(), json!({"enabled": true, "goal": goal}))].into();
-    Snapshot { statuses, file: Some(file.to_string().into_bytes()) }
+    Snapshot {
+        statuses,
+        file: Some(file.to_string().into_bytes()),
+    }
 }
 
 fn agent(method: &str, params: Value) -> Action {
-    Action::Request(Request { socket: Socket::Agent, method: method.to_owned(), params })
+    Action::Request(Request {
+        socket: Socket::Agent,
+        method: method.to_owned(),
+        params,
+    })
 }
 
 fn start(file: Option<Vec<u8>>) -> Action {
-    Action::Start { now: NOW.parse().unwrap(), file }
+    Action::Start {
+        now: NOW.parse().unwrap(),
+        file,
+    }
 }
 
 fn continuation(left: u64) -> Reply {
@@ -34,8 +44,16 @@ fn continuation(left: u64) -> Reply {
 /// A judge whose service has a continuation in flight, with the id 7.
 fn in_flight() -> Judge {
     let (mut judge, fresh) = (Judge::default(), showing(goal("active", 0)));
-    judge.observe(&start(fresh.file.clone()), None, &fresh).unwrap();
-    judge.observe(&agent("next_turn", json!({})), Some(&continuation(100)), &fresh).unwrap();
+    judge
+        .observe(&start(fresh.file.clone()), None, &fresh)
+        .unwrap();
+    judge
+        .observe(
+            &agent("next_turn", json!({})),
+            Some(&continuation(100)),
+            &fresh,
+        )
+        .unwrap();
     judge
 }
 
@@ -54,22 +72,33 @@ fn a_step_is_judged_by_its_answer_and_its_charge() {
         (false, "budget_limited", 200, Some("budget.charge")),
     ] {
         let reply = Ok(json!({"proceed": proceed, "messages": []}));
-        assert_eq!(broken(in_flight().observe(&step, Some(&reply), &showing(goal(status, used)))), rule);
+        assert_eq!(
+            broken(in_flight().observe(&step, Some(&reply), &showing(goal(status, used)))),
+            rule
+        );
     }
 }
 
 #[test]
 fn the_budget_binds_by_the_next_hand_out() {
-    let end = agent("end_turn", json!({"turn": 7, "outcome": "ok", "tokens": 100}));
+    let end = agent(
+        "end_turn",
+        json!({"turn": 7, "outcome": "ok", "tokens": 100}),
+    );
     for (reply, status, rule) in [
         (Ok(Value::Null), "budget_limited", None),
         (Ok(Value::Null), "active", Some("budget.hard")),
         (continuation(0), "active", Some("budget.hard")),
     ] {
         let mut judge = in_flight();
-        judge.observe(&end, Some(&Ok(json!({}))), &showing(goal("active", 100))).unwrap();
-        let verdict =
-            judge.observe(&agent("next_turn", json!({})), Some(&reply), &showing(goal(status, 100)));
+        judge
+            .observe(&end, Some(&Ok(json!({}))), &showing(goal("active", 100)))
+            .unwrap();
+        let verdict = judge.observe(
+            &agent("next_turn", json!({})),
+            Some(&reply),
+            &showing(goal(status, 100)),
+        );
         assert_eq!(broken(verdict), rule);
     }
 }
@@ -79,7 +108,10 @@ fn an_interrupted_request_has_all_of_its_effect_or_none() {
     for (used, rule) in [(0, None), (40, None), (80, Some("store.durable"))] {
         let mut judge = in_flight();
         judge.interrupt(&agent("step", json!({"turn": 7, "tokens": 40})));
-        assert_eq!(broken(judge.observe(&start(None), None, &showing(goal("active", used)))), rule);
+        assert_eq!(
+            broken(judge.observe(&start(None), None, &showing(goal("active", used)))),
+            rule
+        );
     }
 }
 
@@ -98,10 +130,17 @@ fn every_rule_that_the_model_names_is_in_the_contract() {
         include_str!("turns.rs"),
     ];
     let is_id = |word: &&str| {
-        word.split_once('.').is_some_and(|(area, name)| !area.is_empty() && !name.is_empty())
-            && word.bytes().all(|byte| byte.is_ascii_lowercase() || b".-".contains(&byte))
+        word.split_once('.')
+            .is_some_and(|(area, name)| !area.is_empty() && !name.is_empty())
+            && word
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || b".-".contains(&byte))
     };
-    let named: Vec<_> = sources.iter().flat_map(|source| source.split('"')).filter(is_id).collect();
+    let named: Vec<_> = sources
+        .iter()
+        .flat_map(|source| source.split('"'))
+        .filter(is_id)
+        .collect();
     assert!(named.len() > 50);
     for id in named {
         assert!(crate::rules::find(id).is_some(), "{id}");

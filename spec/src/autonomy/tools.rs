@@ -15,10 +15,18 @@ type Outcomes = Vec<Outcome<Conversation>>;
 #[derive(Deserialize)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case")]
 enum Tool {
-    CreateGoal { objective: String, token_budget: Option<u64> },
+    CreateGoal {
+        objective: String,
+        token_budget: Option<u64>,
+    },
     GetGoal {},
-    UpdateGoal { status: Status },
-    ScheduleWake { at: Timestamp, reason: String },
+    UpdateGoal {
+        status: Status,
+    },
+    ScheduleWake {
+        at: Timestamp,
+        reason: String,
+    },
     CancelWake {},
 }
 
@@ -34,7 +42,10 @@ pub(super) fn outcomes(
         Ok(Tool::CreateGoal { .. }) if turn.origin != Origin::Human => {
             vec![Outcome::refused("goal.owner-activates", it)]
         }
-        Ok(Tool::CreateGoal { objective, token_budget }) => vec![create_goal(it, &objective, token_budget)],
+        Ok(Tool::CreateGoal {
+            objective,
+            token_budget,
+        }) => vec![create_goal(it, &objective, token_budget)],
         Ok(Tool::GetGoal {}) if it.goal.is_none() => Outcome::no_change("turn.identity", it),
         Ok(Tool::GetGoal {}) => vec![Outcome::done("turn.identity", it.clone())],
         Ok(Tool::UpdateGoal { status }) => update_goal(it, turn, status),
@@ -45,17 +56,28 @@ pub(super) fn outcomes(
 
 fn update_goal(it: &Conversation, turn: &Turn, wanted: Status) -> Outcomes {
     let rule = "goal.model-limits";
-    let (changed, refused) = (Outcome::done(rule, it.with_status(wanted)), Outcome::refused(rule, it));
+    let (changed, refused) = (
+        Outcome::done(rule, it.with_status(wanted)),
+        Outcome::refused(rule, it),
+    );
     match it.status() {
         _ if !matches!(wanted, Status::Complete | Status::Blocked) => vec![refused],
-        Some(Status::Active) if turn.stake == Stake::Outlived || it.is_exhausted() => vec![changed, refused],
+        Some(Status::Active) if turn.stake == Stake::Outlived || it.is_exhausted() => {
+            vec![changed, refused]
+        }
         Some(Status::Active) => vec![changed],
         Some(status) if status == wanted => Outcome::no_change(rule, it),
         _ => vec![refused],
     }
 }
 
-fn schedule_wake(it: &Conversation, turn: &Turn, at: Timestamp, reason: &str, now: Timestamp) -> Outcomes {
+fn schedule_wake(
+    it: &Conversation,
+    turn: &Turn,
+    at: Timestamp,
+    reason: &str,
+    now: Timestamp,
+) -> Outcomes {
     let rule = "wake.schedule";
     let Some(reason) = trimmed(reason, MAX_REASON) else {
         return vec![Outcome::refused("rpc.params", it)];
@@ -64,7 +86,10 @@ fn schedule_wake(it: &Conversation, turn: &Turn, at: Timestamp, reason: &str, no
         return vec![Outcome::refused(rule, it)];
     }
     let alarm = Alarm::new(Wake { at, reason });
-    let mut outcomes = vec![Outcome::done(rule, it.with(|next| next.alarm = Some(alarm)))];
+    let mut outcomes = vec![Outcome::done(
+        rule,
+        it.with(|next| next.alarm = Some(alarm)),
+    )];
     let spent = it.is_exhausted() || it.status() == Some(Status::BudgetLimited);
     outcomes.extend((spent && turn.origin != Origin::Human).then(|| Outcome::refused(rule, it)));
     outcomes

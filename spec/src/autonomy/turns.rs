@@ -18,14 +18,27 @@ pub(super) enum End {
     ServiceStopped,
 }
 
-pub(super) fn step(it: &Conversation, turn: &Turn, tokens: u64, accept: bool, enabled: bool) -> Outcomes {
+pub(super) fn step(
+    it: &Conversation,
+    turn: &Turn,
+    tokens: u64,
+    accept: bool,
+    enabled: bool,
+) -> Outcomes {
     let mut outcomes = Vec::new();
     for charged in charge(it, turn, tokens, false) {
         for (proceed, hand_over) in [(true, accept), (false, false), (false, accept)] {
             let mut outcome = charged.clone();
-            let waiting = outcome.next.turn.as_mut().filter(|_| hand_over).map(|turn| &mut turn.steered);
-            outcome.answer =
-                Answer::Step { proceed, messages: waiting.map(std::mem::take).unwrap_or_default() };
+            let waiting = outcome
+                .next
+                .turn
+                .as_mut()
+                .filter(|_| hand_over)
+                .map(|turn| &mut turn.steered);
+            outcome.answer = Answer::Step {
+                proceed,
+                messages: waiting.map(std::mem::take).unwrap_or_default(),
+            };
             outcomes.push(judge_proceed(outcome, turn, proceed, enabled));
         }
     }
@@ -41,20 +54,34 @@ fn judge_proceed(
     let rule = "budget.step-stops";
     let it = &outcome.next;
     let owed = it.turn.as_ref().map_or(0, |turn| turn.owed);
-    let spent = it.goal.as_ref().and_then(|goal| goal.tokens_left()).is_some_and(|left| left <= owed);
+    let spent = it
+        .goal
+        .as_ref()
+        .and_then(|goal| goal.tokens_left())
+        .is_some_and(|left| left <= owed);
     let disturbed = matches!(turn.stake, Stake::Part | Stake::Doubtful | Stake::Outlived);
     if proceed {
         let own = turn.origin == Origin::Goal && turn.stake != Stake::Outlived;
         let must_stop = own && it.is_exhausted() && it.status() != Some(Status::Complete);
         return outcome.breaking_if(must_stop, rule, "the continuation has reached the budget");
     }
-    if turn.origin != Origin::Human && (spent || disturbed || it.status() == Some(Status::BudgetLimited)) {
+    if turn.origin != Origin::Human
+        && (spent || disturbed || it.status() == Some(Status::BudgetLimited))
+    {
         return outcome;
     }
     outcome
         .breaking_if(spent, rule, "the budget stops a human turn")
-        .breaking_if(!enabled, "admission.switch", "the switch stops a turn in flight")
-        .breaking_if(!turn.steered.is_empty(), "admission.steer", "a steered message stops the turn")
+        .breaking_if(
+            !enabled,
+            "admission.switch",
+            "the switch stops a turn in flight",
+        )
+        .breaking_if(
+            !turn.steered.is_empty(),
+            "admission.steer",
+            "a steered message stops the turn",
+        )
         .breaking(rule, "nothing calls for stopping this turn")
 }
 
@@ -63,8 +90,12 @@ fn charge(it: &Conversation, turn: &Turn, tokens: u64, settles: bool) -> Outcome
     let due = tokens.saturating_add(turn.owed);
     let book = |amount: u64| {
         let next = it.with(|next| {
-            next.goal.iter_mut().for_each(|goal| goal.tokens_used = goal.tokens_used.saturating_add(amount));
-            next.turn.iter_mut().for_each(|turn| turn.owed = due - amount);
+            next.goal
+                .iter_mut()
+                .for_each(|goal| goal.tokens_used = goal.tokens_used.saturating_add(amount));
+            next.turn
+                .iter_mut()
+                .for_each(|turn| turn.owed = due - amount);
         });
         Outcome::done("budget.charge", next)
     };
@@ -77,33 +108,54 @@ fn charge(it: &Conversation, turn: &Turn, tokens: u64, settles: bool) -> Outcome
                 let how = "the tokens of an earlier goal's continuation were charged to this one";
                 book(amount).breaking_if(turn.origin == Origin::Goal, "budget.own-goal", how)
             };
-            vec![free, book(0), passed_on(due), passed_on(tokens), passed_on(turn.owed)]
+            vec![
+                free,
+                book(0),
+                passed_on(due),
+                passed_on(tokens),
+                passed_on(turn.owed),
+            ]
         }
         Stake::Whole if settles => vec![book(due)],
         Stake::Whole | Stake::Part => {
-            let short =
-                |amount| book(amount).breaking("budget.whole-turn", "reported tokens were not charged");
+            let short = |amount| {
+                book(amount).breaking("budget.whole-turn", "reported tokens were not charged")
+            };
             vec![book(due), short(tokens), short(turn.owed), short(0)]
         }
     }
 }
 
-pub(super) fn end(it: &Conversation, turn: &Turn, end: End, tokens: u64, now: Timestamp) -> Outcomes {
+pub(super) fn end(
+    it: &Conversation,
+    turn: &Turn,
+    end: End,
+    tokens: u64,
+    now: Timestamp,
+) -> Outcomes {
     let failed = !matches!(end, End::Reported(Ending::Ok | Ending::Idle));
     let close = |mut next: Conversation| {
         let missed_turn = Some(next.turns_ended);
-        next.queue.extend(turn.steered.iter().map(|text| Message { text: text.clone(), missed_turn }));
+        next.queue.extend(turn.steered.iter().map(|text| Message {
+            text: text.clone(),
+            missed_turn,
+        }));
         next.turn = None;
         next.turns_ended += 1;
         end_attempt(&mut next, end, failed, now);
         pace_goal(next, turn, end, now)
     };
-    charge(it, turn, tokens, !failed).into_iter().flat_map(|charged| charged.then(close)).collect()
+    charge(it, turn, tokens, !failed)
+        .into_iter()
+        .flat_map(|charged| charged.then(close))
+        .collect()
 }
 
 /// Settles the wake that this turn ran for, unless it was replaced or cancelled meanwhile.
 fn end_attempt(it: &mut Conversation, end: End, failed: bool, now: Timestamp) {
-    let Some(alarm) = it.alarm.as_mut().filter(|alarm| alarm.in_flight) else { return };
+    let Some(alarm) = it.alarm.as_mut().filter(|alarm| alarm.in_flight) else {
+        return;
+    };
     alarm.in_flight = false;
     if !failed {
         (it.alarm, it.wake_ran) = (None, true);

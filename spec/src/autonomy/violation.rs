@@ -14,11 +14,18 @@ pub struct Violation {
 impl Violation {
     /// Fatal unless the rule is a SHOULD.
     pub fn new(rule: &'static str, message: impl Into<String>) -> Violation {
-        Violation { rule, message: message.into(), is_fatal: is_must(rule) }
+        Violation {
+            rule,
+            message: message.into(),
+            is_fatal: is_must(rule),
+        }
     }
 
     pub(super) fn fatal(rule: &'static str, message: impl Into<String>) -> Violation {
-        Violation { is_fatal: true, ..Violation::new(rule, message) }
+        Violation {
+            is_fatal: true,
+            ..Violation::new(rule, message)
+        }
     }
 }
 

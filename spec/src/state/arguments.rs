@@ -54,7 +54,11 @@ impl Command {
             Previous => ("previous", "history.previous", &[]),
             Start => ("start", "start.creates", &[INPUT]),
             New => ("new", "new.successor", &[INPUT]),
-            Checkpoint => ("checkpoint", "checkpoint.replaces", &[INPUT, GOAL_ID, REVISION]),
+            Checkpoint => (
+                "checkpoint",
+                "checkpoint.replaces",
+                &[INPUT, GOAL_ID, REVISION],
+            ),
             Clear => ("clear", "clear.removes", &[GOAL_ID, REVISION]),
             Remember => ("remember", "memory.merges", &[INPUT, GOAL_ID, REVISION]),
             Migrate => ("migrate", "migrate.goal", &[INPUT, SHA256]),
@@ -62,7 +66,11 @@ impl Command {
     }
 
     fn options(self) -> &'static [&'static str] {
-        if self == New { &[INPUT, GOAL_ID, REVISION] } else { self.table_row().2 }
+        if self == New {
+            &[INPUT, GOAL_ID, REVISION]
+        } else {
+            self.table_row().2
+        }
     }
 }
 
@@ -81,7 +89,11 @@ impl Arguments {
             |word: &String| ["--help", "-h", "help", "--version", "-V", "--"].contains(&&**word);
         let mut words = words.iter();
         while let Some(word) = words.next() {
-            require(!asks_about_itself(word), "open.options", "the helper may have more to offer")?;
+            require(
+                !asks_about_itself(word),
+                "open.options",
+                "the helper may have more to offer",
+            )?;
             if !word.starts_with('-') && self.command.is_none() {
                 let mut commands = Command::READERS.into_iter().chain(Command::WRITERS);
                 self.command = commands.find(|command| command.name() == word);
@@ -93,19 +105,34 @@ impl Arguments {
                     leeway.arguments_under("cli.equals-form");
                     (spelled, Some(value))
                 }
-                None => {
-                    (word.as_str(), words.next().map(String::as_str).filter(|next| !next.starts_with("--")))
-                }
+                None => (
+                    word.as_str(),
+                    words
+                        .next()
+                        .map(String::as_str)
+                        .filter(|next| !next.starts_with("--")),
+                ),
             };
             let option = self.option_named(spelled, leeway)?;
-            let Some(value) = value else { return refuse("cli.usage", format!("{option} has no value")) };
+            let Some(value) = value else {
+                return refuse("cli.usage", format!("{option} has no value"));
+            };
             if let Some(earlier) = self.options.insert(option, value.to_owned()) {
-                require(earlier == value, "open.options", "an option is repeated with another value")?;
+                require(
+                    earlier == value,
+                    "open.options",
+                    "an option is repeated with another value",
+                )?;
                 leeway.arguments_under("open.options");
             }
         }
         let command = self.known_command()?;
-        if let Some(option) = command.table_row().2.iter().find(|option| self.get(option).is_none()) {
+        if let Some(option) = command
+            .table_row()
+            .2
+            .iter()
+            .find(|option| self.get(option).is_none())
+        {
             return refuse("cli.usage", format!("{option} is missing"));
         }
         self.normalise_guards(leeway)?;
@@ -118,13 +145,24 @@ impl Arguments {
 
     /// Requires that a guard was given with this value.
     pub fn expect(&self, option: &str, value: &Json, rule: &'static str) -> Result<(), Refusal> {
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let rule = if self.malformed_guard { "cli.unmatched-guard" } else { rule };
-        require(self.get(option) == Some(&value), rule, &format!("{option} is not {value}"))
+        let value = value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned);
+        let rule = if self.malformed_guard {
+            "cli.unmatched-guard"
+        } else {
+            rule
+        };
+        require(
+            self.get(option) == Some(&value),
+            rule,
+            &format!("{option} is not {value}"),
+        )
     }
 
     fn known_command(&self) -> Result<Command, Refusal> {
-        self.command.map_or_else(|| refuse("cli.usage", "there is no known command"), Ok)
+        self.command
+            .map_or_else(|| refuse("cli.usage", "there is no known command"), Ok)
     }
 
     fn option_named(&self, spelled: &str, leeway: &mut Leeway) -> Result<&'static str, Refusal> {
@@ -133,7 +171,11 @@ impl Arguments {
         if let Some(option) = in_place.iter().find(|option| **option == spelled) {
             return Ok(option);
         }
-        match in_place.iter().chain(global).find(|option| spelled.len() > 2 && option.starts_with(spelled)) {
+        match in_place
+            .iter()
+            .chain(global)
+            .find(|option| spelled.len() > 2 && option.starts_with(spelled))
+        {
             Some(option) => {
                 leeway.arguments_under("open.options");
                 Ok(option)
@@ -143,9 +185,12 @@ impl Arguments {
     }
 
     fn normalise_guards(&mut self, leeway: &mut Leeway) -> Result<(), Refusal> {
-        let is_sha256 = |hex: &str| hex.len() == 64 && hex.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let is_sha256 =
+            |hex: &str| hex.len() == 64 && hex.bytes().all(|digit| digit.is_ascii_hexdigit());
         for (option, well_formed) in [(GOAL_ID, is_id as fn(&str) -> bool), (SHA256, is_sha256)] {
-            let Some(value) = self.options.get_mut(option) else { continue };
+            let Some(value) = self.options.get_mut(option) else {
+                continue;
+            };
             if value.contains(|letter: char| letter.is_ascii_uppercase()) {
                 leeway.arguments_under("open.upper-case");
                 value.make_ascii_lowercase();
@@ -170,7 +215,11 @@ impl Arguments {
 
 /// An integer in plain digits, from any spelling that a language's own parser might take.
 fn plain_integer(spelled: &str) -> Result<String, Refusal> {
-    require(spelled.is_ascii(), "open.revision-spelling", "the revision may be in another script's digits")?;
+    require(
+        spelled.is_ascii(),
+        "open.revision-spelling",
+        "the revision may be in another script's digits",
+    )?;
     let number = spelled.trim().replace('_', "");
     let digits = number.strip_prefix(['+', '-']).unwrap_or(&number);
     let is_integer = !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_digit());

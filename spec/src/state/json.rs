@@ -29,7 +29,11 @@ pub enum Json {
 
 impl Json {
     pub fn parse(bytes: &[u8]) -> Result<Json, Refusal> {
-        require(str::from_utf8(bytes).is_ok(), "input.unicode", "the text is not UTF-8")?;
+        require(
+            str::from_utf8(bytes).is_ok(),
+            "input.unicode",
+            "the text is not UTF-8",
+        )?;
         let mut parser = Jiter::new(bytes);
         let first = parser.peek()?;
         let value = parse_value(&mut parser, first, 1)?;
@@ -38,7 +42,11 @@ impl Json {
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Json::String(string) = self { Some(string) } else { None }
+        if let Json::String(string) = self {
+            Some(string)
+        } else {
+            None
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -47,16 +55,30 @@ impl Json {
 
     /// The items of an array; none for any other value.
     pub fn items(&self) -> &[Json] {
-        if let Json::Array(items) = self { items } else { &[] }
+        if let Json::Array(items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// The members of an object; none for any other value.
     pub fn members(&self) -> impl Iterator<Item = (&String, &Json)> {
-        if let Json::Object(members) = self { Some(members) } else { None }.into_iter().flatten()
+        if let Json::Object(members) = self {
+            Some(members)
+        } else {
+            None
+        }
+        .into_iter()
+        .flatten()
     }
 
     pub fn get(&self, key: &str) -> Option<&Json> {
-        if let Json::Object(members) = self { members.get(key) } else { None }
+        if let Json::Object(members) = self {
+            members.get(key)
+        } else {
+            None
+        }
     }
 
     /// Sets a member of an object, where it stands or else at the end.
@@ -69,19 +91,31 @@ impl Json {
     /// Whether `test` holds for this value or any inside it, given its level (this one's is 1).
     pub(super) fn contains(&self, test: &impl Fn(&Json, usize) -> bool) -> bool {
         fn search(value: &Json, level: usize, test: &impl Fn(&Json, usize) -> bool) -> bool {
-            let mut inner = value.items().iter().chain(value.members().map(|(_, member)| member));
+            let mut inner = value
+                .items()
+                .iter()
+                .chain(value.members().map(|(_, member)| member));
             test(value, level) || inner.any(|item| search(item, level + 1, test))
         }
         search(self, 1, test)
     }
 
     pub(super) fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
-        Json::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+        Json::Object(
+            members
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect(),
+        )
     }
 }
 
 fn parse_value(parser: &mut Jiter<'_>, first: Peek, level: usize) -> Result<Json, Refusal> {
-    require(level <= DEEPEST, "open.limits", "the value is nested too deeply to judge")?;
+    require(
+        level <= DEEPEST,
+        "open.limits",
+        "the value is nested too deeply to judge",
+    )?;
     match first {
         Peek::Null => Ok(parser.known_null().map(|()| Json::Null)?),
         Peek::True | Peek::False => Ok(Json::Bool(parser.known_bool(first)?)),
@@ -101,7 +135,10 @@ fn parse_value(parser: &mut Jiter<'_>, first: Peek, level: usize) -> Result<Json
             let mut next = parser.known_object()?.map(str::to_owned);
             while let Some(key) = next {
                 if members.contains_key(&key) {
-                    return refuse("input.duplicate-key", format!("the key {key:?} is repeated"));
+                    return refuse(
+                        "input.duplicate-key",
+                        format!("the key {key:?} is repeated"),
+                    );
                 }
                 let first = parser.peek()?;
                 members.insert(key, parse_value(parser, first, level + 1)?);
@@ -115,7 +152,9 @@ fn parse_value(parser: &mut Jiter<'_>, first: Peek, level: usize) -> Result<Json
 
 fn parse_number(token: &str) -> Result<Json, Refusal> {
     if !token.contains(['.', 'e', 'E']) {
-        return Ok(Json::Integer(if token == "-0" { "0" } else { token }.to_owned()));
+        return Ok(Json::Integer(
+            if token == "-0" { "0" } else { token }.to_owned(),
+        ));
     }
     match token.parse::<f64>() {
         Ok(float) if float.is_finite() => Ok(Json::Float(float)),
@@ -168,8 +207,7 @@ impl fmt::Display for Json {
 }
 
 fn spell_string(string: &str, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let escaped =
-        |c: char| matches!(c, '"' | '\\' | '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}');
+    let escaped = |c: char| matches!(c, '"' | '\\' | '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}');
     out.write_char('"')?;
     for piece in string.split_inclusive(escaped) {
         out.write_str(piece.strip_suffix(escaped).unwrap_or(piece))?;
@@ -197,8 +235,9 @@ fn spell_float(float: f64, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         return out.write_str(shortest);
     }
     // Ryu stays positional for one more decade than the contract.
-    let (digits, exponent) =
-        shortest.split_once('e').unwrap_or((shortest.trim_start_matches(['0', '.']), "-5"));
+    let (digits, exponent) = shortest
+        .split_once('e')
+        .unwrap_or((shortest.trim_start_matches(['0', '.']), "-5"));
     let digits = digits.replace('.', "");
     let (first, rest) = digits.split_at_checked(1).ok_or(fmt::Error)?;
     let exponent: i32 = exponent.parse().map_err(|_| fmt::Error)?;

@@ -22,7 +22,10 @@ pub(super) struct Leeway {
 
 impl Default for Leeway {
     fn default() -> Leeway {
-        Leeway { refusal: Some("output.success"), usage: Some("cli.options") }
+        Leeway {
+            refusal: Some("output.success"),
+            usage: Some("cli.options"),
+        }
     }
 }
 
@@ -61,9 +64,12 @@ pub(super) fn open_point(value: &Json) -> Option<&'static str> {
 /// Whether the value is one of `open.yaml-values`, given a way to measure a spelled key.
 pub(super) fn beyond_yaml(value: &Json, length: fn(&str) -> usize) -> bool {
     let unprintable = |string: &str| string.contains(['\u{fffe}', '\u{ffff}']);
-    let too_long = |key: &str| length(&Json::from(key).to_string()) > YAML_KEY_CHARACTERS + "\"\"".len();
+    let too_long =
+        |key: &str| length(&Json::from(key).to_string()) > YAML_KEY_CHARACTERS + "\"\"".len();
     value.contains(&|value, _| {
         value.as_str().is_some_and(unprintable)
-            || value.members().any(|(key, _)| unprintable(key) || too_long(key))
+            || value
+                .members()
+                .any(|(key, _)| unprintable(key) || too_long(key))
     })
 }

@@ -39,15 +39,26 @@ pub struct Refusal {
 
 impl Refusal {
     fn new(rule: &'static str, reason: impl Into<String>) -> Refusal {
-        Refusal { rule, reason: reason.into(), line: None, key: None }
+        Refusal {
+            rule,
+            reason: reason.into(),
+            line: None,
+            key: None,
+        }
     }
 
     fn at_key(self, key: &str) -> Refusal {
-        Refusal { key: Some(key.to_owned()), ..self }
+        Refusal {
+            key: Some(key.to_owned()),
+            ..self
+        }
     }
 
     fn at_line(self, line: usize) -> Refusal {
-        Refusal { line: Some(line), ..self }
+        Refusal {
+            line: Some(line),
+            ..self
+        }
     }
 }
 

@@ -25,18 +25,30 @@ pub fn decode(bytes: &[u8], kind: Kind, workspace: &str) -> Result<Json, Refusal
     let file = Parts::of(bytes)?;
     let record = file.values()?;
     valid(&record, kind, workspace).map_err(|refusal| {
-        let index = record.members().position(|(key, _)| Some(key) == refusal.key.as_ref());
-        Refusal { line: index.map(|index| index + FIRST_KEY_LINE), ..refusal }
+        let index = record
+            .members()
+            .position(|(key, _)| Some(key) == refusal.key.as_ref());
+        Refusal {
+            line: index.map(|index| index + FIRST_KEY_LINE),
+            ..refusal
+        }
     })?;
     let generated = encode(&record);
     if generated.as_bytes() == bytes {
         return Ok(record);
     }
-    let same = generated.bytes().zip(bytes).take_while(|(a, b)| a == *b).count();
+    let same = generated
+        .bytes()
+        .zip(bytes)
+        .take_while(|(a, b)| a == *b)
+        .count();
     let refusal = if same < "---\n".len() + file.frontmatter.len() {
         Refusal::new("damage.spelling", "a value has another spelling")
     } else {
-        Refusal::new("damage.body", "the body is not the one that the frontmatter generates")
+        Refusal::new(
+            "damage.body",
+            "the body is not the one that the frontmatter generates",
+        )
     };
     Err(refusal.at_line(line_at(bytes, same)))
 }
@@ -47,14 +59,32 @@ fn valid(record: &Json, kind: Kind, workspace: &str) -> Result<(), Refusal> {
     } else {
         shape::stored_goal(record)?;
         let in_place = record["archived"].is_null() == (kind == Kind::Current);
-        require_of("archived", in_place, "record.archived", "`archived` belies where the file is")?;
+        require_of(
+            "archived",
+            in_place,
+            "record.archived",
+            "`archived` belies where the file is",
+        )?;
     }
-    let reason = format!("it belongs to {}, not to {}", record["workspace"], Json::from(workspace));
-    require_of("workspace", record["workspace"] == *workspace, "damage.workspace", &reason)
+    let reason = format!(
+        "it belongs to {}, not to {}",
+        record["workspace"],
+        Json::from(workspace)
+    );
+    require_of(
+        "workspace",
+        record["workspace"] == *workspace,
+        "damage.workspace",
+        &reason,
+    )
 }
 
 fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+    1 + bytes
+        .iter()
+        .take(offset)
+        .filter(|&&byte| byte == b'\n')
+        .count()
 }
 
 /// The values in a file's frontmatter, whether or not they are valid and rightly spelled.
@@ -71,25 +101,41 @@ pub(super) struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn of(bytes: &'a [u8]) -> Result<Parts<'a>, Refusal> {
         let text = str::from_utf8(bytes).map_err(|error| {
-            Refusal::new("damage.encoding", "it is not UTF-8").at_line(line_at(bytes, error.valid_up_to()))
+            Refusal::new("damage.encoding", "it is not UTF-8")
+                .at_line(line_at(bytes, error.valid_up_to()))
         })?;
         for (start, rule, reason) in [
             ("\u{feff}", "damage.encoding", "it starts with a BOM"),
             ("---\r\n", "damage.encoding", "it has CRLF line ends"),
-            (legacy::FIRST_LINE, "damage.legacy", "it is a legacy document"),
+            (
+                legacy::FIRST_LINE,
+                "damage.legacy",
+                "it is a legacy document",
+            ),
         ] {
-            require(!text.starts_with(start), rule, reason).map_err(|refusal| refusal.at_line(1))?;
+            require(!text.starts_with(start), rule, reason)
+                .map_err(|refusal| refusal.at_line(1))?;
         }
         let parts = text.strip_prefix("---\n").and_then(|rest| {
             let (frontmatter, fenced) = rest.split_at_checked(rest.find("\n---\n")? + 1)?;
-            Some(Parts { frontmatter, after_fence: fenced.strip_prefix("---\n")? })
+            Some(Parts {
+                frontmatter,
+                after_fence: fenced.strip_prefix("---\n")?,
+            })
         });
-        parts.map_or_else(|| refuse("damage.frontmatter", "it has no whole frontmatter"), Ok)
+        parts.map_or_else(
+            || refuse("damage.frontmatter", "it has no whole frontmatter"),
+            Ok,
+        )
     }
 
     fn values(&self) -> Result<Json, Refusal> {
         let mut record = Object::new();
-        for (line, number) in self.frontmatter.split_terminator('\n').zip(FIRST_KEY_LINE..) {
+        for (line, number) in self
+            .frontmatter
+            .split_terminator('\n')
+            .zip(FIRST_KEY_LINE..)
+        {
             add_member(&mut record, line).map_err(|refusal| refusal.at_line(number))?;
         }
         Ok(Json::Object(record))
@@ -115,7 +161,10 @@ fn add_member(record: &mut Object, line: &str) -> Result<(), Refusal> {
 }
 
 fn frontmatter(record: &Json) -> String {
-    record.members().map(|(key, value)| format!("{key}: {value}\n")).collect()
+    record
+        .members()
+        .map(|(key, value)| format!("{key}: {value}\n"))
+        .collect()
 }
 
 fn body(record: &Json) -> String {
@@ -136,10 +185,20 @@ impl Body {
         self.line("\n## Objective\n", &goal["objective"]);
         self.0 += "\n## Definition of done\n";
         for criterion in goal["criteria"].items() {
-            self.line(if shape::is_done(criterion) { "- [x] " } else { "- [ ] " }, &criterion["text"]);
+            self.line(
+                if shape::is_done(criterion) {
+                    "- [x] "
+                } else {
+                    "- [ ] "
+                },
+                &criterion["text"],
+            );
             self.lines("  - Evidence: ", &criterion["evidence"]);
         }
-        for (heading, list) in [("\n## Constraints\n", "constraints"), ("\n## Progress\n", "progress")] {
+        for (heading, list) in [
+            ("\n## Constraints\n", "constraints"),
+            ("\n## Progress\n", "progress"),
+        ] {
             self.0 += heading;
             self.lines("- ", &goal[list]);
             if goal[list].items().is_empty() {
@@ -170,7 +229,8 @@ impl Body {
     }
 
     fn line(&mut self, lead: &str, text: &Json) {
-        self.0.extend([lead, text.as_str().unwrap_or_default(), "\n"]);
+        self.0
+            .extend([lead, text.as_str().unwrap_or_default(), "\n"]);
     }
 
     fn lines(&mut self, lead: &str, texts: &Json) {

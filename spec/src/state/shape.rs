@@ -28,13 +28,28 @@ use Shape::*;
 
 pub(super) const STATUSES: [&str; 4] = ["active", "paused", "blocked", "completed"];
 const REQUIRED: [&str; 4] = ["title", "objective", "criteria", "next_action"];
-const OPTIONAL: [&str; 8] =
-    ["status", "agent", "run_id", "stop_reason", "constraints", "progress", "blocker", "extensions"];
+const OPTIONAL: [&str; 8] = [
+    "status",
+    "agent",
+    "run_id",
+    "stop_reason",
+    "constraints",
+    "progress",
+    "blocker",
+    "extensions",
+];
 
 const TEXTS: Shape = List(&Text, "record.types");
-const CRITERION: Shape = Exactly(&[("text", Text), ("done", Done), ("evidence", TEXTS)], "record.criteria");
+const CRITERION: Shape = Exactly(
+    &[("text", Text), ("done", Done), ("evidence", TEXTS)],
+    "record.criteria",
+);
 const BLOCKER: Shape = Exactly(
-    &[("reason", Text), ("attempts", NonEmpty(&Text, "record.blocker")), ("unblock_action", Text)],
+    &[
+        ("reason", Text),
+        ("attempts", NonEmpty(&Text, "record.blocker")),
+        ("unblock_action", Text),
+    ],
     "record.blocker",
 );
 
@@ -63,12 +78,21 @@ const GOAL: &Fields = &[
     ("blocker", OrNull(&BLOCKER)),
     ("extensions", AnyObject),
     ("archived", OrNull(&Time)),
-    ("archive_reason", OrNull(&OneOf(&["replaced", "cleared"], "record.archived"))),
+    (
+        "archive_reason",
+        OrNull(&OneOf(&["replaced", "cleared"], "record.archived")),
+    ),
 ];
 
 const ENTRY: &Fields = &[
     ("id", EntryId),
-    ("kind", OneOf(&["fact", "decision", "preference", "pitfall"], "memory.entry")),
+    (
+        "kind",
+        OneOf(
+            &["fact", "decision", "preference", "pitfall"],
+            "memory.entry",
+        ),
+    ),
     ("text", Text),
     ("evidence", NonEmpty(&Text, "memory.entry")),
     ("valid_when", Text),
@@ -84,7 +108,10 @@ const MEMORY: &Fields = &[
     ("revision", Revision),
     ("workspace", Text),
     ("updated", Time),
-    ("entries", List(&Exactly(ENTRY, "memory.entry"), "record.types")),
+    (
+        "entries",
+        List(&Exactly(ENTRY, "memory.entry"), "record.types"),
+    ),
 ];
 
 /// A goal's keys in the order of the table.
@@ -101,8 +128,14 @@ pub(super) fn stored_goal(goal: &Json) -> Checked {
         "the goal follows itself",
     )?;
     let (done, total) = counts(goal);
-    let counted = goal["criteria_done"] == Json::from(done) && goal["criteria_total"] == Json::from(total);
-    require_of("criteria_done", counted, "record.counts", "the counts are not those of the criteria")?;
+    let counted =
+        goal["criteria_done"] == Json::from(done) && goal["criteria_total"] == Json::from(total);
+    require_of(
+        "criteria_done",
+        counted,
+        "record.counts",
+        "the counts are not those of the criteria",
+    )?;
     let finished = !goal["finished"].is_null();
     require_of(
         "finished",
@@ -111,7 +144,12 @@ pub(super) fn stored_goal(goal: &Json) -> Checked {
         "`finished` belies the status",
     )?;
     let paired = goal["archived"].is_null() == goal["archive_reason"].is_null();
-    require_of("archived", paired, "record.archived", "only one of `archived` and `archive_reason` is set")?;
+    require_of(
+        "archived",
+        paired,
+        "record.archived",
+        "only one of `archived` and `archive_reason` is set",
+    )?;
     coherent_goal(goal)
 }
 
@@ -122,7 +160,8 @@ pub(super) fn stored_memory(memory: &Json) -> Checked {
 
 /// The rules that tie a goal's editable values together.
 pub(super) fn coherent_goal(goal: &Json) -> Checked {
-    let unproven = |criterion: &Json| is_done(criterion) && criterion["evidence"].items().is_empty();
+    let unproven =
+        |criterion: &Json| is_done(criterion) && criterion["evidence"].items().is_empty();
     require_of(
         "criteria",
         !goal["criteria"].items().iter().any(unproven),
@@ -162,7 +201,11 @@ pub(super) fn coherent_goal(goal: &Json) -> Checked {
 }
 
 pub(super) fn edits(input: &Json) -> Checked {
-    require(matches!(input, Json::Object(_)), "input.editable", "the input is not an object")?;
+    require(
+        matches!(input, Json::Object(_)),
+        "input.editable",
+        "the input is not an object",
+    )?;
     input.members().try_for_each(|(key, value)| {
         let editable = REQUIRED.iter().chain(&OPTIONAL).any(|name| name == key);
         match GOAL.iter().find(|(name, _)| editable && name == key) {
@@ -181,7 +224,11 @@ pub(super) fn first_edits(input: &Json) -> Checked {
 }
 
 pub(super) fn sent_entries(input: &Json) -> Checked {
-    check(input, &NonEmpty(&Exactly(SENT_ENTRY, "memory.entry"), "memory.entry"), &|| "input".into())?;
+    check(
+        input,
+        &NonEmpty(&Exactly(SENT_ENTRY, "memory.entry"), "memory.entry"),
+        &|| "input".into(),
+    )?;
     distinct(input)
 }
 
@@ -192,12 +239,23 @@ pub(super) fn is_done(criterion: &Json) -> bool {
 /// How many criteria are done, and how many there are.
 pub(super) fn counts(goal: &Json) -> (usize, usize) {
     let criteria = goal["criteria"].items();
-    (criteria.iter().filter(|criterion| is_done(criterion)).count(), criteria.len())
+    (
+        criteria
+            .iter()
+            .filter(|criterion| is_done(criterion))
+            .count(),
+        criteria.len(),
+    )
 }
 
 fn stored(record: &Json, kind: &str, fields: &'static Fields) -> Checked {
     let other_kind = record.get("kind").is_some_and(|found| found != kind);
-    require_of("kind", !other_kind, "damage.version", "the record is of another kind")?;
+    require_of(
+        "kind",
+        !other_kind,
+        "damage.version",
+        "the record is of another kind",
+    )?;
     check(record, &Exactly(fields, "damage.keys"), &|| kind.into())?;
     require_of(
         "schema_version",
@@ -208,7 +266,11 @@ fn stored(record: &Json, kind: &str, fields: &'static Fields) -> Checked {
 }
 
 fn distinct(entries: &Json) -> Checked {
-    let ids: HashSet<_> = entries.items().iter().map(|entry| entry["id"].as_str()).collect();
+    let ids: HashSet<_> = entries
+        .items()
+        .iter()
+        .map(|entry| entry["id"].as_str())
+        .collect();
     require_of(
         "entries",
         ids.len() == entries.items().len(),
@@ -219,28 +281,62 @@ fn distinct(entries: &Json) -> Checked {
 
 fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
     let must_be = |holds: bool, rule: &'static str, what: &str| {
-        if holds { Ok(()) } else { refuse(rule, format!("`{}` is not {what}", place())) }
+        if holds {
+            Ok(())
+        } else {
+            refuse(rule, format!("`{}` is not {what}", place()))
+        }
     };
     let string = value.as_str();
     match *shape {
-        Text => must_be(string.is_some_and(|text| !text.chars().all(is_blank)), "value.text", "a text"),
+        Text => must_be(
+            string.is_some_and(|text| !text.chars().all(is_blank)),
+            "value.text",
+            "a text",
+        ),
         Time => must_be(string.and_then(instant).is_some(), "value.time", "a time"),
         Id => must_be(string.is_some_and(is_id), "value.id", "an id"),
-        EntryId => must_be(string.is_some_and(is_entry_id), "memory.entry-id", "an entry id"),
-        Integer => must_be(matches!(value, Json::Integer(_)), "value.integer", "an integer"),
+        EntryId => must_be(
+            string.is_some_and(is_entry_id),
+            "memory.entry-id",
+            "an entry id",
+        ),
+        Integer => must_be(
+            matches!(value, Json::Integer(_)),
+            "value.integer",
+            "an integer",
+        ),
         Revision => {
             check(value, &Integer, place)?;
-            must_be(!value.to_string().starts_with(['-', '0']), "record.types", "1 or more")
+            must_be(
+                !value.to_string().starts_with(['-', '0']),
+                "record.types",
+                "1 or more",
+            )
         }
-        Done => must_be(matches!(value, Json::Bool(_)), "record.criteria", "a boolean"),
-        AnyObject => must_be(matches!(value, Json::Object(_)), "record.types", "an object"),
-        OneOf(words, rule) => must_be(string.is_some_and(|word| words.contains(&word)), rule, "a known word"),
+        Done => must_be(
+            matches!(value, Json::Bool(_)),
+            "record.criteria",
+            "a boolean",
+        ),
+        AnyObject => must_be(
+            matches!(value, Json::Object(_)),
+            "record.types",
+            "an object",
+        ),
+        OneOf(words, rule) => must_be(
+            string.is_some_and(|word| words.contains(&word)),
+            rule,
+            "a known word",
+        ),
         OrNull(_) if value.is_null() => Ok(()),
         OrNull(shape) => check(value, shape, place),
         List(item, rule) => {
             must_be(matches!(value, Json::Array(_)), rule, "an array")?;
             let mut items = value.items().iter().enumerate();
-            items.try_for_each(|(index, value)| check(value, item, &|| format!("{}[{index}]", place())))
+            items.try_for_each(|(index, value)| {
+                check(value, item, &|| format!("{}[{index}]", place()))
+            })
         }
         NonEmpty(item, rule) => {
             must_be(!value.items().is_empty(), rule, "a non-empty array")?;
@@ -248,18 +344,23 @@ fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
         }
         Exactly(fields, rule) => {
             must_be(matches!(value, Json::Object(_)), rule, "an object")?;
-            if let Some((key, _)) =
-                value.members().find(|(key, _)| fields.iter().all(|(name, _)| name != key))
+            if let Some((key, _)) = value
+                .members()
+                .find(|(key, _)| fields.iter().all(|(name, _)| name != key))
             {
-                return Err(
-                    Refusal::new(rule, format!("`{}` has the unknown key {key:?}", place())).at_key(key)
-                );
+                return Err(Refusal::new(
+                    rule,
+                    format!("`{}` has the unknown key {key:?}", place()),
+                )
+                .at_key(key));
             }
-            fields.iter().try_for_each(|(key, shape)| match value.get(key) {
-                Some(member) => check(member, shape, &|| format!("{}.{key}", place()))
-                    .map_err(|refusal| refusal.at_key(key)),
-                None => refuse(rule, format!("`{}` lacks `{key}`", place())),
-            })
+            fields
+                .iter()
+                .try_for_each(|(key, shape)| match value.get(key) {
+                    Some(member) => check(member, shape, &|| format!("{}.{key}", place()))
+                        .map_err(|refusal| refusal.at_key(key)),
+                    None => refuse(rule, format!("`{}` lacks `{key}`", place())),
+                })
         }
     }
 }

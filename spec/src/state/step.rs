@@ -24,17 +24,26 @@ pub struct Call {
 
 impl Call {
     pub fn new(args: impl IntoIterator<Item = impl Into<String>>) -> Call {
-        Call { args: args.into_iter().map(Into::into).collect(), ..Call::default() }
+        Call {
+            args: args.into_iter().map(Into::into).collect(),
+            ..Call::default()
+        }
     }
 
     pub fn with_stdin(self, stdin: impl Into<Vec<u8>>) -> Call {
-        Call { stdin: stdin.into(), ..self }
+        Call {
+            stdin: stdin.into(),
+            ..self
+        }
     }
 
     /// The command that the arguments name, if they get that far.
     pub fn command(&self) -> Option<Command> {
         let mut arguments = Arguments::default();
-        arguments.read(&self.args, &mut Leeway::default()).ok().or(arguments.command)
+        arguments
+            .read(&self.args, &mut Leeway::default())
+            .ok()
+            .or(arguments.command)
     }
 }
 
@@ -48,7 +57,10 @@ pub struct Fresh {
 impl Fresh {
     /// The given moment, with an id that no helper will draw.
     pub fn at(moment: SystemTime) -> Fresh {
-        Fresh { id: "f7e5f7e5-f7e5-4f7e-8f7e-f7e5f7e5f7e5".into(), time: spell_time(moment) }
+        Fresh {
+            id: "f7e5f7e5-f7e5-4f7e-8f7e-f7e5f7e5f7e5".into(),
+            time: spell_time(moment),
+        }
     }
 }
 
@@ -79,7 +91,10 @@ impl Step {
     /// The world after the call. It leaves out `.lock`, which changes no answer.
     pub fn next(&self, world: &World) -> World {
         let mut next = world.clone();
-        self.outcome.iter().flat_map(|success| &success.changes).for_each(|change| next.apply(change));
+        self.outcome
+            .iter()
+            .flat_map(|success| &success.changes)
+            .for_each(|change| next.apply(change));
         next
     }
 }
@@ -92,7 +107,10 @@ pub fn step(world: &World, call: &Call, fresh: &Fresh) -> Step {
 pub fn answers(world: &World, global_options: &[&str]) -> [Option<Json>; 4] {
     Command::READERS.map(|reader| {
         let call = Call::new(global_options.iter().copied().chain([reader.name()]));
-        step(world, &call, &Fresh::at(SystemTime::UNIX_EPOCH)).outcome.ok().map(|success| success.answer)
+        step(world, &call, &Fresh::at(SystemTime::UNIX_EPOCH))
+            .outcome
+            .ok()
+            .map(|success| success.answer)
     })
 }
 
@@ -104,8 +122,18 @@ pub(super) fn step_in_order(world: &World, call: &Call, fresh: &Fresh, order: Ti
     let directory = place.as_ref().ok().map(|(_, directory)| directory.clone());
     let outcome = command.and_then(|command| {
         let (workspace, directory) = place?;
-        let mut store = Store { world, workspace, directory, order, leeway: &mut leeway };
-        require(!(world.locked && command.is_writer()), "lock.exclusive", "another process holds the lock")?;
+        let mut store = Store {
+            world,
+            workspace,
+            directory,
+            order,
+            leeway: &mut leeway,
+        };
+        require(
+            !(world.locked && command.is_writer()),
+            "lock.exclusive",
+            "another process holds the lock",
+        )?;
         let (input, input_size) = match arguments.get(INPUT) {
             None => (Json::Null, 0),
             Some("-") => read_input(&call.stdin, store.leeway)?,
@@ -113,9 +141,21 @@ pub(super) fn step_in_order(world: &World, call: &Call, fresh: &Fresh, order: Ti
         };
         store.require_directory("")?;
         store.survey(command);
-        Run { store, arguments: &arguments, input, input_size, fresh }.command(command)
+        Run {
+            store,
+            arguments: &arguments,
+            input,
+            input_size,
+            fresh,
+        }
+        .command(command)
     });
-    Step { outcome, command: arguments.command, leeway, directory }
+    Step {
+        outcome,
+        command: arguments.command,
+        leeway,
+        directory,
+    }
 }
 
 /// The workspace's real path, and the state directory's with its own name left unresolved.
@@ -150,7 +190,11 @@ fn locate(
         leeway.refusal_under("open.parent-symlink");
     }
     let writes = arguments.command.is_some_and(Command::is_writer);
-    require(!(parent.blocked && writes), "cli.state-dir", "a parent of the state directory is no directory")?;
+    require(
+        !(parent.blocked && writes),
+        "cli.state-dir",
+        "a parent of the state directory is no directory",
+    )?;
     let directory = match name {
         "." | ".." => world.resolve(&parent.path, name).path,
         _ => format!("{}/{name}", parent.path),
@@ -159,8 +203,13 @@ fn locate(
 }
 
 fn input_file<'w>(world: &'w World, cwd: &str, path: &str) -> Result<&'w [u8], Refusal> {
-    let file = world.at(&world.resolve(cwd, path).path).and_then(Entry::bytes);
-    file.map_or_else(|| refuse("cli.input-source", format!("{path:?} is no file")), Ok)
+    let file = world
+        .at(&world.resolve(cwd, path).path)
+        .and_then(Entry::bytes);
+    file.map_or_else(
+        || refuse("cli.input-source", format!("{path:?} is no file")),
+        Ok,
+    )
 }
 
 /// The input's value and size.
@@ -169,9 +218,14 @@ fn read_input(bytes: &[u8], leeway: &mut Leeway) -> Result<(Json, usize), Refusa
         leeway.refusal_under("open.bom");
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    require(!malformed, "input.unicode", "the input is not valid Unicode")?;
+    require(
+        !malformed,
+        "input.unicode",
+        "the input is not valid Unicode",
+    )?;
     let input = Json::parse(text.as_bytes())?;
-    if let Some(point) = open_point(&input).or((bytes.len() > INPUT_BYTES).then_some("open.limits")) {
+    if let Some(point) = open_point(&input).or((bytes.len() > INPUT_BYTES).then_some("open.limits"))
+    {
         leeway.refusal_under(point);
     }
     Ok((input, bytes.len()))

@@ -39,8 +39,14 @@ impl<'a> Store<'a> {
 
     pub fn archive(&mut self, name: &str) -> Result<Option<Json>, Refusal> {
         let archive = self.load(&format!("{HISTORY}/{name}"), Kind::Archive)?;
-        let misnamed = archive.as_ref().is_some_and(|goal| archive_name(goal) != name);
-        require(!misnamed, "history.named", &format!("{HISTORY}/{name} is not named after its id"))?;
+        let misnamed = archive
+            .as_ref()
+            .is_some_and(|goal| archive_name(goal) != name);
+        require(
+            !misnamed,
+            "history.named",
+            &format!("{HISTORY}/{name} is not named after its id"),
+        )?;
         Ok(archive)
     }
 
@@ -75,16 +81,20 @@ impl<'a> Store<'a> {
             CURRENT | MEMORY | LOCK => entry.bytes().is_none(),
             _ => false,
         };
-        let hidden =
-            |name: &str| name.starts_with('.') && (!name.starts_with(".tmp-") || name.ends_with(".md"));
+        let hidden = |name: &str| {
+            name.starts_with('.') && (!name.starts_with(".tmp-") || name.ends_with(".md"))
+        };
         if inside.iter().any(odd)
-            || archives.iter().any(|(name, entry)| hidden(name) || entry.bytes().is_none())
+            || archives
+                .iter()
+                .any(|(name, entry)| hidden(name) || entry.bytes().is_none())
         {
             // `files.symlink` and `files.irregular` do not say which commands refuse, so all may.
             self.leeway.refusal_under("open.hidden-files");
         }
         // To `migrate` a legacy document is no damage, but the file that it needs.
-        let mut damaged = (command != Command::Migrate && self.current().is_err()) | self.memory().is_err();
+        let mut damaged =
+            (command != Command::Migrate && self.current().is_err()) | self.memory().is_err();
         for name in self.archive_names() {
             damaged |= self.archive(name).is_err();
         }
@@ -115,23 +125,39 @@ impl<'a> Store<'a> {
     }
 
     pub fn change(&self, name: &str, content: Content) -> Change {
-        Change { path: self.key(name), content }
+        Change {
+            path: self.key(name),
+            content,
+        }
     }
 
     fn archive_names(&self) -> Vec<&'a str> {
-        let names = self.world.children(&self.path(HISTORY)).into_iter().map(|(name, _)| name);
+        let names = self
+            .world
+            .children(&self.path(HISTORY))
+            .into_iter()
+            .map(|(name, _)| name);
         names
-            .filter(|name| name.ends_with(".md") && !name.starts_with('.') && !name.starts_with("legacy-"))
+            .filter(|name| {
+                name.ends_with(".md") && !name.starts_with('.') && !name.starts_with("legacy-")
+            })
             .collect()
     }
 
     fn load(&mut self, name: &str, kind: Kind) -> Result<Option<Json>, Refusal> {
-        let Some(bytes) = self.bytes(name)? else { return Ok(None) };
-        let record = decode(bytes, kind, &self.workspace)
-            .map_err(|refusal| Refusal { reason: format!("{name}: {}", refusal.reason), ..refusal })?;
-        if let Some(point) = open_point(&record).or((bytes.len() > STORED_BYTES).then_some("open.limits")) {
+        let Some(bytes) = self.bytes(name)? else {
+            return Ok(None);
+        };
+        let record = decode(bytes, kind, &self.workspace).map_err(|refusal| Refusal {
+            reason: format!("{name}: {}", refusal.reason),
+            ..refusal
+        })?;
+        if let Some(point) =
+            open_point(&record).or((bytes.len() > STORED_BYTES).then_some("open.limits"))
+        {
             let own = self.world.own_writes.contains(&self.key(name));
-            self.leeway.refusal_under(if own { "write.reads-back" } else { point });
+            self.leeway
+                .refusal_under(if own { "write.reads-back" } else { point });
         }
         Ok(Some(record))
     }

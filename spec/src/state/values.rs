@@ -11,9 +11,15 @@ use super::Json;
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
 
 /// Compiles a pattern in which `\d` and `\s` are ASCII only.
-#[expect(clippy::expect_used, reason = "the patterns are literals, and the tests use each")]
+#[expect(
+    clippy::expect_used,
+    reason = "the patterns are literals, and the tests use each"
+)]
 pub(super) fn pattern(source: &'static str) -> Regex {
-    RegexBuilder::new(source).unicode(false).build().expect("a valid pattern")
+    RegexBuilder::new(source)
+        .unicode(false)
+        .build()
+        .expect("a valid pattern")
 }
 
 pub(super) fn is_blank(character: char) -> bool {
@@ -23,7 +29,8 @@ pub(super) fn is_blank(character: char) -> bool {
 }
 
 pub(super) fn is_id(string: &str) -> bool {
-    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\z"));
+    static ID: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\z"));
     ID.is_match(string.as_bytes())
 }
 
@@ -38,8 +45,9 @@ pub(super) fn is_entry_id(string: &str) -> bool {
 
 /// A time with all six digits, which sorts as its instant does; `None` if the string is no time.
 pub(super) fn instant(time: &str) -> Option<String> {
-    static TIME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"\A\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?Z\z"));
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"\A\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?Z\z")
+    });
     TIME.find(time.as_bytes())?;
     let number = |from: usize, to: usize| time.get(from..to)?.parse::<u32>().ok();
     let (year, month, day) = (number(0, 4)?, number(5, 7)?, number(8, 10)?);

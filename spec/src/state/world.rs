@@ -23,11 +23,18 @@ pub enum Entry {
 impl Entry {
     /// A file with the mode that records have.
     pub fn file(bytes: impl AsRef<[u8]>) -> Entry {
-        Entry::File { bytes: bytes.as_ref().into(), mode: 0o600 }
+        Entry::File {
+            bytes: bytes.as_ref().into(),
+            mode: 0o600,
+        }
     }
 
     pub fn bytes(&self) -> Option<&[u8]> {
-        if let Entry::File { bytes, .. } = self { Some(bytes) } else { None }
+        if let Entry::File { bytes, .. } = self {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 }
 
@@ -61,13 +68,21 @@ pub struct World {
 
 impl World {
     pub fn new(root: impl Into<String>) -> World {
-        World { root: root.into(), ..World::default() }
+        World {
+            root: root.into(),
+            ..World::default()
+        }
     }
 
     /// Adds or replaces an entry, with any missing directories above it.
     pub fn put(&mut self, path: &str, entry: Entry) {
-        for parent in path.match_indices('/').filter_map(|(end, _)| path.get(..end)) {
-            self.entries.entry(parent.to_owned()).or_insert(Entry::Directory);
+        for parent in path
+            .match_indices('/')
+            .filter_map(|(end, _)| path.get(..end))
+        {
+            self.entries
+                .entry(parent.to_owned())
+                .or_insert(Entry::Directory);
         }
         self.entries.insert(path.to_owned(), entry);
     }
@@ -87,14 +102,22 @@ impl World {
 
     /// What is at an absolute path, following no symlink.
     pub(super) fn at(&self, path: &str) -> Option<&Entry> {
-        let holds_root =
-            self.root.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        if holds_root { Some(&Entry::Directory) } else { self.entries.get(self.relative(path)?) }
+        let holds_root = self
+            .root
+            .strip_prefix(path)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        if holds_root {
+            Some(&Entry::Directory)
+        } else {
+            self.entries.get(self.relative(path)?)
+        }
     }
 
     /// The names and entries directly inside an absolute path.
     pub(super) fn children(&self, directory: &str) -> Vec<(&str, &Entry)> {
-        let Some(prefix) = self.relative(directory).map(|path| format!("{path}/")) else { return Vec::new() };
+        let Some(prefix) = self.relative(directory).map(|path| format!("{path}/")) else {
+            return Vec::new();
+        };
         let below = self.entries.range(prefix.clone()..);
         let below = below.map_while(|(path, entry)| Some((path.strip_prefix(&prefix)?, entry)));
         below.filter(|(name, _)| !name.contains('/')).collect()
@@ -103,10 +126,16 @@ impl World {
     /// Follows `path` from the absolute directory `from`. Missing parts are kept as they are named.
     pub(super) fn resolve(&self, from: &str, path: &str) -> Resolved {
         let start = if path.starts_with('/') { "" } else { from };
-        let mut found = Resolved { path: start.to_owned(), links: 0, blocked: false };
+        let mut found = Resolved {
+            path: start.to_owned(),
+            links: 0,
+            blocked: false,
+        };
         let mut rest: Vec<&str> = path.rsplit('/').collect();
         while let Some(name) = rest.pop() {
-            found.blocked |= self.at(&found.path).is_some_and(|entry| *entry != Entry::Directory);
+            found.blocked |= self
+                .at(&found.path)
+                .is_some_and(|entry| *entry != Entry::Directory);
             match name {
                 "" | "." => {}
                 ".." => found.path.truncate(found.path.rfind('/').unwrap_or(0)),

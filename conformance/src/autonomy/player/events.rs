@@ -34,7 +34,9 @@ impl Player<'_> {
 
     pub fn catch_up_everywhere(&mut self) -> Result<(), Stop> {
         let names = Vec::from_iter(self.memory.conversations.keys().cloned());
-        names.iter().try_for_each(|name| self.catch_up(name, 0).map(drop))
+        names
+            .iter()
+            .try_for_each(|name| self.catch_up(name, 0).map(drop))
     }
 
     /// Reads every conversation from the start on a new connection, and compares with what was seen.
@@ -51,8 +53,13 @@ impl Player<'_> {
     pub(super) fn disconnect(&mut self, name: &str) -> Result<(), Stop> {
         self.catch_up_everywhere()?;
         self.note(&format!("the agent closes its connection {name:?}"));
-        let taken = self.memory.in_flight().filter(|turn| turn.connection == name);
-        let action = Action::Disconnect { turns: taken.map(|turn| turn.id.clone()).collect() };
+        let taken = self
+            .memory
+            .in_flight()
+            .filter(|turn| turn.connection == name);
+        let action = Action::Disconnect {
+            turns: taken.map(|turn| turn.id.clone()).collect(),
+        };
         self.announce(&action);
         self.agents.remove(name);
         self.last_refusal = None;
@@ -61,7 +68,10 @@ impl Player<'_> {
             while !self.catch_up(&turn.conversation, WAIT)? {
                 if Instant::now() > deadline {
                     self.owner()?.note_timeout();
-                    return Err(Stop::broken("turn.abandoned", "no event tells that the turn has failed"));
+                    return Err(Stop::broken(
+                        "turn.abandoned",
+                        "no event tells that the turn has failed",
+                    ));
                 }
             }
         }
@@ -78,15 +88,19 @@ fn read_on(
 ) -> Result<(), Stop> {
     let deadline = owner.deadline();
     loop {
-        let params = json!({"conversation": conversation, "after": journal.cursor(), "waitMs": wait});
+        let params =
+            json!({"conversation": conversation, "after": journal.cursor(), "waitMs": wait});
         let result = owner.result("events", params)?;
         let events = result["events"].as_array();
-        let events = events.ok_or_else(|| Stop::broken("rpc.envelope", format!("events gave {result}")))?;
+        let events =
+            events.ok_or_else(|| Stop::broken("rpc.envelope", format!("events gave {result}")))?;
         if events.is_empty() {
             return Ok(());
         }
         journal.extend(events)?;
-        require(Instant::now() < deadline, "events.order", || "the events never end".into())?;
+        require(Instant::now() < deadline, "events.order", || {
+            "the events never end".into()
+        })?;
         wait = 0;
     }
 }

@@ -25,14 +25,20 @@ impl Player<'_> {
         });
         if let Some(bytes) = &file {
             std::fs::write(self.dir.path().join(STATE_FILE), bytes)?;
-            self.note(&format!("{STATE_FILE} is replaced with {}", String::from_utf8_lossy(bytes)));
+            self.note(&format!(
+                "{STATE_FILE} is replaced with {}",
+                String::from_utf8_lossy(bytes)
+            ));
         }
         if let Some(now) = now {
             self.memory.now = now.to_owned();
         }
         let clock = self.memory.now.clone();
         self.note(&format!("the service starts at {clock}"));
-        let action = Action::Start { now: clock.parse().context("`now` is no time")?, file: file.clone() };
+        let action = Action::Start {
+            now: clock.parse().context("`now` is no time")?,
+            file: file.clone(),
+        };
         let restarts = std::mem::replace(&mut self.memory.has_started, true);
         let damage = file.as_deref().and_then(goal_spec::autonomy::damage);
         let rule = match &damage {
@@ -47,12 +53,16 @@ impl Player<'_> {
         if !abandoned.is_empty() || file.is_some() || now.is_some() {
             self.last_refusal = None;
         }
-        self.memory.damaged.extend(file.filter(|_| damage.is_some()));
+        self.memory
+            .damaged
+            .extend(file.filter(|_| damage.is_some()));
         self.judge(&action, None).map_err(|stop| match &damage {
             Some(damage) => stop.under(rule, &format!("with a damaged file ({})", damage.message)),
             None => stop,
         })?;
-        self.recorder.map(Recorder::acknowledge).inspect(|moment| moment.knowing(&self.memory));
+        self.recorder
+            .map(Recorder::acknowledge)
+            .inspect(|moment| moment.knowing(&self.memory));
         if restarts {
             self.reread_events()?;
         }
@@ -98,18 +108,28 @@ impl Player<'_> {
         let is_kept = |bytes: &Vec<u8>| {
             let holds = |file: &[u8]| file.windows(bytes.len()).any(|part| part == bytes);
             bytes.is_empty()
-                || files.values().any(|entry| matches!(&entry.content, Content::File(file) if holds(file)))
+                || files
+                    .values()
+                    .any(|entry| matches!(&entry.content, Content::File(file) if holds(file)))
         };
         if self.memory.damaged.iter().all(is_kept) {
             return Ok(());
         }
-        self.report(Violation::new("store.keep-damaged", "no file in the directory holds the damaged bytes"))
+        self.report(Violation::new(
+            "store.keep-damaged",
+            "no file in the directory holds the damaged bytes",
+        ))
     }
 
     /// Ends the service, if it still runs, and gives the end of its stderr.
     pub(super) fn last_words(&mut self) -> String {
-        let Some(running) = self.running.take() else { return String::new() };
+        let Some(running) = self.running.take() else {
+            return String::new();
+        };
         running.signal(Signal::KILL);
-        running.wait().map(|output| Finding::default().output(&output).stderr).unwrap_or_default()
+        running
+            .wait()
+            .map(|output| Finding::default().output(&output).stderr)
+            .unwrap_or_default()
     }
 }

@@ -40,13 +40,22 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
     let case = |scenario: &'static Scenario, rules, reach: Reach| {
         let verdicts = Arc::clone(verdicts);
         let reach = if thorough { Reach::Everything } else { reach };
-        tally::case(format!("io/{}", scenario.name), rules, "faults", move |context, tally| {
-            check(context, scenario, reach, &verdicts, tally)
-        })
+        tally::case(
+            format!("io/{}", scenario.name),
+            rules,
+            "faults",
+            move |context, tally| check(context, scenario, reach, &verdicts, tally),
+        )
     };
-    let writes = scenario::WRITES.iter().map(|scenario| case(scenario, WRITING_RULES, Reach::Everything));
-    let reads = scenario::READS.iter().map(|scenario| case(scenario, READER_RULES, Reach::Everything));
-    let refusals = scenario::REFUSALS.iter().map(|scenario| case(scenario, READING_RULES, Reach::Lookups));
+    let writes = scenario::WRITES
+        .iter()
+        .map(|scenario| case(scenario, WRITING_RULES, Reach::Everything));
+    let reads = scenario::READS
+        .iter()
+        .map(|scenario| case(scenario, READER_RULES, Reach::Everything));
+    let refusals = scenario::REFUSALS
+        .iter()
+        .map(|scenario| case(scenario, READING_RULES, Reach::Lookups));
     writes.chain(reads).chain(refusals).collect()
 }
 
@@ -66,19 +75,30 @@ fn check(
     let standard = Standard::new(&stage, &sides);
     for (site, fault) in plan::faults(&clean, reach) {
         for spell in [Spell::Passing, Spell::Stubborn] {
-            let Some(run) = run_with(&mut stage, &clean, site, fault, spell)? else { break };
+            let Some(run) = run_with(&mut stage, &clean, site, fault, spell)? else {
+                break;
+            };
             let mut findings = standard.judge(&stage, &run, site, fault);
             if findings.is_empty() && !run.succeeded() {
                 findings = verdicts.recovery(&mut stage, &sides, &run.after, false, "io.atomic")?;
             }
-            let is_settled = !findings.is_empty() || !plan::got_by_on_repeating(&clean, &run, site, fault);
+            let is_settled =
+                !findings.is_empty() || !plan::got_by_on_repeating(&clean, &run, site, fault);
             let mark = match (fault, spell) {
                 (Fault::Short, _) => "a short count".into(),
                 (Fault::Fail(errno), Spell::Passing) => errno.to_string(),
                 (Fault::Fail(errno), Spell::Stubborn) => format!("{errno} again and again"),
             };
             let setting = format!("with {mark} from {}", quote(site));
-            tally.tried(Trial { run: &run, site, mark, setting }, findings)?;
+            tally.tried(
+                Trial {
+                    run: &run,
+                    site,
+                    mark,
+                    setting,
+                },
+                findings,
+            )?;
             if is_settled {
                 break;
             }
@@ -95,7 +115,9 @@ fn run_with(
     fault: Fault,
     spell: Spell,
 ) -> Result<Option<Recording>> {
-    let Some(mut run) = stage.replay_to(clean, site)? else { return Ok(None) };
+    let Some(mut run) = stage.replay_to(clean, site)? else {
+        return Ok(None);
+    };
     run.perform(stage, Some(fault))?;
     while let Some(next) = run.next(stage)? {
         if spell.strikes_again(fault, site, &next) {

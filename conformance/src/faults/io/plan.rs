@@ -13,7 +13,10 @@ pub(super) enum Reach {
 
 /// Whether the error says that the file system lacks a facility, so that trying again cannot help.
 pub(super) fn lasts(fault: Fault) -> bool {
-    matches!(fault, Fault::Fail(Errno::ENOLCK | Errno::EOPNOTSUPP | Errno::EXDEV))
+    matches!(
+        fault,
+        Fault::Fail(Errno::ENOLCK | Errno::EOPNOTSUPP | Errno::EXDEV)
+    )
 }
 
 /// How long an error goes on.
@@ -30,7 +33,9 @@ const STUBBORN_REPEATS: usize = 16;
 impl Spell {
     pub(super) fn strikes_again(self, fault: Fault, first: &Site, next: &Site) -> bool {
         match self {
-            _ if lasts(fault) => first.op == next.op || (first.op, next.op) == (Op::Rename, Op::Link),
+            _ if lasts(fault) => {
+                first.op == next.op || (first.op, next.op) == (Op::Rename, Op::Link)
+            }
             Spell::Passing if fault != Fault::Short => false,
             _ => is_repeat(first, next) && next.nth < first.nth + STUBBORN_REPEATS,
         }
@@ -42,8 +47,18 @@ fn is_repeat(first: &Site, next: &Site) -> bool {
 }
 
 /// Whether a run may owe its success to making the failed call again, which would hide how it treats the error.
-pub(super) fn got_by_on_repeating(clean: &Recording, run: &Recording, site: &Site, fault: Fault) -> bool {
-    let repeats = |run: &Recording| run.moments.iter().filter(|moment| is_repeat(site, &moment.site)).count();
+pub(super) fn got_by_on_repeating(
+    clean: &Recording,
+    run: &Recording,
+    site: &Site,
+    fault: Fault,
+) -> bool {
+    let repeats = |run: &Recording| {
+        run.moments
+            .iter()
+            .filter(|moment| is_repeat(site, &moment.site))
+            .count()
+    };
     let expected = if site.nth == 1 { 0 } else { repeats(clean) };
     run.succeeded() && fault != Fault::Short && !lasts(fault) && repeats(run) > expected
 }
@@ -53,10 +68,15 @@ pub(super) fn is_lookup(op: Op) -> bool {
 }
 
 pub(super) fn faults(clean: &Recording, reach: Reach) -> Vec<(&Site, Fault)> {
-    let in_reach = |moment: &&Moment| matches!(reach, Reach::Everything) || looks_for_record(moment);
+    let in_reach =
+        |moment: &&Moment| matches!(reach, Reach::Everything) || looks_for_record(moment);
     let moments = clean.sampled().filter(in_reach);
     moments
-        .flat_map(|moment| possible(moment, clean).into_iter().map(|fault| (&moment.site, fault)))
+        .flat_map(|moment| {
+            possible(moment, clean)
+                .into_iter()
+                .map(|fault| (&moment.site, fault))
+        })
         .collect()
 }
 
@@ -89,20 +109,37 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
         Op::Close if was_written(moment, clean) => &[E::EIO],
         Op::Close | Op::Unlock | Op::RecordLock => &[],
     };
-    let divisible =
-        call.op == Op::Write && call.length > 1 && matches!(moment.step.outcome, Outcome::Returned(2..));
-    divisible.then_some(Fault::Short).into_iter().chain(errors.iter().copied().map(Fault::Fail)).collect()
+    let divisible = call.op == Op::Write
+        && call.length > 1
+        && matches!(moment.step.outcome, Outcome::Returned(2..));
+    divisible
+        .then_some(Fault::Short)
+        .into_iter()
+        .chain(errors.iter().copied().map(Fault::Fail))
+        .collect()
 }
 
 /// Whether this is the last opening of a path before it is flushed.
 fn opens_to_flush(open: &Moment, clean: &Recording) -> bool {
-    let later = clean.moments.iter().skip_while(|moment| moment.site != open.site).skip(1);
-    let mut calls = later.map(|moment| &moment.step.call).filter(|call| call.path == open.step.call.path);
-    calls.find(|call| matches!(call.op, Op::Open | Op::Flush)).is_some_and(|call| call.op == Op::Flush)
+    let later = clean
+        .moments
+        .iter()
+        .skip_while(|moment| moment.site != open.site)
+        .skip(1);
+    let mut calls = later
+        .map(|moment| &moment.step.call)
+        .filter(|call| call.path == open.step.call.path);
+    calls
+        .find(|call| matches!(call.op, Op::Open | Op::Flush))
+        .is_some_and(|call| call.op == Op::Flush)
 }
 
 /// Only a file with data on its way to the disk can fail to close.
 fn was_written(close: &Moment, clean: &Recording) -> bool {
-    let mut writes = clean.moments.iter().map(|moment| &moment.step.call).filter(|call| call.op == Op::Write);
+    let mut writes = clean
+        .moments
+        .iter()
+        .map(|moment| &moment.step.call)
+        .filter(|call| call.op == Op::Write);
     writes.any(|write| write.inode() == close.step.call.inode())
 }

@@ -2,7 +2,9 @@
 
 use goal_spec::state::Command::{self, *};
 
-use crate::faults::scenario::{CLEARED, EMPTY, GOAL, LEGACY, LIVED, Opening, Scenario, Twist, scenario};
+use crate::faults::scenario::{
+    CLEARED, EMPTY, GOAL, LEGACY, LIVED, Opening, Scenario, Twist, scenario,
+};
 
 pub(super) struct Contest {
     pub paused: Scenario,
@@ -17,13 +19,24 @@ impl Contest {
     }
 }
 
-const fn race(name: &'static str, command: Command, opening: Opening, rivals: &'static [Command]) -> Contest {
-    Contest { paused: scenario(name, command, opening), rivals }
+const fn race(
+    name: &'static str,
+    command: Command,
+    opening: Opening,
+    rivals: &'static [Command],
+) -> Contest {
+    Contest {
+        paused: scenario(name, command, opening),
+        rivals,
+    }
 }
 
 /// The paused writer is valid only after its rival, so it shows stale data that a fresh guard would hide.
 const fn ahead(name: &'static str, command: Command, rivals: &'static [Command]) -> Contest {
-    Contest { paused: scenario(name, command, LIVED).with(Twist::Ahead), rivals }
+    Contest {
+        paused: scenario(name, command, LIVED).with(Twist::Ahead),
+        rivals,
+    }
 }
 
 pub(super) const USUAL: &[Contest] = &[
@@ -53,15 +66,30 @@ pub(super) const USUAL: &[Contest] = &[
     race("history", History, GOAL, &[New, New]),
     race("history", History, LIVED, &[Clear]),
     race("history", History, CLEARED, &[Start, Clear]),
-    race("history-provisional", History, Opening::Provisional, &[New, Clear]),
+    race(
+        "history-provisional",
+        History,
+        Opening::Provisional,
+        &[New, Clear],
+    ),
     race("previous", Previous, LIVED, &[New, New]),
-    race("previous-provisional", Previous, Opening::Provisional, &[Clear]),
+    race(
+        "previous-provisional",
+        Previous,
+        Opening::Provisional,
+        &[Clear],
+    ),
 ];
 
 pub(super) const LONG: &[Contest] = &[
     race("start", Start, CLEARED, &[New, New, Clear]),
     race("new", New, LIVED, &[Clear, Start, Checkpoint]),
-    race("new-provisional", New, Opening::Provisional, &[Checkpoint, Clear]),
+    race(
+        "new-provisional",
+        New,
+        Opening::Provisional,
+        &[Checkpoint, Clear],
+    ),
     race("checkpoint", Checkpoint, GOAL, &[Clear, Start]),
     race("clear", Clear, GOAL, &[Clear, Start, Clear]),
     race("remember", Remember, LIVED, &[Remember, New, Remember]),

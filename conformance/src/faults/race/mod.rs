@@ -20,44 +20,80 @@ use contests::Contest;
 use schedule::Schedule;
 
 const LOCK_RULES: &[&str] = &["lock.exclusive", "lock.scope", "lock.kept"];
-const READER_RULES: &[&str] =
-    &["race.whole-records", "race.reader-succeeds", "race.reader-order", "lock.readers"];
+const READER_RULES: &[&str] = &[
+    "race.whole-records",
+    "race.reader-succeeds",
+    "race.reader-order",
+    "lock.readers",
+];
 
 pub(super) fn cases(settings: &Settings) -> Vec<Case> {
     let thorough = settings.thorough;
     let case = |cast: Cast, contest: &'static Contest| {
-        let rules = match (contest.paused.command.is_writer(), contest.rivals.iter().all(|it| it.is_writer()))
-        {
+        let rules = match (
+            contest.paused.command.is_writer(),
+            contest.rivals.iter().all(|it| it.is_writer()),
+        ) {
             (true, true) => [&["race.serial"], LOCK_RULES].concat(),
             (true, false) => vec!["race.serial", "lock.readers"],
             (false, _) => READER_RULES.to_vec(),
         };
-        tally::case(cast.case_id("race", &contest.name()), &rules, "schedules", move |context, tally| {
-            check(context, contest, cast, thorough, tally)
-        })
+        tally::case(
+            cast.case_id("race", &contest.name()),
+            &rules,
+            "schedules",
+            move |context, tally| check(context, contest, cast, thorough, tally),
+        )
     };
-    let contests = || contests::USUAL.iter().chain(if thorough { contests::LONG } else { &[] });
-    let races =
-        Cast::all(settings).iter().flat_map(|&cast| contests().map(move |contest| case(cast, contest)));
+    let contests = || {
+        contests::USUAL
+            .iter()
+            .chain(if thorough { contests::LONG } else { &[] })
+    };
+    let races = Cast::all(settings)
+        .iter()
+        .flat_map(|&cast| contests().map(move |contest| case(cast, contest)));
     waiting::cases().chain(races).collect()
 }
 
-fn check(context: &Context, contest: &Contest, cast: Cast, thorough: bool, tally: &mut Tally) -> Result<()> {
+fn check(
+    context: &Context,
+    contest: &Contest,
+    cast: Cast,
+    thorough: bool,
+    tally: &mut Tally,
+) -> Result<()> {
     let (mut stage, clean) = Stage::rehearse(context, &contest.paused, cast.traces_peer())?;
     if !tally.accepts(&clean) {
         return Ok(());
     }
     for site in pauses(&clean, thorough) {
-        let mut schedule =
-            Schedule { site, rivals: contest.rivals, peer: cast.peer_follows(), halt_after: None };
+        let mut schedule = Schedule {
+            site,
+            rivals: contest.rivals,
+            peer: cast.peer_follows(),
+            halt_after: None,
+        };
         while let Some(race) = schedule.run(&mut stage, &clean)? {
             let findings = match contest.paused.command.is_writer() {
                 true => serial::judge(&race),
                 false => readers::judge(&race),
             };
             let rivals = schedule.describe_rivals();
-            let setting = format!("with {} paused before {} while {rivals}", clean.name(), quote(site));
-            tally.tried(Trial { run: &race.paused, site, mark: "pause before".into(), setting }, findings)?;
+            let setting = format!(
+                "with {} paused before {} while {rivals}",
+                clean.name(),
+                quote(site)
+            );
+            tally.tried(
+                Trial {
+                    run: &race.paused,
+                    site,
+                    mark: "pause before".into(),
+                    setting,
+                },
+                findings,
+            )?;
             if !thorough {
                 break;
             }

@@ -31,21 +31,31 @@ pub(super) struct Race {
 
 impl Schedule<'_> {
     pub(super) fn describe_rivals(&self) -> String {
-        let names: Vec<_> = self.rivals.iter().map(|rival| format!("`{}`", rival.name())).collect();
+        let names: Vec<_> = self
+            .rivals
+            .iter()
+            .map(|rival| format!("`{}`", rival.name()))
+            .collect();
         let owner = if self.peer { "the peer's " } else { "" };
-        let extent = self.halt_after.map(|changes| format!(" up to change {changes}")).unwrap_or_default();
+        let extent = self
+            .halt_after
+            .map(|changes| format!(" up to change {changes}"))
+            .unwrap_or_default();
         format!("{owner}{} ran{extent}", names.join(" and "))
     }
 
     /// `None` if there is no such interleaving.
     pub(super) fn run(&self, stage: &mut Stage, clean: &Recording) -> Result<Option<Race>> {
-        let Some(mut run) = stage.replay_to(clean, self.site)? else { return Ok(None) };
+        let Some(mut run) = stage.replay_to(clean, self.site)? else {
+            return Ok(None);
+        };
         let lock = stage.lock();
         stage.session.refresh()?;
         let (mut rivals, mut halted) = (Vec::new(), None);
         for (index, &command) in self.rivals.iter().enumerate() {
             let call = scenes::call(stage.session.world(), command, &format!("rival-{index}"));
-            let Some(mut changes_left) = self.halt_after.filter(|_| index + 1 == self.rivals.len()) else {
+            let Some(mut changes_left) = self.halt_after.filter(|_| index + 1 == self.rivals.len())
+            else {
                 rivals.push(self.run_whole(stage, call)?);
                 continue;
             };
@@ -56,8 +66,9 @@ impl Schedule<'_> {
                     return rival.kill(stage).map(|_| None);
                 }
                 let made = rival.perform(stage, None)?;
-                changes_left -=
-                    usize::from(made.is_some_and(|it| it.step.changed() && it.site.op != Op::Write));
+                changes_left -= usize::from(
+                    made.is_some_and(|it| it.step.changed() && it.site.op != Op::Write),
+                );
             }
             halted = Some(rival);
         }
@@ -68,7 +79,13 @@ impl Schedule<'_> {
             rival.catch_up()?;
             rivals.push(rival.finish(stage)?);
         }
-        Ok(Some(Race { paused, lock, rivals, overlapped, end: stage.session.world().clone() }))
+        Ok(Some(Race {
+            paused,
+            lock,
+            rivals,
+            overlapped,
+            end: stage.session.world().clone(),
+        }))
     }
 
     /// A rival that is not paused needs no tracing.
@@ -79,6 +96,15 @@ impl Schedule<'_> {
         let output = Some(stage.context.run(&process)?);
         stage.session.refresh()?;
         let (after, ended) = (stage.session.world().clone(), SystemTime::now());
-        Ok(Recording { call, process, before, after, moments: Vec::new(), output, began, ended })
+        Ok(Recording {
+            call,
+            process,
+            before,
+            after,
+            moments: Vec::new(),
+            output,
+            began,
+            ended,
+        })
     }
 }

@@ -17,29 +17,50 @@ use crate::tracer::Op;
 pub(super) fn judge(race: &Race) -> Vec<Finding> {
     let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
     let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
-    let mut findings: Vec<Finding> =
-        [&race.paused].into_iter().chain(writers.clone()).flat_map(form).collect();
+    let mut findings: Vec<Finding> = [&race.paused]
+        .into_iter()
+        .chain(writers.clone())
+        .flat_map(form)
+        .collect();
     for reader in readers.into_iter().filter(|_| !race.overlapped) {
         findings.extend(of_reader(reader, race.lock));
     }
     let fits = (0..=writers.len()).any(|place| {
         let mut order = writers.clone();
         order.insert(place, &race.paused);
-        let end =
-            order.iter().try_fold(race.paused.before.clone(), |world, run| after(&world, run, &race.end));
+        let end = order
+            .iter()
+            .try_fold(race.paused.before.clone(), |world, run| {
+                after(&world, run, &race.end)
+            });
         end.is_some_and(|end| read_answers(&end) == read_answers(&race.end))
     });
     if !fits {
-        let outcomes: Vec<_> = writers.iter().copied().chain([&race.paused]).map(outcome).collect();
-        let message =
-            format!("no serial order fits the answers and the final state: {}", outcomes.join(", then "));
-        findings.push(race.paused.with_evidence(Finding::new("race.serial", message)));
-        let locked_at_all = race.paused.moments.iter().any(|moment| moment.lock == Hold::Exclusive);
+        let outcomes: Vec<_> = writers
+            .iter()
+            .copied()
+            .chain([&race.paused])
+            .map(outcome)
+            .collect();
+        let message = format!(
+            "no serial order fits the answers and the final state: {}",
+            outcomes.join(", then ")
+        );
+        findings.push(
+            race.paused
+                .with_evidence(Finding::new("race.serial", message)),
+        );
+        let locked_at_all = race
+            .paused
+            .moments
+            .iter()
+            .any(|moment| moment.lock == Hold::Exclusive);
         if race.lock == Hold::Free && locked_at_all {
-            let message =
-                "the lock was free, although the paused writer had read or had yet to change the state";
-            findings
-                .push(race.paused.with_evidence(Finding::new("lock.scope", message).cause("race.serial")));
+            let message = "the lock was free, although the paused writer had read or had yet to change the state";
+            findings.push(
+                race.paused
+                    .with_evidence(Finding::new("lock.scope", message).cause("race.serial")),
+            );
         }
     }
     findings
@@ -49,7 +70,9 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
 pub(super) fn form(run: &Recording) -> Option<Finding> {
     let output = run.output.as_ref()?;
     let finding = match output.exit {
-        Exit::TimedOut(_) => Finding::new("lock.no-wait", format!("{} {}", run.name(), output.exit)),
+        Exit::TimedOut(_) => {
+            Finding::new("lock.no-wait", format!("{} {}", run.name(), output.exit))
+        }
         _ => form_of_failure(&run.name(), output)?,
     };
     Some(run.with_evidence(finding))
@@ -63,7 +86,10 @@ fn of_reader(reader: &Recording, lock: Hold) -> Option<Finding> {
         (false, Hold::Free) => "race.reader-succeeds",
         (false, _) => "lock.readers",
     };
-    Some(Finding { rule: rule.into(), ..finding })
+    Some(Finding {
+        rule: rule.into(),
+        ..finding
+    })
 }
 
 /// The world after a writer, if it could have answered as it did in `world`.
@@ -78,7 +104,9 @@ fn after(world: &World, run: &Recording, end: &World) -> Option<World> {
         return (is_excused || due.outcome.is_err()).then(|| world.clone());
     };
     let mut changes = due.outcome.ok()?.changes;
-    changes.iter_mut().for_each(|change| take_archive_time(change, end));
+    changes
+        .iter_mut()
+        .for_each(|change| take_archive_time(change, end));
     if let Some(Content::Record(record)) = changes.last_mut().map(|change| &mut change.content) {
         *record = Json::parse(&output.stdout).ok()?;
     }
@@ -86,14 +114,28 @@ fn after(world: &World, run: &Recording, end: &World) -> Option<World> {
     changes.iter().for_each(|change| next.apply(change));
     next.put(LOCK, Entry::file(""));
     let (stdout, stderr, began, ended) = (&output.stdout, &output.stderr, run.began, run.ended);
-    let seen = Observation { ending: Ending::Exit(0), stdout, stderr, began, ended, after: &next };
+    let seen = Observation {
+        ending: Ending::Exit(0),
+        stdout,
+        stderr,
+        began,
+        ended,
+        after: &next,
+    };
     let violations = goal_spec::state::judge(world, &run.call, &seen);
-    violations.iter().all(|violation| violation.level() != Level::Must).then_some(next)
+    violations
+        .iter()
+        .all(|violation| violation.level() != Level::Must)
+        .then_some(next)
 }
 
 /// No writer prints the time of its archive, and a guess could put two archives in the wrong order.
 fn take_archive_time(change: &mut Change, end: &World) {
-    let stored = end.entries.get(&change.path).and_then(Entry::bytes).map(record::values);
+    let stored = end
+        .entries
+        .get(&change.path)
+        .and_then(Entry::bytes)
+        .map(record::values);
     if let (Content::Record(archive), Some(Ok(stored))) = (&mut change.content, stored)
         && archive["archived"] != Json::Null
     {
@@ -102,7 +144,10 @@ fn take_archive_time(change: &mut Change, end: &World) {
 }
 
 fn outcome(run: &Recording) -> String {
-    let printed = run.output.as_ref().and_then(|output| Json::parse(&output.stdout).ok());
+    let printed = run
+        .output
+        .as_ref()
+        .and_then(|output| Json::parse(&output.stdout).ok());
     match printed.filter(|_| run.succeeded()) {
         Some(Json::Null) => format!("{} printed null", run.name()),
         Some(record) => format!("{} printed revision {}", run.name(), record["revision"]),

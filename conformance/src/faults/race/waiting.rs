@@ -21,14 +21,18 @@ const ATTEMPTS_THAT_WAIT: usize = 3;
 pub(super) fn cases() -> impl Iterator<Item = Case> {
     Command::WRITERS.into_iter().map(|command| {
         let id = format!("race/{}-vs-held-lock", command.name());
-        tally::case(id, &["lock.no-wait"], "schedules", move |context, tally| check(context, command, tally))
+        tally::case(id, &["lock.no-wait"], "schedules", move |context, tally| {
+            check(context, command, tally)
+        })
     })
 }
 
 fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
     let scenario = scenario("", command, Opening::Scene(Scene::fit_for(command)));
     let mut stage = Stage::new(context, scenario.opening)?;
-    stage.session.edit(|world| world.put(LOCK, Entry::file("")))?;
+    stage
+        .session
+        .edit(|world| world.put(LOCK, Entry::file("")))?;
     let lock = File::open(stage.session.sandbox().path().join(LOCK))?;
     flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
 
@@ -36,11 +40,21 @@ fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
     let last_attempt = watch(&stage, &mut run)?;
     let run = run.kill(&mut stage)?;
     // A writer that never asks for the lock breaks another rule, in other cases.
-    let Some((site, deed)) = last_attempt else { return Ok(()) };
-    let finding =
-        deed.map(|deed| run.with_evidence(Finding::new("lock.no-wait", format!("{} {deed}", run.name()))));
-    let trial =
-        Trial { run: &run, site: &site, mark: "lock taken".into(), setting: "with the lock taken".into() };
+    let Some((site, deed)) = last_attempt else {
+        return Ok(());
+    };
+    let finding = deed.map(|deed| {
+        run.with_evidence(Finding::new(
+            "lock.no-wait",
+            format!("{} {deed}", run.name()),
+        ))
+    });
+    let trial = Trial {
+        run: &run,
+        site: &site,
+        mark: "lock taken".into(),
+        setting: "with the lock taken".into(),
+    };
     tally.tried(trial, finding.into_iter().collect())
 }
 

@@ -20,7 +20,9 @@ impl Target for Picky {
     }
 
     fn strategy(&self, _: u64) -> BoxedStrategy<Vec<u8>> {
-        prop::collection::vec(any::<u8>(), 40).prop_map(|rest| [vec![2], rest].concat()).boxed()
+        prop::collection::vec(any::<u8>(), 40)
+            .prop_map(|rest| [vec![2], rest].concat())
+            .boxed()
     }
 
     fn run(&self, _: &Context, input: &Vec<u8>) -> anyhow::Result<CaseResult> {
@@ -36,7 +38,13 @@ impl Target for Picky {
     }
 
     fn avoiding(&self, input: &Vec<u8>, minimal: &Vec<u8>) -> Option<Vec<u8>> {
-        minimal[0].is_multiple_of(2).then(|| input.iter().copied().filter(|number| number % 2 == 1).collect())
+        minimal[0].is_multiple_of(2).then(|| {
+            input
+                .iter()
+                .copied()
+                .filter(|number| number % 2 == 1)
+                .collect()
+        })
     }
 
     fn save(&self, _: &Context, _: &str, _: &Fault<Vec<u8>>) -> anyhow::Result<String> {
@@ -45,9 +53,18 @@ impl Target for Picky {
 }
 
 fn found(time: Option<Duration>, jobs: usize) -> (u64, Vec<(u64, Vec<u8>)>) {
-    let args = HelperArgs { timeout: DEFAULT_TIMEOUT, tmp_dir: None, peer: None, helper: Vec::new() };
+    let args = HelperArgs {
+        timeout: DEFAULT_TIMEOUT,
+        tmp_dir: None,
+        peer: None,
+        helper: Vec::new(),
+    };
     let context = Context::new(&args, 1).unwrap();
-    let limits = Limits { time, cases: Some(100), jobs };
+    let limits = Limits {
+        time,
+        cases: Some(100),
+        jobs,
+    };
     let mut faults = Vec::new();
     let mut note = |fault: &Fault<Vec<u8>>| faults.push((fault.number, fault.minimal.clone()));
     let searched = search(&Picky, &context, limits, &ProgressBar::hidden(), &mut note).unwrap();
@@ -58,7 +75,13 @@ fn found(time: Option<Duration>, jobs: usize) -> (u64, Vec<(u64, Vec<u8>)>) {
 fn a_fault_in_every_case_hides_no_other_and_each_is_reported_once() {
     let (cases, faults) = found(None, 1);
     assert_eq!(cases, 100);
-    assert_eq!(faults.iter().map(|(_, minimal)| &minimal[..]).collect::<Vec<_>>(), [[2], [77]]);
+    assert_eq!(
+        faults
+            .iter()
+            .map(|(_, minimal)| &minimal[..])
+            .collect::<Vec<_>>(),
+        [[2], [77]]
+    );
 }
 
 #[test]

@@ -50,7 +50,9 @@ pub(crate) fn seeds(sandbox: &str) -> anyhow::Result<Vec<Seed>> {
     for case in goal_fixtures::embedded()? {
         for step in case.steps(sandbox)? {
             for (kind, bytes) in contents(&step).filter(|(_, bytes)| bytes.len() <= LARGEST_SEED) {
-                found.entry((kind, bytes.to_vec())).or_insert_with(|| case.id.clone());
+                found
+                    .entry((kind, bytes.to_vec()))
+                    .or_insert_with(|| case.id.clone());
             }
         }
     }
@@ -70,11 +72,22 @@ pub(crate) fn seeds(sandbox: &str) -> anyhow::Result<Vec<Seed>> {
 fn contents(step: &Step) -> impl Iterator<Item = (Kind, &[u8])> {
     let runs = |command: Command| step.args.iter().any(|word| word == command.name());
     let migrates = runs(Command::Migrate);
-    let files = step.files.iter().chain(&step.after).filter_map(move |(path, entry)| {
-        let goal_fixtures::Entry::File(bytes) = entry else { return None };
-        Some((Kind::of_file(path, migrates && step.files.get(path) == Some(entry))?, &bytes[..]))
-    });
-    let command = Command::WRITERS.into_iter().find(|command| runs(*command) && !step.stdin.is_empty());
+    let files = step
+        .files
+        .iter()
+        .chain(&step.after)
+        .filter_map(move |(path, entry)| {
+            let goal_fixtures::Entry::File(bytes) = entry else {
+                return None;
+            };
+            Some((
+                Kind::of_file(path, migrates && step.files.get(path) == Some(entry))?,
+                &bytes[..],
+            ))
+        });
+    let command = Command::WRITERS
+        .into_iter()
+        .find(|command| runs(*command) && !step.stdin.is_empty());
     // `new` takes what `start` does.
     let input = command.and_then(|command| match command {
         Command::Start | Command::New => Some(Kind::Input(Command::Start)),
@@ -91,7 +104,8 @@ impl Kind {
             "current.md" => Some(Self::Current),
             "memory.md" => Some(Self::Memory),
             name if name.starts_with("legacy-") => Some(Self::Legacy),
-            name => (name.ends_with(".md") && path.parent()?.ends_with("history")).then_some(Self::Archive),
+            name => (name.ends_with(".md") && path.parent()?.ends_with("history"))
+                .then_some(Self::Archive),
         }
     }
 
@@ -118,24 +132,48 @@ impl Kind {
             Self::Memory => reading(MEMORY, Command::Memory),
             Self::Archive => {
                 let values = record::values(bytes).unwrap_or(Json::Null);
-                let name =
-                    values["id"].as_str().unwrap_or_default().replace(|c: char| !c.is_ascii_hexdigit(), "-");
-                reading(&format!("{STATE_DIR}/history/{name:0<1}.md"), Command::History)
+                let name = values["id"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .replace(|c: char| !c.is_ascii_hexdigit(), "-");
+                reading(
+                    &format!("{STATE_DIR}/history/{name:0<1}.md"),
+                    Command::History,
+                )
             }
             Self::Legacy => {
                 return match legacy::read(bytes) {
-                    Ok(document) => (if document.open { Verdict::Either } else { Verdict::Accept }, None),
+                    Ok(document) => (
+                        if document.open {
+                            Verdict::Either
+                        } else {
+                            Verdict::Accept
+                        },
+                        None,
+                    ),
                     Err(refusal) => refused(refusal.rule),
                 };
             }
             Self::Input(command) => {
-                if command == Command::Start { Scene::Empty } else { Scene::Goal }.build(&mut world);
+                if command == Command::Start {
+                    Scene::Empty
+                } else {
+                    Scene::Goal
+                }
+                .build(&mut world);
                 scenes::call(&world, command, "seed").with_stdin(bytes)
             }
         };
         let due = step(&world, &call, &Fresh::at(SystemTime::UNIX_EPOCH));
         match &due.outcome {
-            Ok(_) => (if due.may_refuse() { Verdict::Either } else { Verdict::Accept }, None),
+            Ok(_) => (
+                if due.may_refuse() {
+                    Verdict::Either
+                } else {
+                    Verdict::Accept
+                },
+                None,
+            ),
             Err(refusal) => refused(refusal.rule),
         }
     }
@@ -143,5 +181,12 @@ impl Kind {
 
 fn refused(rule: &'static str) -> (Verdict, Option<&'static str>) {
     let firm = rules::find(rule).is_some_and(|rule| rule.level == Level::Must);
-    (if firm { Verdict::Refuse } else { Verdict::Either }, Some(rule))
+    (
+        if firm {
+            Verdict::Refuse
+        } else {
+            Verdict::Either
+        },
+        Some(rule),
+    )
 }

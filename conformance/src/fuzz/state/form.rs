@@ -34,21 +34,39 @@ impl Form {
 
     /// `members` and the missing ones, in the table's order or else shuffled by `order`.
     pub(super) fn complete(self, members: &Members, order: u8) -> Members {
-        let table =
-            self.table(&|key| members.iter().find(|(name, _)| name == key).map(|(_, value)| value.json()));
-        let position = |key: &str| table.iter().position(|(name, _)| *name == key).unwrap_or(table.len());
-        let missing = table.iter().filter(|(key, _)| members.iter().all(|(name, _)| name != key));
-        let mut all: Members = missing.map(|(key, value)| ((*key).to_owned(), value.clone())).collect();
+        let table = self.table(&|key| {
+            members
+                .iter()
+                .find(|(name, _)| name == key)
+                .map(|(_, value)| value.json())
+        });
+        let position = |key: &str| {
+            table
+                .iter()
+                .position(|(name, _)| *name == key)
+                .unwrap_or(table.len())
+        };
+        let missing = table
+            .iter()
+            .filter(|(key, _)| members.iter().all(|(name, _)| name != key));
+        let mut all: Members = missing
+            .map(|(key, value)| ((*key).to_owned(), value.clone()))
+            .collect();
         all.extend_from_slice(members);
         match order {
             0 => all.sort_by_key(|(key, _)| position(key)),
-            _ => all.sort_by_cached_key(|(key, _)| legacy::sha256(format!("{order}{key}").as_bytes())),
+            _ => all
+                .sort_by_cached_key(|(key, _)| legacy::sha256(format!("{order}{key}").as_bytes())),
         }
         all
     }
 
     fn table(self, given: &dyn Fn(&str) -> Option<Json>) -> Vec<(&'static str, Value)> {
-        let (text, null, time) = (|| Value::word("a"), || Value::token("null"), || Value::word(LONG_AGO));
+        let (text, null, time) = (
+            || Value::word("a"),
+            || Value::token("null"),
+            || Value::word(LONG_AGO),
+        );
         let (texts, none) = (|| Value::List(vec![text()]), || Value::List(Vec::new()));
         let criteria = || Value::List(vec![Form::Criterion.plain()]);
         let workspace = || Value::word(&format!("{SANDBOX}/{}", goal_fixtures::WORKSPACE));
@@ -64,10 +82,22 @@ impl Form {
                 ]
             }
             Form::Criterion => {
-                let evidence = if given("done") == Some(Json::Bool(true)) { texts() } else { none() };
-                vec![("text", text()), ("done", Value::token(false)), ("evidence", evidence)]
+                let evidence = if given("done") == Some(Json::Bool(true)) {
+                    texts()
+                } else {
+                    none()
+                };
+                vec![
+                    ("text", text()),
+                    ("done", Value::token(false)),
+                    ("evidence", evidence),
+                ]
             }
-            Form::Blocker => vec![("reason", text()), ("attempts", texts()), ("unblock_action", text())],
+            Form::Blocker => vec![
+                ("reason", text()),
+                ("attempts", texts()),
+                ("unblock_action", text()),
+            ],
             Form::SentEntry => vec![
                 ("id", text()),
                 ("kind", Value::word("fact")),
@@ -77,7 +107,10 @@ impl Form {
                 ("verified", null()),
             ],
             Form::StoredEntry => {
-                let provenance = vec![("source_goal_id", Value::word(STORED_GOAL_ID)), ("recorded", time())];
+                let provenance = vec![
+                    ("source_goal_id", Value::word(STORED_GOAL_ID)),
+                    ("recorded", time()),
+                ];
                 [Form::SentEntry.table(given), provenance].concat()
             }
             Form::Memory => vec![
@@ -92,11 +125,17 @@ impl Form {
                 let archived = self == Form::Archive;
                 let is = |status: &str| given("status").is_some_and(|given| given == *status);
                 let listed = given("criteria").unwrap_or_else(|| criteria().json());
-                let done = listed.items().iter().filter(|criterion| criterion["done"] == Json::Bool(true));
+                let done = listed
+                    .items()
+                    .iter()
+                    .filter(|criterion| criterion["done"] == Json::Bool(true));
                 vec![
                     ("schema_version", Value::token(1)),
                     ("kind", Value::word("goal")),
-                    ("id", Value::word(if archived { ARCHIVE_ID } else { STORED_GOAL_ID })),
+                    (
+                        "id",
+                        Value::word(if archived { ARCHIVE_ID } else { STORED_GOAL_ID }),
+                    ),
                     ("previous_goal_id", null()),
                     ("title", text()),
                     ("status", Value::word("active")),

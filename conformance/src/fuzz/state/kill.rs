@@ -50,7 +50,9 @@ pub(super) fn interrupt(
              it nor as after it"
         );
         let finding = Finding::new(RULE, message).call(&started);
-        result.findings.push(finding.files(session.sandbox().path(), tree_of(&before)));
+        result
+            .findings
+            .push(finding.files(session.sandbox().path(), tree_of(&before)));
     }
     session.edit(|world| world.entries = staged(&before, call, fresh, changes).entries)
 }
@@ -62,20 +64,29 @@ fn kill_after(
     changes: usize,
 ) -> Result<(), Untraceable> {
     let mut tracee = Tracee::command(context, call, session.sandbox().path())?;
-    std::iter::from_fn(|| tracee.next_call()).filter(|call| call.op.may_change()).nth(changes);
+    std::iter::from_fn(|| tracee.next_call())
+        .filter(|call| call.op.may_change())
+        .nth(changes);
     tracee.end().map(drop)
 }
 
 /// The world with some of the command's changes made, and the next one left in a temporary file.
 fn staged(before: &World, call: &Call, fresh: &Fresh, changes: usize) -> World {
     let mut world = before.clone();
-    let due = step(before, call, fresh).outcome.map(|success| success.changes).unwrap_or_default();
+    let due = step(before, call, fresh)
+        .outcome
+        .map(|success| success.changes)
+        .unwrap_or_default();
     let (made, unmade) = due.split_at(changes % (due.len() + 1));
     made.iter().for_each(|change| world.apply(change));
     if let Some(next) = unmade.first()
-        && let (Some((directory, _)), Content::Record(values)) = (next.path.rsplit_once('/'), &next.content)
+        && let (Some((directory, _)), Content::Record(values)) =
+            (next.path.rsplit_once('/'), &next.content)
     {
-        world.put(&format!("{directory}/.tmp-{}", fresh.id), Entry::file(record::encode(values)));
+        world.put(
+            &format!("{directory}/.tmp-{}", fresh.id),
+            Entry::file(record::encode(values)),
+        );
     }
     if !due.is_empty() && !world.entries.contains_key(LOCK) {
         world.put(LOCK, Entry::file(""));
@@ -91,15 +102,30 @@ fn is_whole(before: &World, call: &Call, left: &World) -> bool {
         fresh.id = id;
     }
     let due = step(before, call, &fresh);
-    let may_go_ahead =
-        |rule| goal_spec::rules::find(rule).is_some_and(|rule| rule.level != goal_spec::rules::Level::Must);
-    if due.outcome.as_ref().is_err_and(|refusal| may_go_ahead(refusal.rule)) {
+    let may_go_ahead = |rule| {
+        goal_spec::rules::find(rule).is_some_and(|rule| rule.level != goal_spec::rules::Level::Must)
+    };
+    if due
+        .outcome
+        .as_ref()
+        .is_err_and(|refusal| may_go_ahead(refusal.rule))
+    {
         return true;
     }
     let reading = |world: &World| {
         let [goal, memory, history, _] = answers(world, &["--workspace", WORKSPACE]);
-        let archives = history.map(|goals| goals.items().iter().map(|goal| goal["id"].to_string()).collect());
-        (goal.map(timeless), memory.map(timeless), archives as Option<BTreeSet<String>>)
+        let archives = history.map(|goals| {
+            goals
+                .items()
+                .iter()
+                .map(|goal| goal["id"].to_string())
+                .collect()
+        });
+        (
+            goal.map(timeless),
+            memory.map(timeless),
+            archives as Option<BTreeSet<String>>,
+        )
     };
     [reading(before), reading(&due.next(before))].contains(&reading(left))
 }
@@ -108,7 +134,9 @@ fn timeless(value: Json) -> Json {
     match value {
         Json::Array(items) => Json::Array(items.into_iter().map(timeless).collect()),
         Json::Object(members) => {
-            let kept = members.into_iter().filter(|(key, _)| !TIMES.contains(&key.as_str()));
+            let kept = members
+                .into_iter()
+                .filter(|(key, _)| !TIMES.contains(&key.as_str()));
             Json::Object(kept.map(|(key, member)| (key, timeless(member))).collect())
         }
         other => other,

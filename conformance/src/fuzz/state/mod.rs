@@ -31,7 +31,11 @@ impl Target for Helper {
     const EXTENSION: &str = "toml";
 
     fn rules(&self) -> Vec<&'static str> {
-        let rules: BTreeSet<_> = generate::ROUND.iter().flat_map(|theme| theme.rules).copied().collect();
+        let rules: BTreeSet<_> = generate::ROUND
+            .iter()
+            .flat_map(|theme| theme.rules)
+            .copied()
+            .collect();
         rules.into_iter().collect()
     }
 
@@ -52,6 +56,10 @@ impl Target for Helper {
     }
 
     fn save(&self, context: &Context, id: &str, fault: &Fault<Script>) -> anyhow::Result<String> {
-        save::golden_case(id, &fault.findings, &play::play(context, &fault.minimal, Kills::Traced)?.calls)
+        save::golden_case(
+            id,
+            &fault.findings,
+            &play::play(context, &fault.minimal, Kills::Traced)?.calls,
+        )
     }
 }

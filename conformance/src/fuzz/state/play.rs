@@ -38,10 +38,20 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
     for (index, action) in script.iter().enumerate() {
         let mut request = None;
         session.edit(|world| request = stage.prepare(world, action))?;
-        let Some((call, Request { manner, .. })) = request else { continue };
+        let Some((call, Request { manner, .. })) = request else {
+            continue;
+        };
         let fresh = fresh(index);
         if let Some(changes) = manner.killed_after {
-            kill::interrupt(context, &mut session, &call, &fresh, changes, kills, &mut played.result)?;
+            kill::interrupt(
+                context,
+                &mut session,
+                &call,
+                &fresh,
+                changes,
+                kills,
+                &mut played.result,
+            )?;
             continue;
         }
 
@@ -49,10 +59,13 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
         let judged = session.run_adjusted(&call, |started| started.peer = by_peer)?;
         let after = session.world().clone();
         let findings = judged.findings().into_iter();
-        played
-            .result
-            .findings
-            .extend(findings.map(|finding| if by_peer { of_the_peer(finding) } else { finding }));
+        played.result.findings.extend(findings.map(|finding| {
+            if by_peer {
+                of_the_peer(finding)
+            } else {
+                finding
+            }
+        }));
         if judged.breaks_a_must() {
             // The rest of the script starts from what should have happened, and may show other faults.
             let due = step(&judged.before, &call, &fresh).next(&judged.before);
@@ -69,7 +82,10 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
 
 /// For a write that the runner makes in the helper's place.
 fn fresh(index: usize) -> Fresh {
-    Fresh { id: format!("57a9ed00-0000-4000-8000-{index:012}"), ..Fresh::at(SystemTime::now()) }
+    Fresh {
+        id: format!("57a9ed00-0000-4000-8000-{index:012}"),
+        ..Fresh::at(SystemTime::now())
+    }
 }
 
 fn of_the_peer(finding: Finding) -> Finding {
@@ -89,13 +105,22 @@ pub(super) struct Stage {
 
 impl Stage {
     /// Makes the action's changes to the files, and gives its call if it is one.
-    pub fn prepare<'a>(&mut self, world: &mut World, action: &'a Action) -> Option<(Call, &'a Request)> {
+    pub fn prepare<'a>(
+        &mut self,
+        world: &mut World,
+        action: &'a Action,
+    ) -> Option<(Call, &'a Request)> {
         match action {
             Action::Call(request) => return Some((self.call(world, request), request)),
             Action::Store(stored) => {
                 let root = Json::from(world.root.as_str()).to_string();
-                let bytes = stored.bytes().replace(format!("\"{SANDBOX}"), &root[..root.len() - 1]);
-                world.put(&format!("{STATE_DIR}/{}", stored.name()), Entry::file(bytes));
+                let bytes = stored
+                    .bytes()
+                    .replace(format!("\"{SANDBOX}"), &root[..root.len() - 1]);
+                world.put(
+                    &format!("{STATE_DIR}/{}", stored.name()),
+                    Entry::file(bytes),
+                );
             }
             Action::Put(name, bytes) => {
                 let name = name.replace(LEGACY_HASH, &hash_of_current(world));
@@ -106,25 +131,49 @@ impl Stage {
         None
     }
 
-    fn call(&mut self, world: &mut World, Request { command, input, manner }: &Request) -> Call {
-        let mut call = Call::new(["--workspace", &format!("{}/{WORKSPACE}", world.root), command.name()]);
+    fn call(
+        &mut self,
+        world: &mut World,
+        Request {
+            command,
+            input,
+            manner,
+        }: &Request,
+    ) -> Call {
+        let mut call = Call::new([
+            "--workspace",
+            &format!("{}/{WORKSPACE}", world.root),
+            command.name(),
+        ]);
         let options = match command {
             Command::Migrate => {
                 let hash = hash_of_current(world);
-                let hash = if manner.id == IdGuard::Current { hash } else { last_digit_off(hash) };
+                let hash = if manner.id == IdGuard::Current {
+                    hash
+                } else {
+                    last_digit_off(hash)
+                };
                 vec![("--expected-sha256", Some(hash))]
             }
-            Command::New if !world.entries.contains_key(CURRENT) && manner.id == IdGuard::Current => {
+            Command::New
+                if !world.entries.contains_key(CURRENT) && manner.id == IdGuard::Current =>
+            {
                 Vec::new()
             }
             Command::New | Command::Checkpoint | Command::Clear | Command::Remember => vec![
                 ("--goal-id", self.id(world, manner.id)),
-                ("--expected-revision", revision(world, *command, manner.revision)),
+                (
+                    "--expected-revision",
+                    revision(world, *command, manner.revision),
+                ),
             ],
             _ => Vec::new(),
         };
         call.args.extend(
-            options.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten(),
+            options
+                .into_iter()
+                .filter_map(|(option, value)| Some([option.into(), value?]))
+                .flatten(),
         );
         if !command.is_writer() || *command == Command::Clear {
             return call;
@@ -134,13 +183,20 @@ impl Stage {
         } else {
             call.stdin = input.bytes();
         }
-        call.args.extend(["--input", if manner.from_file { INPUT_FILE } else { "-" }].map(String::from));
+        call.args
+            .extend(["--input", if manner.from_file { INPUT_FILE } else { "-" }].map(String::from));
         call
     }
 
     fn id(&mut self, world: &World, guard: IdGuard) -> Option<String> {
         let current = match stored(world, CURRENT, "id") {
-            Some(Json::String(id)) if id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') => id,
+            Some(Json::String(id))
+                if id
+                    .bytes()
+                    .all(|byte| byte.is_ascii_hexdigit() || byte == b'-') =>
+            {
+                id
+            }
             // A helper that overlooks the damage should find nothing else to refuse.
             _ if world.entries.contains_key(CURRENT) => STORED_GOAL_ID.to_owned(),
             _ => self.ids.last().map_or(NO_GOAL, String::as_str).to_owned(),
@@ -149,9 +205,14 @@ impl Stage {
         self.ids.push(current.clone());
         match guard {
             IdGuard::Current => Some(current),
-            IdGuard::Earlier(back) => {
-                Some(self.ids.iter().rev().nth(back + 1).map_or(NO_GOAL, String::as_str).into())
-            }
+            IdGuard::Earlier(back) => Some(
+                self.ids
+                    .iter()
+                    .rev()
+                    .nth(back + 1)
+                    .map_or(NO_GOAL, String::as_str)
+                    .into(),
+            ),
             IdGuard::LastDigitOff => Some(last_digit_off(current)),
             IdGuard::Missing => None,
         }
@@ -163,12 +224,20 @@ fn revision(world: &World, command: Command, guard: RevisionGuard) -> Option<Str
         Some(Json::Integer(digits)) => digits,
         _ => u8::from(world.entries.contains_key(path)).to_string(),
     };
-    let (due, other) = if command == Command::Remember { (MEMORY, CURRENT) } else { (CURRENT, MEMORY) };
+    let (due, other) = if command == Command::Remember {
+        (MEMORY, CURRENT)
+    } else {
+        (CURRENT, MEMORY)
+    };
     match guard {
         RevisionGuard::Current => Some(of(due)),
-        RevisionGuard::Off(by) => {
-            Some(of(due).parse::<i128>().unwrap_or(0).saturating_add(by.into()).to_string())
-        }
+        RevisionGuard::Off(by) => Some(
+            of(due)
+                .parse::<i128>()
+                .unwrap_or(0)
+                .saturating_add(by.into())
+                .to_string(),
+        ),
         RevisionGuard::OfTheOtherRecord => Some(of(other)),
         RevisionGuard::Word(word) => Some(word.to_owned()),
         RevisionGuard::Missing => None,
@@ -177,11 +246,20 @@ fn revision(world: &World, command: Command, guard: RevisionGuard) -> Option<Str
 
 /// One value of a record file, valid or not.
 pub(super) fn stored(world: &World, path: &str, key: &str) -> Option<Json> {
-    record::values(world.entries.get(path)?.bytes()?).ok()?.get(key).cloned()
+    record::values(world.entries.get(path)?.bytes()?)
+        .ok()?
+        .get(key)
+        .cloned()
 }
 
 fn hash_of_current(world: &World) -> String {
-    legacy::sha256(world.entries.get(CURRENT).and_then(Entry::bytes).unwrap_or_default())
+    legacy::sha256(
+        world
+            .entries
+            .get(CURRENT)
+            .and_then(Entry::bytes)
+            .unwrap_or_default(),
+    )
 }
 
 fn last_digit_off(mut hex: String) -> String {

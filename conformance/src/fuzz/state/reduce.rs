@@ -15,8 +15,10 @@ pub(super) fn script(mut script: Script, fails: Test<Script>) -> Script {
         for index in (0..smaller.len()).rev() {
             smaller = part(smaller, fails, |script| &mut script[index], action);
         }
-        let shortcuts: Vec<_> =
-            (1..smaller.len()).rev().filter_map(|index| starting_at(&smaller[index..])).collect();
+        let shortcuts: Vec<_> = (1..smaller.len())
+            .rev()
+            .filter_map(|index| starting_at(&smaller[index..]))
+            .collect();
         smaller = simplest(smaller, shortcuts, fails);
         if smaller == script {
             return script;
@@ -27,18 +29,39 @@ pub(super) fn script(mut script: Script, fails: Test<Script>) -> Script {
 
 /// The same steps with the first one made a `start`, which needs none before it.
 fn starting_at(steps: &[Action]) -> Option<Script> {
-    let (Action::Call(request), rest) = steps.split_first()? else { return None };
-    let Input::Json(Value::Record(_, members), style) = &request.input else { return None };
+    let (Action::Call(request), rest) = steps.split_first()? else {
+        return None;
+    };
+    let Input::Json(Value::Record(_, members), style) = &request.input else {
+        return None;
+    };
     let input = Input::Json(Value::Record(Form::FirstEdits, members.clone()), *style);
-    Some([&[Action::Call(Request { command: Command::Start, input, ..*request })], rest].concat())
+    Some(
+        [
+            &[Action::Call(Request {
+                command: Command::Start,
+                input,
+                ..*request
+            })],
+            rest,
+        ]
+        .concat(),
+    )
 }
 
 /// Shrinks what one variant of an enum holds.
-fn inside<P, W>(held: P, fails: Test<W>, wrap: impl Fn(P) -> W, shrink: impl FnOnce(P, Test<P>) -> P) -> W
+fn inside<P, W>(
+    held: P,
+    fails: Test<W>,
+    wrap: impl Fn(P) -> W,
+    shrink: impl FnOnce(P, Test<P>) -> P,
+) -> W
 where
     P: Clone,
 {
-    wrap(shrink(held, &mut |candidate| fails(&wrap(candidate.clone()))))
+    wrap(shrink(held, &mut |candidate| {
+        fails(&wrap(candidate.clone()))
+    }))
 }
 
 fn action(action: Action, fails: Test<Action>) -> Action {
@@ -58,11 +81,46 @@ fn request(mut request: Request, fails: Test<Request>) -> Request {
 fn manner(manner: Manner, fails: Test<Manner>) -> Manner {
     let plain = Manner::default();
     let manner = simplest(manner, [plain], fails);
-    let manner = simplest(manner, [Manner { id: plain.id, ..manner }], fails);
-    let manner = simplest(manner, [Manner { revision: plain.revision, ..manner }], fails);
-    let manner = simplest(manner, [Manner { from_file: false, ..manner }], fails);
-    let manner = simplest(manner, [Manner { by_peer: false, ..manner }], fails);
-    simplest(manner, [Manner { killed_after: None, ..manner }], fails)
+    let manner = simplest(
+        manner,
+        [Manner {
+            id: plain.id,
+            ..manner
+        }],
+        fails,
+    );
+    let manner = simplest(
+        manner,
+        [Manner {
+            revision: plain.revision,
+            ..manner
+        }],
+        fails,
+    );
+    let manner = simplest(
+        manner,
+        [Manner {
+            from_file: false,
+            ..manner
+        }],
+        fails,
+    );
+    let manner = simplest(
+        manner,
+        [Manner {
+            by_peer: false,
+            ..manner
+        }],
+        fails,
+    );
+    simplest(
+        manner,
+        [Manner {
+            killed_after: None,
+            ..manner
+        }],
+        fails,
+    )
 }
 
 fn input(input: Input, fails: Test<Input>) -> Input {
@@ -83,15 +141,34 @@ fn input(input: Input, fails: Test<Input>) -> Input {
 fn style(style: Style, fails: Test<Style>) -> Style {
     let plain = Style::default();
     let style = simplest(style, [plain], fails);
-    let style = simplest(style, [Style { spacing: plain.spacing, ..style }], fails);
-    let style = simplest(style, [Style { escapes: plain.escapes, ..style }], fails);
+    let style = simplest(
+        style,
+        [Style {
+            spacing: plain.spacing,
+            ..style
+        }],
+        fails,
+    );
+    let style = simplest(
+        style,
+        [Style {
+            escapes: plain.escapes,
+            ..style
+        }],
+        fails,
+    );
     simplest(style, [Style { order: 0, ..style }], fails)
 }
 
 fn stored(stored: Stored, fails: Test<Stored>) -> Stored {
     let splices = |splices: Vec<Splice>, fails: Test<Vec<Splice>>| drop_items(splices, fails);
     let stored = part(stored, fails, |stored| &mut stored.splices, splices);
-    let stored = part(stored, fails, |stored| &mut stored.order, |order, fails| simplest(order, [0], fails));
+    let stored = part(
+        stored,
+        fails,
+        |stored| &mut stored.order,
+        |order, fails| simplest(order, [0], fails),
+    );
     part(stored, fails, |stored| &mut stored.record, value)
 }
 
@@ -109,9 +186,12 @@ fn value(whole: Value, fails: Test<Value>) -> Value {
         Value::Token(_) | Value::Absent => return whole,
         Value::List(items) => inside(items, fails, Value::List, drop_items),
         Value::Map(members) => inside(members, fails, Value::Map, drop_items),
-        Value::Record(form, members) => {
-            inside(members, fails, |members| Value::Record(form, members), drop_items)
-        }
+        Value::Record(form, members) => inside(
+            members,
+            fails,
+            |members| Value::Record(form, members),
+            drop_items,
+        ),
     };
     if !matches!(whole, Value::Record(..))
         && let [only] = &whole.children_mut()[..]
@@ -120,20 +200,26 @@ fn value(whole: Value, fails: Test<Value>) -> Value {
         return value((*only).clone(), fails);
     }
     let values = |members: Members, fails: Test<Members>| {
-        each_item(members, fails, |member, fails| part(member, fails, |(_, held)| held, value))
+        each_item(members, fails, |member, fails| {
+            part(member, fails, |(_, held)| held, value)
+        })
     };
     match whole {
-        Value::List(items) => {
-            inside(items, fails, Value::List, |items, fails| each_item(items, fails, value))
-        }
+        Value::List(items) => inside(items, fails, Value::List, |items, fails| {
+            each_item(items, fails, value)
+        }),
         Value::Map(members) => inside(members, fails, Value::Map, |members, fails| {
-            let members =
-                each_item(members, fails, |member, fails| part(member, fails, |(key, _)| key, text));
+            let members = each_item(members, fails, |member, fails| {
+                part(member, fails, |(key, _)| key, text)
+            });
             values(members, fails)
         }),
-        Value::Record(form, members) => {
-            inside(members, fails, |members| Value::Record(form, members), values)
-        }
+        Value::Record(form, members) => inside(
+            members,
+            fails,
+            |members| Value::Record(form, members),
+            values,
+        ),
         leaf => leaf,
     }
 }
@@ -144,26 +230,36 @@ fn text(text: String, fails: Test<String>) -> String {
     }
     let mut fails = |characters: &Vec<char>| fails(&characters.iter().collect());
     let kept = drop_items(text.chars().collect(), &mut fails);
-    each_item(kept, &mut fails, |character, fails| simplest(character, ['a'], fails)).into_iter().collect()
+    each_item(kept, &mut fails, |character, fails| {
+        simplest(character, ['a'], fails)
+    })
+    .into_iter()
+    .collect()
 }
 
 fn number(token: String, fails: Test<String>) -> String {
     let simpler = match Json::parse(token.as_bytes()) {
         Ok(Json::Float(float)) => {
             let rounded = |float: f64| {
-                let digits = (0..17).filter_map(move |digits| format!("{float:.digits$e}").parse().ok());
+                let digits =
+                    (0..17).filter_map(move |digits| format!("{float:.digits$e}").parse().ok());
                 digits
                     .filter(|rounded: &f64| rounded.is_finite())
                     .map(|rounded| Json::Float(rounded).to_string())
             };
-            ["1.0".to_owned()].into_iter().chain(rounded(float.abs())).chain(rounded(float)).collect()
+            ["1.0".to_owned()]
+                .into_iter()
+                .chain(rounded(float.abs()))
+                .chain(rounded(float))
+                .collect()
         }
         Ok(Json::Integer(digits)) => {
             // Just past the limits of the usual integer types, and of a double.
             let limits = [31, 32, 53, 63, 64].map(|bits| ((1_u128 << bits) + 1).to_string());
             let size = digits.trim_start_matches('-');
-            let starts =
-                (1..=size.len()).step_by(size.len().div_ceil(40)).map(|length| size[..length].to_owned());
+            let starts = (1..=size.len())
+                .step_by(size.len().div_ceil(40))
+                .map(|length| size[..length].to_owned());
             limits
                 .into_iter()
                 .filter(|limit| (limit.len(), &**limit) <= (size.len(), size))

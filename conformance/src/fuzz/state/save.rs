@@ -11,7 +11,11 @@ use crate::state::scenes::CURRENT;
 
 /// The case ends with the first call that breaks the rule of the first finding. Whatever a replay cannot or
 /// should not repeat (a kill, the peer's call, a call that shows another fault) is saved as the files that it left.
-pub(super) fn golden_case(id: &str, findings: &[Finding], calls: &[PlayedCall]) -> anyhow::Result<String> {
+pub(super) fn golden_case(
+    id: &str,
+    findings: &[Finding],
+    calls: &[PlayedCall],
+) -> anyhow::Result<String> {
     let aim = findings.first().context("nothing was found")?;
     anyhow::ensure!(
         aim.rule != kill::RULE,
@@ -19,12 +23,20 @@ pub(super) fn golden_case(id: &str, findings: &[Finding], calls: &[PlayedCall]) 
     );
     let by_peer = aim.call.as_ref().is_some_and(|call| call.peer);
     let shows_it = |PlayedCall { judged, .. }: &PlayedCall| {
-        judged.call.peer == by_peer && judged.violations.iter().any(|violation| violation.rule == aim.rule)
+        judged.call.peer == by_peer
+            && judged
+                .violations
+                .iter()
+                .any(|violation| violation.rule == aim.rule)
     };
-    let position = calls.iter().position(shows_it).context("the fault does not show every time")?;
+    let position = calls
+        .iter()
+        .position(shows_it)
+        .context("the fault does not show every time")?;
     let (last, earlier) = (&calls[position], &calls[..position]);
-    let repeatable =
-        earlier.iter().filter(|call| call.judged.call.peer == by_peer && !call.judged.breaks_a_must());
+    let repeatable = earlier
+        .iter()
+        .filter(|call| call.judged.call.peer == by_peer && !call.judged.breaks_a_must());
 
     let mut replayed = World::default();
     replayed.put(WORKSPACE, Entry::Directory);
@@ -35,7 +47,9 @@ pub(super) fn golden_case(id: &str, findings: &[Finding], calls: &[PlayedCall]) 
         step.args.clone_from(&judged.call.args);
         step.stdin.clone_from(&judged.call.stdin);
         step.exit = Exit::Any;
-        made.iter().zip(1..).for_each(|(id, nth): (&String, _)| step.substitute(id, &fresh_id(nth)));
+        made.iter()
+            .zip(1..)
+            .for_each(|(id, nth): (&String, _)| step.substitute(id, &fresh_id(nth)));
         steps.push(step);
 
         let new_id = stored(after, CURRENT, "id")
@@ -43,27 +57,44 @@ pub(super) fn golden_case(id: &str, findings: &[Finding], calls: &[PlayedCall]) 
         made.extend(new_id.as_ref().and_then(Json::as_str).map(str::to_owned));
         replayed = after.clone();
     }
-    let rules: Vec<_> = last.judged.violations.iter().map(|violation| violation.rule).collect();
+    let rules: Vec<_> = last
+        .judged
+        .violations
+        .iter()
+        .map(|violation| violation.rule)
+        .collect();
     Ok(to_toml(id, &rules, &steps, &last.judged.before.root))
 }
 
 fn changes(old: &World, new: &World) -> Changes {
-    let holds_others = |path: &str| new.entries.keys().any(|other| other.starts_with(&format!("{path}/")));
+    let holds_others = |path: &str| {
+        new.entries
+            .keys()
+            .any(|other| other.starts_with(&format!("{path}/")))
+    };
     let gone = |path: &str| !new.entries.contains_key(path);
     // A directory takes its contents with it.
     let removed = old
         .entries
         .keys()
         .filter(|path| gone(path) && !path.rsplit_once('/').is_some_and(|(up, _)| gone(up)));
-    let written = new.entries.iter().filter(|(path, entry)| old.entries.get(*path) != Some(entry));
-    let written = written.filter(|(path, _)| !holds_others(path)).map(|(path, entry)| {
-        let entry = match entry {
-            Entry::File { bytes, .. } => Saved::File(bytes.to_vec()),
-            Entry::Directory => Saved::Directory,
-            Entry::Symlink(target) => Saved::Symlink(target.into()),
-            Entry::Special => Saved::Fifo,
-        };
-        (path.into(), entry)
-    });
-    removed.map(|path| (path.into(), Saved::Absent)).chain(written).collect()
+    let written = new
+        .entries
+        .iter()
+        .filter(|(path, entry)| old.entries.get(*path) != Some(entry));
+    let written = written
+        .filter(|(path, _)| !holds_others(path))
+        .map(|(path, entry)| {
+            let entry = match entry {
+                Entry::File { bytes, .. } => Saved::File(bytes.to_vec()),
+                Entry::Directory => Saved::Directory,
+                Entry::Symlink(target) => Saved::Symlink(target.into()),
+                Entry::Special => Saved::Fifo,
+            };
+            (path.into(), entry)
+        });
+    removed
+        .map(|path| (path.into(), Saved::Absent))
+        .chain(written)
+        .collect()
 }

@@ -93,12 +93,20 @@ impl Action {
     }
 
     pub(super) fn store(place: record::Kind, record: Value) -> Self {
-        Self::Store(Stored { place, record, order: 0, splices: Vec::new() })
+        Self::Store(Stored {
+            place,
+            record,
+            order: 0,
+            splices: Vec::new(),
+        })
     }
 
     pub(super) fn value_mut(&mut self) -> Option<&mut Value> {
         match self {
-            Self::Call(Request { input: Input::Json(value, _), .. }) => Some(value),
+            Self::Call(Request {
+                input: Input::Json(value, _),
+                ..
+            }) => Some(value),
             Self::Store(stored) => Some(&mut stored.record),
             _ => None,
         }
@@ -118,13 +126,21 @@ impl Stored {
     /// The file, whose body follows its frontmatter however invalid that is. Only the splices break the two
     /// apart.
     pub(super) fn bytes(&self) -> Vec<u8> {
-        let style = Style { order: self.order, ..Style::default() };
+        let style = Style {
+            order: self.order,
+            ..Style::default()
+        };
         let members = self.record.clone().canonical().members(style.order);
-        let lines: String =
-            members.iter().map(|(key, value)| format!("{key}: {}\n", value.spelled(style))).collect();
+        let lines: String = members
+            .iter()
+            .map(|(key, value)| format!("{key}: {}\n", value.spelled(style)))
+            .collect();
         let encoded = record::encode(&self.record.json());
         let (_, body) = encoded.split_once("\n---\n").unwrap_or_default();
-        splice::apply(&self.splices, format!("---\n{lines}---\n{body}").into_bytes())
+        splice::apply(
+            &self.splices,
+            format!("---\n{lines}---\n{body}").into_bytes(),
+        )
     }
 
     /// Its path in the state directory.
@@ -133,9 +149,15 @@ impl Stored {
             record::Kind::Current => "current.md".into(),
             record::Kind::Memory => "memory.md".into(),
             record::Kind::Archive => {
-                let id = self.record.json()["id"].as_str().unwrap_or_default().to_owned();
-                let name: String =
-                    id.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(80).collect();
+                let id = self.record.json()["id"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned();
+                let name: String = id
+                    .chars()
+                    .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+                    .take(80)
+                    .collect();
                 // Lower case, so that no file system takes two names for one.
                 format!("history/{:0<1}.md", name.to_ascii_lowercase())
             }

@@ -28,12 +28,17 @@ pub(crate) enum Edit {
 }
 
 pub(super) fn apply(splices: &[Splice], bytes: Vec<u8>) -> Vec<u8> {
-    splices.iter().fold(bytes, |bytes, splice| splice.apply(&bytes))
+    splices
+        .iter()
+        .fold(bytes, |bytes, splice| splice.apply(&bytes))
 }
 
 impl Splice {
     fn apply(&self, bytes: &[u8]) -> Vec<u8> {
-        let mut lines: Vec<Vec<u8>> = bytes.split(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+        let mut lines: Vec<Vec<u8>> = bytes
+            .split(|&byte| byte == b'\n')
+            .map(<[u8]>::to_vec)
+            .collect();
         let (count, at) = (lines.len(), self.line % lines.len());
         let line = &mut lines[at];
         let column = self.column % (line.len() + 1);
@@ -42,7 +47,9 @@ impl Splice {
             Edit::Insert(new) => drop(line.splice(column..column, new.to_vec())),
             Edit::Overwrite(new) => drop(line.splice(one_byte, new.to_vec())),
             Edit::Delete => drop(line.drain(one_byte)),
-            Edit::FlipBit(bit) => line[one_byte].iter_mut().for_each(|byte| *byte ^= 1 << (bit % 8)),
+            Edit::FlipBit(bit) => line[one_byte]
+                .iter_mut()
+                .for_each(|byte| *byte ^= 1 << (bit % 8)),
             Edit::CutOff => {
                 line.truncate(column);
                 lines.truncate(at + 1);

@@ -29,20 +29,32 @@ pub(super) fn avoiding(script: &Script, minimal: &Script) -> Option<Script> {
         false
     });
     let mut without = script.clone();
-    replace(&mut without, &mut |trigger| triggers.len() <= MOST_TRIGGERS && triggers.contains(&trigger));
+    replace(&mut without, &mut |trigger| {
+        triggers.len() <= MOST_TRIGGERS && triggers.contains(&trigger)
+    });
     (without != *script).then_some(without)
 }
 
 /// Puts a harmless character or number for each that `unwanted` picks.
 fn replace(script: &mut Script, unwanted: &mut dyn FnMut(Trigger) -> bool) {
     let in_text = |text: &mut String, unwanted: &mut dyn FnMut(Trigger) -> bool| {
-        *text =
-            text.chars().map(|c| if of_character(c).is_some_and(&mut *unwanted) { 'a' } else { c }).collect();
+        *text = text
+            .chars()
+            .map(|c| {
+                if of_character(c).is_some_and(&mut *unwanted) {
+                    'a'
+                } else {
+                    c
+                }
+            })
+            .collect();
     };
     for whole in script.iter_mut().filter_map(Action::value_mut) {
         whole.visit(&mut |value| match value {
             Value::Text(text) => in_text(text, unwanted),
-            Value::Number(token) if of_number(token).is_some_and(&mut *unwanted) => *token = "1".into(),
+            Value::Number(token) if of_number(token).is_some_and(&mut *unwanted) => {
+                *token = "1".into()
+            }
             Value::Map(members) => {
                 let mut keys = BTreeSet::new();
                 // Keys that differed only in what is replaced must not come out as a repeated key.
@@ -72,6 +84,9 @@ fn of_number(token: &str) -> Option<Trigger> {
     if token.contains(['.', 'e', 'E']) {
         Some(Trigger::Float)
     } else {
-        token.parse::<i32>().is_err().then_some(Trigger::LargeInteger)
+        token
+            .parse::<i32>()
+            .is_err()
+            .then_some(Trigger::LargeInteger)
     }
 }

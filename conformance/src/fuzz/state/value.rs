@@ -69,8 +69,17 @@ impl Value {
         Self::Text(text.to_owned())
     }
 
-    pub(super) fn record<'a>(form: Form, members: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        Self::Record(form, members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    pub(super) fn record<'a>(
+        form: Form,
+        members: impl IntoIterator<Item = (&'a str, Value)>,
+    ) -> Self {
+        Self::Record(
+            form,
+            members
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect(),
+        )
     }
 
     /// An object with this member, in place of any of its name.
@@ -105,7 +114,9 @@ impl Value {
 
     /// Visits every value inside this one, and then this one.
     pub(super) fn visit(&mut self, visitor: &mut impl FnMut(&mut Value)) {
-        self.children_mut().into_iter().for_each(|child| child.visit(visitor));
+        self.children_mut()
+            .into_iter()
+            .for_each(|child| child.visit(visitor));
         visitor(self);
     }
 
@@ -123,10 +134,17 @@ impl Value {
     pub(super) fn json(&self) -> Json {
         match self {
             Self::Text(text) => text.as_str().into(),
-            Self::Number(token) | Self::Token(token) => Json::parse(token.as_bytes()).unwrap_or(Json::Null),
+            Self::Number(token) | Self::Token(token) => {
+                Json::parse(token.as_bytes()).unwrap_or(Json::Null)
+            }
             Self::Absent => Json::Null,
             Self::List(items) => Json::Array(present(items).map(Self::json).collect()),
-            _ => Json::Object(self.members(0).into_iter().map(|(key, value)| (key, value.json())).collect()),
+            _ => Json::Object(
+                self.members(0)
+                    .into_iter()
+                    .map(|(key, value)| (key, value.json()))
+                    .collect(),
+            ),
         }
     }
 
@@ -141,14 +159,26 @@ impl Value {
             format!("{open}{margin}{}{margin}{close}", parts.join(comma))
         };
         let member = |(key, value): &(String, Value)| {
-            format!("{}{colon}{}", style.escapes.spell(key), value.spelled(style))
+            format!(
+                "{}{colon}{}",
+                style.escapes.spell(key),
+                value.spelled(style)
+            )
         };
         match self {
             Self::Text(text) => style.escapes.spell(text),
             Self::Number(token) | Self::Token(token) => token.clone(),
             Self::Absent => String::new(),
-            Self::List(items) => enclose('[', present(items).map(|item| item.spelled(style)).collect(), ']'),
-            _ => enclose('{', self.members(style.order).iter().map(member).collect(), '}'),
+            Self::List(items) => enclose(
+                '[',
+                present(items).map(|item| item.spelled(style)).collect(),
+                ']',
+            ),
+            _ => enclose(
+                '{',
+                self.members(style.order).iter().map(member).collect(),
+                '}',
+            ),
         }
     }
 }
@@ -190,14 +220,39 @@ mod tests {
     #[test]
     fn every_style_spells_the_same_value() {
         let text = "\"\\/\0\n\u{7f}é\u{2028}😀";
-        let items = Value::List(vec![Value::text(text), Value::Absent, Value::Number("1E2".into())]);
-        let value = Value::record(Form::FirstEdits, [("extensions", Value::Map(vec![(text.into(), items)]))]);
+        let items = Value::List(vec![
+            Value::text(text),
+            Value::Absent,
+            Value::Number("1E2".into()),
+        ]);
+        let value = Value::record(
+            Form::FirstEdits,
+            [("extensions", Value::Map(vec![(text.into(), items)]))],
+        );
         let mut spellings = std::collections::BTreeSet::new();
-        for spacing in [Spacing::Canonical, Spacing::Tight, Spacing::Lines, Spacing::Loose] {
-            for escapes in [Escapes::Canonical, Escapes::Fewest, Escapes::Ascii, Escapes::All] {
+        for spacing in [
+            Spacing::Canonical,
+            Spacing::Tight,
+            Spacing::Lines,
+            Spacing::Loose,
+        ] {
+            for escapes in [
+                Escapes::Canonical,
+                Escapes::Fewest,
+                Escapes::Ascii,
+                Escapes::All,
+            ] {
                 for order in [0, 1] {
-                    let spelled = value.spelled(Style { spacing, escapes, order });
-                    assert_eq!(Json::parse(spelled.as_bytes()), Ok(value.json()), "{spelled}");
+                    let spelled = value.spelled(Style {
+                        spacing,
+                        escapes,
+                        order,
+                    });
+                    assert_eq!(
+                        Json::parse(spelled.as_bytes()),
+                        Ok(value.json()),
+                        "{spelled}"
+                    );
                     assert!(spellings.insert(spelled));
                 }
             }

@@ -15,11 +15,17 @@ pub(super) struct Mismatch {
 
 impl Mismatch {
     fn new(message: String) -> Self {
-        Self { message, diff: None }
+        Self {
+            message,
+            diff: None,
+        }
     }
 
     fn with_diff(self, expected: impl Into<Vec<u8>>, actual: impl Into<Vec<u8>>) -> Self {
-        Self { diff: Some((expected.into(), actual.into())), ..self }
+        Self {
+            diff: Some((expected.into(), actual.into())),
+            ..self
+        }
     }
 
     pub fn finding(self, rule: &str, at: &Location) -> Finding {
@@ -45,7 +51,10 @@ pub(super) fn check(step: &Step, output: &Output, after: &World) -> Result<(), M
     };
     if !ended_well {
         let expected = step.exit.name();
-        return Err(Mismatch::new(format!("the helper {}, but the case expects `{expected}`", output.exit)));
+        return Err(Mismatch::new(format!(
+            "the helper {}, but the case expects `{expected}`",
+            output.exit
+        )));
     }
     if !succeeded {
         return Ok(());
@@ -59,7 +68,8 @@ pub(super) fn check(step: &Step, output: &Output, after: &World) -> Result<(), M
                     return Err(mismatch().with_diff(&**expected, &**bytes));
                 }
             }
-            (fixtures::Entry::Symlink(expected), Some(Entry::Symlink(target))) if expected == target => {}
+            (fixtures::Entry::Symlink(expected), Some(Entry::Symlink(target)))
+                if expected == target => {}
             (fixtures::Entry::Directory, Some(Entry::Directory))
             | (fixtures::Entry::Fifo, Some(Entry::Special))
             | (fixtures::Entry::Absent, None) => {}
@@ -77,9 +87,15 @@ pub(super) fn check(step: &Step, output: &Output, after: &World) -> Result<(), M
 ///
 /// Given the order of its keys a record has one spelling, so two well-spelled ones can be compared by value.
 fn is_same_file(expected: &[u8], actual: &[u8]) -> bool {
-    let values =
-        |bytes: &[u8]| record::values(bytes).ok().filter(|values| record::encode(values).as_bytes() == bytes);
-    expected == actual || values(expected).zip(values(actual)).is_some_and(|(a, b)| is_same_value(&a, &b))
+    let values = |bytes: &[u8]| {
+        record::values(bytes)
+            .ok()
+            .filter(|values| record::encode(values).as_bytes() == bytes)
+    };
+    expected == actual
+        || values(expected)
+            .zip(values(actual))
+            .is_some_and(|(a, b)| is_same_value(&a, &b))
 }
 
 /// [`NOW`] matches any string. Whether that is the right time is for the model to say.
@@ -87,11 +103,17 @@ fn is_same_value(expected: &Json, actual: &Json) -> bool {
     match (expected, actual) {
         (Json::String(expected), Json::String(_)) if expected == NOW => true,
         (Json::Array(expected), Json::Array(actual)) => {
-            expected.len() == actual.len() && expected.iter().zip(actual).all(|(a, b)| is_same_value(a, b))
+            expected.len() == actual.len()
+                && expected
+                    .iter()
+                    .zip(actual)
+                    .all(|(a, b)| is_same_value(a, b))
         }
         (Json::Object(expected), Json::Object(actual)) => {
             expected.len() == actual.len()
-                && expected.iter().all(|(key, a)| actual.get(key).is_some_and(|b| is_same_value(a, b)))
+                && expected
+                    .iter()
+                    .all(|(key, a)| actual.get(key).is_some_and(|b| is_same_value(a, b)))
         }
         _ => expected == actual,
     }

@@ -22,12 +22,25 @@ use crate::execute::STACK_SIZE;
 use crate::finding::Finding;
 use crate::process;
 
-const GROUPS: [&str; 8] = ["cli", "input", "lifecycle", "format", "damage", "history", "memory", "migration"];
+const GROUPS: [&str; 8] = [
+    "cli",
+    "input",
+    "lifecycle",
+    "format",
+    "damage",
+    "history",
+    "memory",
+    "migration",
+];
 
 const LARGE_STEP: usize = 500_000;
 /// Large cases take turns on one thread and reuse its heap, so memory does not grow with `--jobs`.
-static LARGE_CASES: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
-    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_SIZE).build());
+static LARGE_CASES: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
+    ThreadPoolBuilder::new()
+        .num_threads(1)
+        .stack_size(STACK_SIZE)
+        .build()
+});
 
 pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     match fixtures::embedded() {
@@ -37,7 +50,11 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
             cases
         }
         Err(error) => {
-            vec![Case::new("cli/golden-cases", ["output.success"], move |_| Err(error.clone().into()))]
+            vec![Case::new(
+                "cli/golden-cases",
+                ["output.success"],
+                move |_| Err(error.clone().into()),
+            )]
         }
     }
 }
@@ -46,7 +63,8 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
 pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Case>> {
     let fixtures = fixtures::load(path)?;
     for fixture in &fixtures {
-        let is_known = |id: &&String| rules::find(id).is_some_and(|rule| rule.contract == Contract::State);
+        let is_known =
+            |id: &&String| rules::find(id).is_some_and(|rule| rule.contract == Contract::State);
         if let Some(unknown) = fixture.rules.iter().find(|id| !is_known(id)) {
             bail!(
                 "{}: there is no rule {unknown:?}; `goal-conform list --rules` shows them",
@@ -59,7 +77,10 @@ pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Case>> {
 
 fn case(fixture: fixtures::Case) -> Case {
     let origin = fixture.location.to_string();
-    Case::new(fixture.id.clone(), fixture.rules.clone(), move |context| run(context, &fixture)).origin(origin)
+    Case::new(fixture.id.clone(), fixture.rules.clone(), move |context| {
+        run(context, &fixture)
+    })
+    .origin(origin)
 }
 
 fn run(context: &Context, fixture: &fixtures::Case) -> anyhow::Result<CaseResult> {
@@ -67,19 +88,35 @@ fn run(context: &Context, fixture: &fixtures::Case) -> anyhow::Result<CaseResult
     // Only a run without the variables can show that they are the cause.
     if let Some(fault) = findings.iter().find(|finding| is_must(&finding.rule))
         && fault.call.as_ref().is_some_and(|call| !call.env.is_empty())
-        && !play(context, fixture, |call| call.env.clear())?.iter().any(|finding| is_must(&finding.rule))
+        && !play(context, fixture, |call| call.env.clear())?
+            .iter()
+            .any(|finding| is_must(&finding.rule))
     {
         let rule = "cli.environment";
         let message = format!("only with these variables set: {}", fault.message);
-        findings.insert(0, Finding { rule: rule.into(), cause: rule.into(), message, ..fault.clone() });
+        findings.insert(
+            0,
+            Finding {
+                rule: rule.into(),
+                cause: rule.into(),
+                message,
+                ..fault.clone()
+            },
+        );
     }
     // A convenience is only a SHOULD, however badly it goes wrong, if the same call works in its plain form.
     for (rule, spell_out) in CONVENIENCES {
         if fixture.rules.iter().any(|aim| aim == rule)
             && let Some(fault) = findings.iter().find(|finding| is_must(&finding.rule))
-            && !play(context, fixture, spell_out)?.iter().any(|finding| is_must(&finding.rule))
+            && !play(context, fixture, spell_out)?
+                .iter()
+                .any(|finding| is_must(&finding.rule))
         {
-            findings = vec![Finding { rule: rule.into(), cause: rule.into(), ..fault.clone() }];
+            findings = vec![Finding {
+                rule: rule.into(),
+                cause: rule.into(),
+                ..fault.clone()
+            }];
         }
     }
     Ok(findings.into())
@@ -91,20 +128,33 @@ type Adjustment = fn(&mut Call);
 const CONVENIENCES: [(&str, Adjustment); 2] = [
     ("cli.equals-form", |call| {
         let parts = |word: &String| {
-            word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=').map(String::from).collect::<Vec<_>>()
+            word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=')
+                .map(String::from)
+                .collect::<Vec<_>>()
         };
         call.args = call.args.iter().flat_map(parts).collect();
     }),
-    ("cli.workspace-default", |call| drop(call.args.splice(..0, ["--workspace".into(), ".".into()]))),
+    ("cli.workspace-default", |call| {
+        drop(call.args.splice(..0, ["--workspace".into(), ".".into()]))
+    }),
 ];
 
-fn play(context: &Context, fixture: &fixtures::Case, adjust: Adjustment) -> anyhow::Result<Vec<Finding>> {
+fn play(
+    context: &Context,
+    fixture: &fixtures::Case,
+    adjust: Adjustment,
+) -> anyhow::Result<Vec<Finding>> {
     let mut session = Session::new(context)?;
     let steps = fixture.steps(&session.world().root)?;
-    if steps.iter().all(|step| step.stdin.len() + step.stdout.len() < LARGE_STEP) {
+    if steps
+        .iter()
+        .all(|step| step.stdin.len() + step.stdout.len() < LARGE_STEP)
+    {
         return play_steps(&mut session, fixture, steps, adjust);
     }
-    let thread = LARGE_CASES.as_ref().map_err(|error| anyhow!("cannot start a worker: {error}"))?;
+    let thread = LARGE_CASES
+        .as_ref()
+        .map_err(|error| anyhow!("cannot start a worker: {error}"))?;
     thread.install(|| play_steps(&mut session, fixture, steps, adjust))
 }
 
@@ -143,7 +193,9 @@ fn play_steps(
         if findings.is_empty()
             && let Err(mismatch) = expectation::check(&step, &judged.output, session.world())
         {
-            return Ok(vec![judged.with_evidence(mismatch.finding(&fixture.rules[0], &step.location))]);
+            return Ok(vec![judged.with_evidence(
+                mismatch.finding(&fixture.rules[0], &step.location),
+            )]);
         }
         let went_as_written = step.exit == Exit::Any || succeeded == step.exit.has_result();
         if judged.breaks_a_must() || !went_as_written {
@@ -155,7 +207,12 @@ fn play_steps(
 
 /// Where the model knows only that the command should have worked, the case knows what was special about it.
 fn aim(judged: &mut Judged, call: &Call, fixture: &fixtures::Case) {
-    let Some(aim) = fixture.rules.iter().find(|id| is_must(id)).and_then(|id| rules::find(id)) else {
+    let Some(aim) = fixture
+        .rules
+        .iter()
+        .find(|id| is_must(id))
+        .and_then(|id| rules::find(id))
+    else {
         return;
     };
     let general = call.command().map(Command::rule);
@@ -171,13 +228,21 @@ fn is_must(rule: &str) -> bool {
 }
 
 fn makes_a_goal(call: &Call) -> bool {
-    matches!(call.command(), Some(Command::Start | Command::New | Command::Migrate))
+    matches!(
+        call.command(),
+        Some(Command::Start | Command::New | Command::Migrate)
+    )
 }
 
 /// Moves the input out of the step, as it may be large.
 fn take_call(step: &mut Step) -> anyhow::Result<Call> {
-    let args = step.args.iter().map(text).collect::<anyhow::Result<Vec<_>>>();
-    let mut call = Call::new(args.context(step.location.clone())?).with_stdin(mem::take(&mut step.stdin));
+    let args = step
+        .args
+        .iter()
+        .map(text)
+        .collect::<anyhow::Result<Vec<_>>>();
+    let mut call =
+        Call::new(args.context(step.location.clone())?).with_stdin(mem::take(&mut step.stdin));
     call.cwd = text(&step.cwd)?.to_owned();
     call.env = step.env.clone().into_iter().collect();
     Ok(call)
@@ -194,7 +259,10 @@ fn entries(changes: &Changes) -> anyhow::Result<Vec<(&str, Option<Entry>)>> {
             fixtures::Entry::Absent => None,
         })
     };
-    changes.iter().map(|(path, change)| Ok((text(path)?, entry(change)?))).collect()
+    changes
+        .iter()
+        .map(|(path, change)| Ok((text(path)?, entry(change)?)))
+        .collect()
 }
 
 fn lay(world: &mut World, entries: Vec<(&str, Option<Entry>)>) {
@@ -212,5 +280,6 @@ fn lay(world: &mut World, entries: Vec<(&str, Option<Entry>)>) {
 
 fn text(word: &impl AsRef<OsStr>) -> anyhow::Result<&str> {
     let word = word.as_ref();
-    word.to_str().ok_or_else(|| anyhow!("the model takes only UTF-8 arguments and paths, not {word:?}"))
+    word.to_str()
+        .ok_or_else(|| anyhow!("the model takes only UTF-8 arguments and paths, not {word:?}"))
 }

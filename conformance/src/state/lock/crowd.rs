@@ -23,7 +23,11 @@ const CROWDS: [(&str, &[Command], usize); 7] = [
     ("clear", &[Clear; 4], 1),
     ("remember", &[Remember; 6], 2),
     ("migrate", &[Migrate; 4], 1),
-    ("mixed", &[Checkpoint, New, Clear, Checkpoint, New, Clear], 1),
+    (
+        "mixed",
+        &[Checkpoint, New, Clear, Checkpoint, New, Clear],
+        1,
+    ),
 ];
 const READ_ROUNDS: usize = 3;
 /// Long enough to take many system calls to write.
@@ -31,28 +35,48 @@ const LONG_LABEL: usize = 100_000;
 
 pub(super) fn cases() -> impl Iterator<Item = Case> {
     let crowds = CROWDS.map(|(name, writers, rounds)| {
-        Case::new(format!("lock/one-winner-{name}"), ["race.serial"], move |context| {
-            in_rounds(context, Scene::fit_for(writers[0]), rounds, |session, round| {
-                let call =
-                    |(index, &writer)| scenes::call(session.world(), writer, &format!("r{round}-w{index}"));
-                let calls: Vec<Call> = writers.iter().enumerate().map(call).collect();
-                Ok(Meeting::hold(context, session, calls)?.one_winner())
-            })
-        })
+        Case::new(
+            format!("lock/one-winner-{name}"),
+            ["race.serial"],
+            move |context| {
+                in_rounds(
+                    context,
+                    Scene::fit_for(writers[0]),
+                    rounds,
+                    |session, round| {
+                        let call = |(index, &writer)| {
+                            scenes::call(session.world(), writer, &format!("r{round}-w{index}"))
+                        };
+                        let calls: Vec<Call> = writers.iter().enumerate().map(call).collect();
+                        Ok(Meeting::hold(context, session, calls)?.one_winner())
+                    },
+                )
+            },
+        )
     });
-    let watched = [(Checkpoint, Read), (Remember, Memory), (New, History)].map(|(writer, reader)| {
-        let id = format!("lock/{}-is-whole-during-{}", reader.name(), writer.name());
-        Case::new(id, ["race.whole-records", "race.reader-succeeds"], move |context| {
-            in_rounds(context, Scene::Lived, READ_ROUNDS, |session, round| {
-                let write = scenes::call(session.world(), writer, &format!("round-{round}"));
-                let long = format!("{round}.{}\"", "x".repeat(LONG_LABEL));
-                let input = String::from_utf8_lossy(&write.stdin).replacen(&format!("{round}.\""), &long, 1);
-                let read = scenes::call(session.world(), reader, "");
-                let calls = vec![write.with_stdin(input), read.clone(), read];
-                Ok(Meeting::hold(context, session, calls)?.whole_answers(reader))
-            })
-        })
-    });
+    let watched =
+        [(Checkpoint, Read), (Remember, Memory), (New, History)].map(|(writer, reader)| {
+            let id = format!("lock/{}-is-whole-during-{}", reader.name(), writer.name());
+            Case::new(
+                id,
+                ["race.whole-records", "race.reader-succeeds"],
+                move |context| {
+                    in_rounds(context, Scene::Lived, READ_ROUNDS, |session, round| {
+                        let write =
+                            scenes::call(session.world(), writer, &format!("round-{round}"));
+                        let long = format!("{round}.{}\"", "x".repeat(LONG_LABEL));
+                        let input = String::from_utf8_lossy(&write.stdin).replacen(
+                            &format!("{round}.\""),
+                            &long,
+                            1,
+                        );
+                        let read = scenes::call(session.world(), reader, "");
+                        let calls = vec![write.with_stdin(input), read.clone(), read];
+                        Ok(Meeting::hold(context, session, calls)?.whole_answers(reader))
+                    })
+                },
+            )
+        });
     crowds.into_iter().chain(watched)
 }
 
@@ -86,7 +110,9 @@ struct Meeting {
 impl Meeting {
     fn hold(context: &Context, session: &mut Session<'_>, calls: Vec<Call>) -> io::Result<Meeting> {
         let (before, began) = (session.world().clone(), SystemTime::now());
-        let running = calls.iter().map(|call| context.spawn(&process_call(session.sandbox().path(), call)));
+        let running = calls
+            .iter()
+            .map(|call| context.spawn(&process_call(session.sandbox().path(), call)));
         let outputs = process::wait_all(running.collect::<io::Result<_>>()?)?;
         let ended = SystemTime::now();
         session.refresh()?;
@@ -121,9 +147,11 @@ impl Meeting {
 
     fn one_winner(&self) -> Vec<Finding> {
         // A `clear` that comes after the goal is gone succeeds too, with `null`.
-        let wrote =
-            |output: &process::Output| output.exit == Exit::Code(0) && output.stdout.trim_ascii() != b"null";
-        let (winners, losers): (Vec<_>, Vec<_>) = self.calls.iter().partition(|(_, output)| wrote(output));
+        let wrote = |output: &process::Output| {
+            output.exit == Exit::Code(0) && output.stdout.trim_ascii() != b"null"
+        };
+        let (winners, losers): (Vec<_>, Vec<_>) =
+            self.calls.iter().partition(|(_, output)| wrote(output));
         let mut findings = Vec::new();
         match winners[..] {
             [winner] => findings = self.alone(winner, &self.before).findings(),
@@ -136,7 +164,8 @@ impl Meeting {
             [_, second, ..] => {
                 let message = format!("{} writers on one revision all succeeded", winners.len());
                 return vec![
-                    self.alone(second, &self.before).with_evidence(Finding::new("race.serial", message)),
+                    self.alone(second, &self.before)
+                        .with_evidence(Finding::new("race.serial", message)),
                 ];
             }
         }
@@ -150,14 +179,26 @@ impl Meeting {
 
     /// The first call is the writer, and the others are `reader`.
     fn whole_answers(&self, reader: Command) -> Vec<Finding> {
-        let Some((writer, readers)) = self.calls.split_first() else { return Vec::new() };
+        let Some((writer, readers)) = self.calls.split_first() else {
+            return Vec::new();
+        };
         let writer = self.alone(writer, &self.before);
         if writer.breaks_a_must() {
             return writer.findings();
         }
-        let answers_in = |world| answers(world, &["--workspace", WORKSPACE]).into_iter().flatten();
-        let answers: Vec<Json> = answers_in(&self.before).chain(answers_in(&self.after)).collect();
-        let existed = |record: &Json| answers.iter().any(|answer| records(answer).contains(record));
+        let answers_in = |world| {
+            answers(world, &["--workspace", WORKSPACE])
+                .into_iter()
+                .flatten()
+        };
+        let answers: Vec<Json> = answers_in(&self.before)
+            .chain(answers_in(&self.after))
+            .collect();
+        let existed = |record: &Json| {
+            answers
+                .iter()
+                .any(|answer| records(answer).contains(record))
+        };
         let mut findings = writer.findings();
         for read in readers {
             let judged = self.alone(read, &self.after);
@@ -172,9 +213,14 @@ impl Meeting {
                         format!("`{name}` printed a record that never existed"),
                     )
                 }
-                _ if read.1.exit != Exit::Code(0) && goal_spec::state::reports_error(&read.1.stderr) => {
-                    Finding::new("race.reader-succeeds", format!("`{name}` failed while a writer ran"))
-                        .cause_from(&read.1)
+                _ if read.1.exit != Exit::Code(0)
+                    && goal_spec::state::reports_error(&read.1.stderr) =>
+                {
+                    Finding::new(
+                        "race.reader-succeeds",
+                        format!("`{name}` failed while a writer ran"),
+                    )
+                    .cause_from(&read.1)
                 }
                 _ => {
                     findings.extend(judged.findings());
@@ -188,5 +234,9 @@ impl Meeting {
 }
 
 fn records(answer: &Json) -> &[Json] {
-    if matches!(answer, Json::Object(_)) { std::slice::from_ref(answer) } else { answer.items() }
+    if matches!(answer, Json::Object(_)) {
+        std::slice::from_ref(answer)
+    } else {
+        answer.items()
+    }
 }

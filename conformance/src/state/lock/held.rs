@@ -24,32 +24,68 @@ const EXCLUSIVE: FlockOperation = FlockOperation::NonBlockingLockExclusive;
 const SHARED: FlockOperation = FlockOperation::NonBlockingLockShared;
 
 pub(super) fn cases() -> impl Iterator<Item = Case> {
-    let fitting = Command::WRITERS.map(|writer| (writer.name().to_owned(), writer, Scene::fit_for(writer)));
-    let goalless = [Command::Start, Command::New, Command::Clear]
-        .map(|writer| (format!("{}-in-an-empty-directory", writer.name()), writer, Scene::Empty));
-    let held = fitting.into_iter().chain(goalless).map(|(name, writer, scene)| {
-        let rules = ["lock.exclusive", "lock.no-wait", "lock.kept", "output.exit-one"];
-        Case::new(format!("lock/held-stops-{name}"), rules, move |context| stops(context, writer, scene))
+    let fitting =
+        Command::WRITERS.map(|writer| (writer.name().to_owned(), writer, Scene::fit_for(writer)));
+    let goalless = [Command::Start, Command::New, Command::Clear].map(|writer| {
+        (
+            format!("{}-in-an-empty-directory", writer.name()),
+            writer,
+            Scene::Empty,
+        )
     });
+    let held = fitting
+        .into_iter()
+        .chain(goalless)
+        .map(|(name, writer, scene)| {
+            let rules = [
+                "lock.exclusive",
+                "lock.no-wait",
+                "lock.kept",
+                "output.exit-one",
+            ];
+            Case::new(format!("lock/held-stops-{name}"), rules, move |context| {
+                stops(context, writer, scene)
+            })
+        });
     let shared = Command::WRITERS.map(|writer| {
-        Case::new(format!("lock/shared-hold-stops-{}", writer.name()), ["lock.exclusive"], move |context| {
-            Ok(attempt(context, writer, Scene::fit_for(writer), Some(SHARED), "")?.findings.into())
-        })
+        Case::new(
+            format!("lock/shared-hold-stops-{}", writer.name()),
+            ["lock.exclusive"],
+            move |context| {
+                Ok(
+                    attempt(context, writer, Scene::fit_for(writer), Some(SHARED), "")?
+                        .findings
+                        .into(),
+                )
+            },
+        )
     });
     let readers = Command::READERS.map(|reader| {
-        Case::new(format!("lock/held-lets-{}-through", reader.name()), ["lock.readers"], move |context| {
-            Ok(attempt(context, reader, Scene::Lived, Some(EXCLUSIVE), "")?.findings.into())
-        })
+        Case::new(
+            format!("lock/held-lets-{}-through", reader.name()),
+            ["lock.readers"],
+            move |context| {
+                Ok(attempt(context, reader, Scene::Lived, Some(EXCLUSIVE), "")?
+                    .findings
+                    .into())
+            },
+        )
     });
     // Process 1 is always alive, which misleads a helper that takes `.lock` for a pid file.
-    let leftovers = [("empty", ""), ("pid", "1\n")].into_iter().flat_map(|(kind, content)| {
-        Command::WRITERS.map(|writer| {
-            let id = format!("lock/leftover-{kind}-lets-{}-through", writer.name());
-            Case::new(id, ["lock.leftover", "lock.kept"], move |context| {
-                Ok(attempt(context, writer, Scene::fit_for(writer), None, content)?.findings.into())
+    let leftovers = [("empty", ""), ("pid", "1\n")]
+        .into_iter()
+        .flat_map(|(kind, content)| {
+            Command::WRITERS.map(|writer| {
+                let id = format!("lock/leftover-{kind}-lets-{}-through", writer.name());
+                Case::new(id, ["lock.leftover", "lock.kept"], move |context| {
+                    Ok(
+                        attempt(context, writer, Scene::fit_for(writer), None, content)?
+                            .findings
+                            .into(),
+                    )
+                })
             })
-        })
-    });
+        });
     held.chain(shared).chain(readers).chain(leftovers)
 }
 
@@ -70,7 +106,10 @@ fn stops(context: &Context, writer: Command, scene: Scene) -> anyhow::Result<Cas
                 refusal.took.as_millis(),
                 write.as_millis()
             );
-            return Ok(refusal.judged.with_evidence(Finding::new("lock.no-wait", message)).into());
+            return Ok(refusal
+                .judged
+                .with_evidence(Finding::new("lock.no-wait", message))
+                .into());
         }
         refusal = attempt(context, writer, scene, Some(EXCLUSIVE), "")?;
     }
@@ -97,7 +136,12 @@ fn attempt(
         world.put(LOCK, Entry::file(content));
         world.locked = hold.is_some();
     })?;
-    let lock = OpenLock(File::options().read(true).write(true).open(session.sandbox().path().join(LOCK))?);
+    let lock = OpenLock(
+        File::options()
+            .read(true)
+            .write(true)
+            .open(session.sandbox().path().join(LOCK))?,
+    );
     if let Some(operation) = hold {
         flock(&lock.0, operation)
             .context("the sandbox's file system has no flock; give another --tmp-dir")?;
@@ -107,12 +151,23 @@ fn attempt(
     let took = began.elapsed();
 
     if hold.is_some() && matches!(judged.output.exit, Exit::TimedOut(_)) {
-        let rule = if command.is_writer() { "lock.no-wait" } else { "lock.readers" };
-        judged.violations.iter_mut().for_each(|violation| violation.rule = rule);
+        let rule = if command.is_writer() {
+            "lock.no-wait"
+        } else {
+            "lock.readers"
+        };
+        judged
+            .violations
+            .iter_mut()
+            .for_each(|violation| violation.rule = rule);
     }
-    let mut findings =
-        judged.findings_aimed_at(if hold.is_some() { "lock.readers" } else { "lock.leftover" });
-    if !lock.is_still_named(&session)? && findings.iter().all(|finding| finding.rule != "lock.kept") {
+    let mut findings = judged.findings_aimed_at(if hold.is_some() {
+        "lock.readers"
+    } else {
+        "lock.leftover"
+    });
+    if !lock.is_still_named(&session)? && findings.iter().all(|finding| finding.rule != "lock.kept")
+    {
         let message = format!("`{}` put another file in place of .lock", command.name());
         findings.insert(0, judged.with_evidence(Finding::new("lock.kept", message)));
     }
@@ -121,7 +176,11 @@ fn attempt(
             .iter_mut()
             .for_each(|finding| finding.message += &format!(" (while the runner held {LOCK})"));
     }
-    Ok(Attempt { judged, findings, took })
+    Ok(Attempt {
+        judged,
+        findings,
+        took,
+    })
 }
 
 /// While it is open, no other file can get its inode number.
@@ -130,7 +189,12 @@ struct OpenLock(File);
 impl OpenLock {
     fn is_still_named(&self, session: &Session<'_>) -> io::Result<bool> {
         let inode = self.0.metadata()?.ino();
-        Ok(session.sandbox().path().join(LOCK).symlink_metadata().is_ok_and(|named| named.ino() == inode))
+        Ok(session
+            .sandbox()
+            .path()
+            .join(LOCK)
+            .symlink_metadata()
+            .is_ok_and(|named| named.ino() == inode))
     }
 }
 

@@ -12,19 +12,42 @@ const NEW: Inode = Inode(3);
 fn start() -> Cache {
     let names = [((ROOT, "goal".into()), OLD), ((ROOT, ".tmp".into()), NEW)];
     let files = [(OLD, b"old"[..].into()), (NEW, b""[..].into())];
-    Cache::new(Arc::new(Disk { root: ROOT, names: Arc::new(names.into()), files: files.into() }))
+    Cache::new(Arc::new(Disk {
+        root: ROOT,
+        names: Arc::new(names.into()),
+        files: files.into(),
+    }))
 }
 
 fn step(cache: &Cache, op: Op, inode: Inode, change: impl FnOnce(&mut Disk)) -> Step {
     let mut after = (*cache.now).clone();
     change(&mut after);
-    let file = Some(OpenFile { inode, is_directory: inode == ROOT, handle: "".into() });
-    let call = FileCall { op, path: "".into(), source: None, file, length: 0, synchronous: false };
-    Step { call, fault: None, outcome: Outcome::Returned(0), before: cache.now.clone(), after: after.into() }
+    let file = Some(OpenFile {
+        inode,
+        is_directory: inode == ROOT,
+        handle: "".into(),
+    });
+    let call = FileCall {
+        op,
+        path: "".into(),
+        source: None,
+        file,
+        length: 0,
+        synchronous: false,
+    };
+    Step {
+        call,
+        fault: None,
+        outcome: Outcome::Returned(0),
+        before: cache.now.clone(),
+        after: after.into(),
+    }
 }
 
 fn write(cache: &mut Cache, text: &str, synchronous: bool) {
-    let mut step = step(cache, Op::Write, NEW, |disk| drop(disk.files.insert(NEW, text.as_bytes().into())));
+    let mut step = step(cache, Op::Write, NEW, |disk| {
+        drop(disk.files.insert(NEW, text.as_bytes().into()))
+    });
     step.call.synchronous = synchronous;
     cache.apply(&step);
 }
@@ -41,9 +64,20 @@ fn rename(cache: &mut Cache) {
 
 /// Everything that `goal` could hold after a cut.
 fn goals(cache: &Cache, ordering: Ordering) -> Vec<String> {
-    let goal = |remains: Remains| remains.disk.entries().remove(std::path::Path::new("goal")).flatten();
-    let all = cache.remains(ordering, |name| name == "goal").into_iter().filter_map(goal);
-    let all: BTreeSet<_> = all.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
+    let goal = |remains: Remains| {
+        remains
+            .disk
+            .entries()
+            .remove(std::path::Path::new("goal"))
+            .flatten()
+    };
+    let all = cache
+        .remains(ordering, |name| name == "goal")
+        .into_iter()
+        .filter_map(goal);
+    let all: BTreeSet<_> = all
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .collect();
     all.into_iter().collect()
 }
 
@@ -52,7 +86,10 @@ fn an_unflushed_file_is_empty_zeroed_half_written_or_whole() {
     let mut cache = start();
     write(&mut cache, "news", false);
     rename(&mut cache);
-    assert_eq!(goals(&cache, Ordering::InOrder), ["", "\0\0\0\0", "ne", "news"]);
+    assert_eq!(
+        goals(&cache, Ordering::InOrder),
+        ["", "\0\0\0\0", "ne", "news"]
+    );
 }
 
 #[test]
@@ -62,7 +99,10 @@ fn only_the_bytes_written_since_the_last_flush_are_at_risk() {
     flush(&mut cache, Op::Flush, NEW);
     write(&mut cache, "news", false);
     rename(&mut cache);
-    assert_eq!(goals(&cache, Ordering::InOrder), ["ne", "ne\0\0", "new", "news"]);
+    assert_eq!(
+        goals(&cache, Ordering::InOrder),
+        ["ne", "ne\0\0", "new", "news"]
+    );
 }
 
 #[test]
@@ -83,7 +123,10 @@ fn a_rename_is_safe_once_its_directory_or_everything_is_flushed() {
 fn neither_a_failed_flush_nor_a_later_synchronous_write_saves_buffered_bytes() {
     let mut cache = start();
     write(&mut cache, "ne", false);
-    cache.apply(&Step { outcome: Outcome::Failed(Errno::EIO), ..step(&cache, Op::Flush, NEW, |_| {}) });
+    cache.apply(&Step {
+        outcome: Outcome::Failed(Errno::EIO),
+        ..step(&cache, Op::Flush, NEW, |_| {})
+    });
     write(&mut cache, "news", true);
     assert!(cache.unflushed_files().eq([NEW]));
 }

@@ -29,7 +29,15 @@ pub(in crate::tracer) fn start(
         let result = match sys::spawn_seized(launch) {
             Ok(leader) => {
                 let group = Some(LiveGroup::register(leader as u32));
-                Session { link, leader, group, started: false, waiting: VecDeque::new(), trouble: None }.run()
+                Session {
+                    link,
+                    leader,
+                    group,
+                    started: false,
+                    waiting: VecDeque::new(),
+                    trouble: None,
+                }
+                .run()
             }
             Err(error) => Err(Untraceable(format!(
                 "ptrace is not allowed here ({error}): a container may need `--cap-add SYS_PTRACE`, and a \
@@ -45,8 +53,14 @@ pub(in crate::tracer) fn start(
 fn launch(command: &Command, stdio: [OwnedFd; 3]) -> io::Result<Launch> {
     let text = |text: &OsStr| CString::new(text.as_bytes());
     let mut environment: BTreeMap<OsString, OsString> = env::vars_os().collect();
-    environment.extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
-    let variables = environment.into_iter().map(|(name, value)| text(&[name, value].join("=".as_ref())));
+    environment.extend(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name.into(), value?.into()))),
+    );
+    let variables = environment
+        .into_iter()
+        .map(|(name, value)| text(&[name, value].join("=".as_ref())));
     Ok(Launch {
         program: text(command.get_program())?,
         arguments: [command.get_program()]
@@ -55,7 +69,12 @@ fn launch(command: &Command, stdio: [OwnedFd; 3]) -> io::Result<Launch> {
             .map(text)
             .collect::<Result<_, _>>()?,
         environment: variables.collect::<Result<_, _>>()?,
-        directory: text(command.get_current_dir().unwrap_or(Path::new(".")).as_os_str())?,
+        directory: text(
+            command
+                .get_current_dir()
+                .unwrap_or(Path::new("."))
+                .as_os_str(),
+        )?,
         stdio,
         filter: syscalls::filter(),
     })
@@ -82,7 +101,11 @@ impl Session {
                 None => match sys::wait() {
                     Some((tid, status)) if self.is_before_call(tid, status) => tid,
                     Some(_) => continue,
-                    None => return self.trouble.map_or(Ok(()), |trouble| Err(Untraceable(trouble))),
+                    None => {
+                        return self
+                            .trouble
+                            .map_or(Ok(()), |trouble| Err(Untraceable(trouble)));
+                    }
                 },
             };
             if let Some((registers, decoded)) = self.watched_call(tid) {
@@ -133,7 +156,9 @@ impl Session {
         self.group = None;
         if let Some(errno) = status.code().filter(|_| !self.started) {
             let error = io::Error::from_raw_os_error(errno);
-            self.trouble = Some(format!("it could not be started under a seccomp filter: {error}"));
+            self.trouble = Some(format!(
+                "it could not be started under a seccomp filter: {error}"
+            ));
         }
         let _ = self.link.events.send(Event::Exited(status));
     }
@@ -142,15 +167,21 @@ impl Session {
     fn watched_call(&mut self, tid: i32) -> Option<(Registers, Decoded)> {
         let registers = sys::registers(tid).ok()?;
         let arguments = arch::ARGUMENTS.map(|index| registers[index]);
-        let decoder = Decoder { task: &Task::new(tid), root: &self.link.root, arguments };
+        let decoder = Decoder {
+            task: &Task::new(tid),
+            root: &self.link.root,
+            arguments,
+        };
         match syscalls::shape(registers[arch::NUMBER]).map(|shape| decoder.decode(shape)) {
             Some(Ok(Some(decoded))) => return Some((registers, decoded)),
             // A task that is being killed is closed to us too, and no longer stopped.
             Some(Err(error))
-                if error.kind() == io::ErrorKind::PermissionDenied && sys::registers(tid).is_ok() =>
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && sys::registers(tid).is_ok() =>
             {
-                self.trouble =
-                    Some("it hides its calls from a tracer that is not root (it is not dumpable)".into());
+                self.trouble = Some(
+                    "it hides its calls from a tracer that is not root (it is not dumpable)".into(),
+                );
             }
             // Any other error comes from a bad descriptor or pointer, which the kernel will refuse.
             _ => {}
@@ -161,9 +192,15 @@ impl Session {
 
     /// The caller closes the channel only after killing the tree, so without an order there is nothing to do.
     fn offer(&mut self, tid: i32, registers: Registers, decoded: Decoded) {
-        let Decoded { call, shortening, may_block } = decoded;
+        let Decoded {
+            call,
+            shortening,
+            may_block,
+        } = decoded;
         let op = call.op;
-        let Some(fault) = self.ask(Event::Before(call)) else { return };
+        let Some(fault) = self.ask(Event::Before(call)) else {
+            return;
+        };
         let result = match fault {
             None if may_block => {
                 sys::resume(tid, Resume::WithSignal(0));
@@ -172,7 +209,9 @@ impl Session {
             Some(Fault::Fail(errno)) => self.fail(tid, registers, errno, op == Op::Close),
             _ => match shortening.filter(|_| fault == Some(Fault::Short)) {
                 Some(shortening) => self.shorten(tid, registers, &shortening),
-                None => self.until_return(tid).map(|registers| registers[arch::RESULT]),
+                None => self
+                    .until_return(tid)
+                    .map(|registers| registers[arch::RESULT]),
             },
         };
         let outcome = match result.as_ref().map(|&result| result as i64) {
@@ -201,18 +240,33 @@ impl Session {
             registers = self.until_return(tid)?;
         }
         registers[arch::RESULT] = i64::from(-errno.0) as u64;
-        if takes_effect { sys::set_registers(tid, registers) } else { sys::skip_call(tid, registers) }?;
+        if takes_effect {
+            sys::set_registers(tid, registers)
+        } else {
+            sys::skip_call(tid, registers)
+        }?;
         Ok(registers[arch::RESULT])
     }
 
     /// Puts everything back afterwards, since a program may count on its arguments being left alone.
-    fn shorten(&mut self, tid: i32, mut registers: Registers, shortening: &Shortening) -> io::Result<u64> {
+    fn shorten(
+        &mut self,
+        tid: i32,
+        mut registers: Registers,
+        shortening: &Shortening,
+    ) -> io::Result<u64> {
         let (task, (position, value)) = (Task::new(tid), shortening.argument);
         let original = std::mem::replace(&mut registers[arch::ARGUMENTS[position]], value);
         sys::set_registers(tid, registers)?;
-        shortening.patch.iter().try_for_each(|patch| task.set_word(patch.address, patch.during))?;
+        shortening
+            .patch
+            .iter()
+            .try_for_each(|patch| task.set_word(patch.address, patch.during))?;
         let mut registers = self.until_return(tid)?;
-        shortening.patch.iter().try_for_each(|patch| task.set_word(patch.address, patch.after))?;
+        shortening
+            .patch
+            .iter()
+            .try_for_each(|patch| task.set_word(patch.address, patch.after))?;
         registers[arch::ARGUMENTS[position]] = original;
         sys::set_registers(tid, registers)?;
         Ok(registers[arch::RESULT])
@@ -222,7 +276,10 @@ impl Session {
     fn until_return(&mut self, tid: i32) -> io::Result<Registers> {
         sys::resume(tid, Resume::UntilReturn);
         while let Some((stopped, status)) = sys::wait() {
-            if stopped == tid && libc::WIFSTOPPED(status) && libc::WSTOPSIG(status) == libc::SIGTRAP | 0x80 {
+            if stopped == tid
+                && libc::WIFSTOPPED(status)
+                && libc::WSTOPSIG(status) == libc::SIGTRAP | 0x80
+            {
                 return sys::registers(tid);
             }
             if self.is_before_call(stopped, status) && self.watched_call(stopped).is_some() {

@@ -38,21 +38,41 @@ extern "C" fn run_child(child: *mut c_void) -> c_int {
     // SAFETY: `vfork` passes a `Child`, and is suspended for as long as this runs. The strings and lists are
     // terminated. Only async-signal-safe functions are called, and only this stack and `errno` are written.
     unsafe {
-        let Child { launch, arguments, environment, gate, tracers_end } = &*child.cast::<Child>();
-        let filter =
-            libc::sock_fprog { len: launch.filter.len() as u16, filter: launch.filter.as_ptr().cast_mut() };
+        let Child {
+            launch,
+            arguments,
+            environment,
+            gate,
+            tracers_end,
+        } = &*child.cast::<Child>();
+        let filter = libc::sock_fprog {
+            len: launch.filter.len() as u16,
+            filter: launch.filter.as_ptr().cast_mut(),
+        };
         libc::close(*tracers_end);
         let (pid, mut byte, on, off) = (libc::getpid().to_ne_bytes(), 0u8, 1usize, 0usize);
         let ready = libc::write(*gate, pid.as_ptr().cast(), pid.len()) > 0
             && libc::read(*gate, (&raw mut byte).cast(), 1) == 1
             && libc::setpgid(0, 0) == 0
             && libc::signal(libc::SIGPIPE, libc::SIG_DFL) != libc::SIG_ERR
-            && launch.stdio.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) == to)
+            && launch
+                .stdio
+                .iter()
+                .zip(0..)
+                .all(|(from, to)| libc::dup2(from.as_raw_fd(), to) == to)
             && libc::chdir(launch.directory.as_ptr()) == 0
             && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, off, off, off) == 0
-            && libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &raw const filter) == 0;
+            && libc::prctl(
+                libc::PR_SET_SECCOMP,
+                libc::SECCOMP_MODE_FILTER as usize,
+                &raw const filter,
+            ) == 0;
         if ready {
-            libc::execvpe(launch.program.as_ptr(), arguments.as_ptr(), environment.as_ptr());
+            libc::execvpe(
+                launch.program.as_ptr(),
+                arguments.as_ptr(),
+                environment.as_ptr(),
+            );
         }
         libc::_exit(*libc::__errno_location())
     }
@@ -62,13 +82,24 @@ extern "C" fn run_child(child: *mut c_void) -> c_int {
 /// copying the page tables for a `fork` costs a quarter of a whole run.
 fn vfork(launch: &Launch, gate: &UnixStream, tracers_end: RawFd) -> io::Result<()> {
     let pointers = |strings: &[CString]| -> Vec<*const c_char> {
-        strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect()
+        strings
+            .iter()
+            .map(|string| string.as_ptr())
+            .chain([ptr::null()])
+            .collect()
     };
     let (arguments, environment) = (pointers(&launch.arguments), pointers(&launch.environment));
     // For a script without `#!`, `execvpe` copies the arguments to the stack. A `u128` has a stack's alignment.
-    let mut stack = Vec::<u128>::with_capacity(CHILD_STACK_BYTES / size_of::<u128>() + arguments.len());
+    let mut stack =
+        Vec::<u128>::with_capacity(CHILD_STACK_BYTES / size_of::<u128>() + arguments.len());
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-    let mut child = Child { launch, arguments, environment, gate: gate.as_raw_fd(), tracers_end };
+    let mut child = Child {
+        launch,
+        arguments,
+        environment,
+        gate: gate.as_raw_fd(),
+        tracers_end,
+    };
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: `CLONE_VFORK` suspends this thread, so `stack` and `child` outlive their use and nothing else
     // touches them or this thread's `errno`.
@@ -95,14 +126,18 @@ pub(super) fn spawn_seized(launch: Launch) -> io::Result<i32> {
         | libc::PTRACE_O_TRACEVFORK
         | libc::PTRACE_O_TRACEEXEC;
     // SAFETY: this request takes a number, not a pointer.
-    let seized = checked(unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0usize, options as usize) });
-    seized.and_then(|()| opener.write_all(&[0])).map(|()| pid).inspect_err(|_| {
-        // SAFETY: the child is ours and not yet reaped, and a null status is allowed.
-        unsafe {
-            libc::kill(pid, libc::SIGKILL);
-            libc::waitpid(pid, ptr::null_mut(), libc::__WALL);
-        }
-    })
+    let seized =
+        checked(unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0usize, options as usize) });
+    seized
+        .and_then(|()| opener.write_all(&[0]))
+        .map(|()| pid)
+        .inspect_err(|_| {
+            // SAFETY: the child is ours and not yet reaped, and a null status is allowed.
+            unsafe {
+                libc::kill(pid, libc::SIGKILL);
+                libc::waitpid(pid, ptr::null_mut(), libc::__WALL);
+            }
+        })
 }
 
 /// The next change in a task that this thread traces, as (task, wait status); `None` once there is no task.
@@ -141,7 +176,8 @@ pub(super) fn resume(tid: i32, how: Resume) {
 pub(super) fn former_id(tid: i32) -> io::Result<i32> {
     let mut id: libc::c_ulong = 0;
     // SAFETY: the kernel writes one unsigned long to a live local.
-    checked(unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, tid, 0usize, &raw mut id) }).map(|()| id as i32)
+    checked(unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, tid, 0usize, &raw mut id) })
+        .map(|()| id as i32)
 }
 
 pub(super) fn registers(tid: i32) -> io::Result<Registers> {
@@ -174,9 +210,16 @@ fn set_register_set<T, const N: usize>(tid: i32, set: usize, mut words: [T; N]) 
 }
 
 fn buffer_of<T>(words: &mut [T]) -> libc::iovec {
-    libc::iovec { iov_len: size_of_val(words), iov_base: words.as_mut_ptr().cast::<c_void>() }
+    libc::iovec {
+        iov_len: size_of_val(words),
+        iov_base: words.as_mut_ptr().cast::<c_void>(),
+    }
 }
 
 fn checked(result: libc::c_long) -> io::Result<()> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result == -1 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }

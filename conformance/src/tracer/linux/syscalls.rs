@@ -51,7 +51,11 @@ use Shape::{Following, Move, Plain};
 
 /// Not in `libc` for every target; the same on both processors.
 const SYS_FCHMODAT2: c_long = 452;
-const SYS_SENDFILE: c_long = if cfg!(target_arch = "aarch64") { 71 } else { 40 };
+const SYS_SENDFILE: c_long = if cfg!(target_arch = "aarch64") {
+    71
+} else {
+    40
+};
 
 const COMMON: &[(c_long, Shape)] = &[
     (libc::SYS_openat, Shape::Open(At(0), 2)),
@@ -74,9 +78,30 @@ const COMMON: &[(c_long, Shape)] = &[
     (libc::SYS_writev, Shape::WriteVector { has_flags: false }),
     (libc::SYS_pwritev, Shape::WriteVector { has_flags: false }),
     (libc::SYS_pwritev2, Shape::WriteVector { has_flags: true }),
-    (SYS_SENDFILE, Shape::Copy { from: 1, to: 0, length: 3 }),
-    (libc::SYS_copy_file_range, Shape::Copy { from: 0, to: 2, length: 4 }),
-    (libc::SYS_splice, Shape::Copy { from: 0, to: 2, length: 4 }),
+    (
+        SYS_SENDFILE,
+        Shape::Copy {
+            from: 1,
+            to: 0,
+            length: 3,
+        },
+    ),
+    (
+        libc::SYS_copy_file_range,
+        Shape::Copy {
+            from: 0,
+            to: 2,
+            length: 4,
+        },
+    ),
+    (
+        libc::SYS_splice,
+        Shape::Copy {
+            from: 0,
+            to: 2,
+            length: 4,
+        },
+    ),
     (libc::SYS_ioctl, Shape::Ioctl),
     (libc::SYS_truncate, Following(Op::Resize, Path(0))),
     (libc::SYS_ftruncate, Plain(Op::Resize, Descriptor(0))),
@@ -99,7 +124,11 @@ const COMMON: &[(c_long, Shape)] = &[
     (libc::SYS_fcntl, Shape::Fcntl),
 ];
 
-const SYS_RENAMEAT: c_long = if cfg!(target_arch = "aarch64") { 38 } else { 264 };
+const SYS_RENAMEAT: c_long = if cfg!(target_arch = "aarch64") {
+    38
+} else {
+    264
+};
 
 #[cfg(target_arch = "x86_64")]
 const OLDER: &[(c_long, Shape)] = &[
@@ -123,15 +152,36 @@ const OLDER: &[(c_long, Shape)] = &[
 const OLDER: &[(c_long, Shape)] = &[];
 
 pub(super) fn shape(number: u64) -> Option<Shape> {
-    COMMON.iter().chain(OLDER).find(|&&(known, _)| known as u64 == number).map(|&(_, shape)| shape)
+    COMMON
+        .iter()
+        .chain(OLDER)
+        .find(|&&(known, _)| known as u64 == number)
+        .map(|&(_, shape)| shape)
 }
 
 /// The seccomp program. A runtime that finds no io_uring falls back to calls that can be seen.
 pub(super) fn filter() -> Vec<sock_filter> {
-    let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, offset as u32);
+    let instruction = |code: u32, jt, jf, k| sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
+    let load = |offset: usize| {
+        instruction(
+            libc::BPF_LD | libc::BPF_W | libc::BPF_ABS,
+            0,
+            0,
+            offset as u32,
+        )
+    };
     let compare = |value, skip_if_equal, skip_if_not| {
-        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, skip_if_equal, skip_if_not, value)
+        instruction(
+            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
+            skip_if_equal,
+            skip_if_not,
+            value,
+        )
     };
     let answer = |action| instruction(libc::BPF_RET | libc::BPF_K, 0, 0, action);
 
@@ -144,7 +194,10 @@ pub(super) fn filter() -> Vec<sock_filter> {
         answer(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ];
     for &(number, _) in COMMON.iter().chain(OLDER) {
-        program.extend([compare(number as u32, 0, 1), answer(libc::SECCOMP_RET_TRACE)]);
+        program.extend([
+            compare(number as u32, 0, 1),
+            answer(libc::SECCOMP_RET_TRACE),
+        ]);
     }
     program.push(answer(libc::SECCOMP_RET_ALLOW));
     program

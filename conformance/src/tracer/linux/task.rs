@@ -13,7 +13,9 @@ pub(super) struct Task {
 
 impl Task {
     pub(super) fn new(tid: i32) -> Task {
-        Task { directory: PathBuf::from(format!("/proc/{tid}")) }
+        Task {
+            directory: PathBuf::from(format!("/proc/{tid}")),
+        }
     }
 
     /// A link to what the descriptor has open.
@@ -25,7 +27,8 @@ impl Task {
     }
 
     pub(super) fn open_flags(&self, descriptor: u64) -> io::Result<i32> {
-        let info = fs::read_to_string(self.directory.join(format!("fdinfo/{}", descriptor as i32)))?;
+        let info =
+            fs::read_to_string(self.directory.join(format!("fdinfo/{}", descriptor as i32)))?;
         let flags = info.lines().find_map(|line| line.strip_prefix("flags:"));
         flags
             .and_then(|octal| i32::from_str_radix(octal.trim(), 8).ok())
@@ -35,7 +38,13 @@ impl Task {
     pub(super) fn words(&self, address: u64, count: usize) -> io::Result<Vec<u64>> {
         let mut bytes = vec![0; count * 8];
         File::open(self.directory.join("mem"))?.read_exact_at(&mut bytes, address)?;
-        Ok(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect())
+        Ok(bytes
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u64::from_ne_bytes)
+            .collect())
     }
 
     pub(super) fn set_word(&self, address: u64, word: u64) -> io::Result<()> {
@@ -52,27 +61,44 @@ impl Task {
         let mut bytes = [0; libc::PATH_MAX as usize];
         // The read is short where the mapping ends.
         let length = File::open(self.directory.join("mem"))?.read_at(&mut bytes, address)?;
-        let text = bytes[..length].split(|&byte| byte == 0).next().unwrap_or_default();
+        let text = bytes[..length]
+            .split(|&byte| byte == 0)
+            .next()
+            .unwrap_or_default();
         Ok(OsStr::from_bytes(text).into())
     }
 
     /// The real path that the task means by `path`, as far as it exists.
     pub(super) fn resolve(&self, base: u64, path: &Path, follow: bool) -> PathBuf {
-        let own_names = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")];
+        let own_names = [
+            ("/proc/self", ""),
+            ("/proc/thread-self", ""),
+            ("/dev/fd", "fd"),
+        ];
         let own = own_names.iter().find_map(|(prefix, place)| {
-            path.strip_prefix(prefix).ok().map(|rest| self.directory.join(place).join(rest))
+            path.strip_prefix(prefix)
+                .ok()
+                .map(|rest| self.directory.join(place).join(rest))
         });
         real_path(&own.unwrap_or_else(|| self.handle(base).join(path)), follow)
     }
 }
 
 fn real_path(path: &Path, follow: bool) -> PathBuf {
-    let real = if follow || path.file_name().is_none() { fs::canonicalize(path).ok() } else { None };
+    let real = if follow || path.file_name().is_none() {
+        fs::canonicalize(path).ok()
+    } else {
+        None
+    };
     real.unwrap_or_else(|| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => {
             let path = real_path(parent, true).join(name);
             // A link that leads nowhere, or a handle to a file that has no name.
-            let target = if follow { fs::read_link(&path).ok() } else { None };
+            let target = if follow {
+                fs::read_link(&path).ok()
+            } else {
+                None
+            };
             target.map_or(path.clone(), |target| path.with_file_name("").join(target))
         }
         _ => path.to_owned(),

@@ -34,7 +34,8 @@ impl Agenda {
     pub(super) fn first(&mut self, now: Time) -> Option<String> {
         while self.next_due().is_some_and(|due| due <= now) {
             let (_, conversation) = self.later.pop_first()?;
-            self.ready.insert((self.places.get(&conversation)?.rank, conversation));
+            self.ready
+                .insert((self.places.get(&conversation)?.rank, conversation));
         }
         loop {
             let conversation = self.ready.first()?.1.clone();

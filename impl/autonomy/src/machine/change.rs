@@ -48,8 +48,15 @@ pub struct Record {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Stored {
-    ConversationV1 { name: String, conversation: Box<Conversation> },
-    MessageV1 { conversation: String, id: MessageId, text: String },
+    ConversationV1 {
+        name: String,
+        conversation: Box<Conversation>,
+    },
+    MessageV1 {
+        conversation: String,
+        id: MessageId,
+        text: String,
+    },
 }
 
 /// A stored record that this version cannot read.
@@ -77,16 +84,41 @@ impl Change {
 
     /// The records to write and to delete.
     pub fn records(&self) -> Vec<Record> {
-        let put = |key, value: Stored| Record { key, value: Some(json!(value).to_string()) };
+        let put = |key, value: Stored| Record {
+            key,
+            value: Some(json!(value).to_string()),
+        };
         let mut records = Vec::new();
-        for Update { name, conversation, accepted, handed_over, .. } in &self.updates {
+        for Update {
+            name,
+            conversation,
+            accepted,
+            handed_over,
+            ..
+        } in &self.updates
+        {
             let conversation = Box::new(conversation.clone());
-            records
-                .push(put(format!("c-{name}"), Stored::ConversationV1 { name: name.clone(), conversation }));
+            records.push(put(
+                format!("c-{name}"),
+                Stored::ConversationV1 {
+                    name: name.clone(),
+                    conversation,
+                },
+            ));
             if let Some((id, text)) = accepted.clone() {
-                records.push(put(id.to_string(), Stored::MessageV1 { conversation: name.clone(), id, text }));
+                records.push(put(
+                    id.to_string(),
+                    Stored::MessageV1 {
+                        conversation: name.clone(),
+                        id,
+                        text,
+                    },
+                ));
             }
-            records.extend(handed_over.iter().map(|id| Record { key: id.to_string(), value: None }));
+            records.extend(handed_over.iter().map(|id| Record {
+                key: id.to_string(),
+                value: None,
+            }));
         }
         records
     }

@@ -82,7 +82,10 @@ pub(super) struct Permission {
 
 impl Conversation {
     pub(super) fn entry(&self) -> Entry {
-        Entry { goal: self.goal.clone(), wake: self.wake.clone() }
+        Entry {
+            goal: self.goal.clone(),
+            wake: self.wake.clone(),
+        }
     }
 
     pub(super) fn goal_is(&self, status: Status) -> bool {
@@ -109,29 +112,46 @@ impl Conversation {
 
     /// From when a continuation may run, if at all.
     pub(super) fn goal_due(&self) -> Option<Time> {
-        self.goal.as_ref().filter(|goal| goal.status == Status::Active && !goal.is_exhausted())?;
+        self.goal
+            .as_ref()
+            .filter(|goal| goal.status == Status::Active && !goal.is_exhausted())?;
         Some(self.goal_setbacks.retry_at.unwrap_or(Time::MIN))
     }
 
     /// From when a wake turn may run, if at all.
     pub(super) fn wake_due(&self) -> Option<Time> {
-        let wake = self.wake.as_ref().filter(|_| !self.wake_setbacks.are_too_many())?;
-        Some(self.wake_setbacks.retry_at.unwrap_or(Time::MIN).max(wake.at))
+        let wake = self
+            .wake
+            .as_ref()
+            .filter(|_| !self.wake_setbacks.are_too_many())?;
+        Some(
+            self.wake_setbacks
+                .retry_at
+                .unwrap_or(Time::MIN)
+                .max(wake.at),
+        )
     }
 
     /// Whether the turn in flight should go on. Only a continuation is ever told to stop.
     pub(super) fn may_proceed(&self) -> bool {
-        let Some(turn) = self.turn.as_ref().filter(|turn| turn.origin == Origin::Goal) else { return true };
+        let Some(turn) = self
+            .turn
+            .as_ref()
+            .filter(|turn| turn.origin == Origin::Goal)
+        else {
+            return true;
+        };
         // A goal that was just completed lets its turn finish the reply.
-        let wanted =
-            |goal: &Goal| matches!(goal.status, Status::Active | Status::Complete) && !goal.is_exhausted();
+        let wanted = |goal: &Goal| {
+            matches!(goal.status, Status::Active | Status::Complete) && !goal.is_exhausted()
+        };
         turn.serves_goal && self.goal.as_ref().is_some_and(wanted)
     }
 
     /// Whether to cut the turn short. One that has just called its goal blocked may still say why.
     pub(super) fn should_interrupt(&self) -> bool {
-        let explaining =
-            self.goal_is(Status::Blocked) && self.turn.as_ref().is_some_and(|turn| turn.serves_goal);
+        let explaining = self.goal_is(Status::Blocked)
+            && self.turn.as_ref().is_some_and(|turn| turn.serves_goal);
         !self.may_proceed() && !explaining
     }
 }

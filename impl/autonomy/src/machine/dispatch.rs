@@ -16,17 +16,25 @@ impl Machine {
     ///
     /// A request that is [for the host](Request::for_host) is refused as an unknown method.
     pub fn decide(&mut self, request: &Request, now: Time) -> Result<(Value, Change), Refusal> {
-        let next = if request.takes_turn() { self.agenda.first(now) } else { None };
+        let next = if request.takes_turn() {
+            self.agenda.first(now)
+        } else {
+            None
+        };
         let unchanged = |result| Ok((result, Change::default()));
         let edit = |name: &str, rule: &dyn Fn(&mut Draft<'_>) -> Answer| {
             let mut draft = Draft::new(self, name, now);
             Ok((rule(&mut draft)?, draft.finish()))
         };
         match &request.call {
-            Call::Owner { conversation, command } => edit(conversation, &|draft| draft.obey(command)),
-            Call::Agent { turn, action } => {
-                edit(self.conversation_of(turn).ok_or_else(not_in_flight)?, &|draft| draft.act(action))
-            }
+            Call::Owner {
+                conversation,
+                command,
+            } => edit(conversation, &|draft| draft.obey(command)),
+            Call::Agent { turn, action } => edit(
+                self.conversation_of(turn).ok_or_else(not_in_flight)?,
+                &|draft| draft.act(action),
+            ),
             Call::NextTurn => match next {
                 Some(name) => edit(&name, &|draft| Ok(draft.start_turn())),
                 None => unchanged(Value::Null),
@@ -35,19 +43,32 @@ impl Machine {
                 let changes = *enabled != self.enabled || self.damage.is_some();
                 Ok((
                     json!({"enabled": enabled}),
-                    Change { enabled: changes.then_some(*enabled), updates: Vec::new() },
+                    Change {
+                        enabled: changes.then_some(*enabled),
+                        updates: Vec::new(),
+                    },
                 ))
             }
             Call::AnswerPermission { permission, allow } => {
-                let asks =
-                    |name: &&String| self.turn_of(name).is_some_and(|turn| turn.awaits_owner(permission));
-                let name = self.in_flight.values().find(asks).ok_or_else(unknown_permission)?;
-                edit(name, &|draft| draft.answer_permission(permission, *allow, Cause::Owner))
+                let asks = |name: &&String| {
+                    self.turn_of(name)
+                        .is_some_and(|turn| turn.awaits_owner(permission))
+                };
+                let name = self
+                    .in_flight
+                    .values()
+                    .find(asks)
+                    .ok_or_else(unknown_permission)?;
+                edit(name, &|draft| {
+                    draft.answer_permission(permission, *allow, Cause::Owner)
+                })
             }
             Call::ListConversations => {
                 unchanged(json!({"conversations": Vec::from_iter(self.conversations.keys())}))
             }
-            Call::TurnInFlight { conversation } => unchanged(self.turn_in_flight(conversation.as_deref())?),
+            Call::TurnInFlight { conversation } => {
+                unchanged(self.turn_in_flight(conversation.as_deref())?)
+            }
             Call::Events { .. } | Call::SetClock(_) => {
                 Err(Code::UnknownMethod.because("the host serves this method"))
             }
@@ -58,12 +79,20 @@ impl Machine {
     pub fn would_wait(&mut self, request: &Request, now: Time) -> bool {
         match &request.call {
             Call::NextTurn => self.agenda.first(now).is_none(),
-            Call::Events { conversation, after } => {
-                self.conversations.get(conversation).is_none_or(|state| state.last_seq <= *after)
-            }
+            Call::Events {
+                conversation,
+                after,
+            } => self
+                .conversations
+                .get(conversation)
+                .is_none_or(|state| state.last_seq <= *after),
             Call::Agent { turn, action } => {
-                let state = self.conversation_of(turn).and_then(|name| self.conversations.get(name));
-                let Some((state, turn)) = state.and_then(|state| Some((state, state.turn.as_ref()?))) else {
+                let state = self
+                    .conversation_of(turn)
+                    .and_then(|name| self.conversations.get(name));
+                let Some((state, turn)) =
+                    state.and_then(|state| Some((state, state.turn.as_ref()?)))
+                else {
                     return false;
                 };
                 match action {
@@ -82,7 +111,8 @@ impl Machine {
         let turn = match conversation {
             Some(name) => self.turn_of(name).map(|turn| &turn.id),
             None if self.in_flight.len() > 1 => {
-                return Err(Code::InvalidParams.because("several turns are in flight; name the conversation"));
+                return Err(Code::InvalidParams
+                    .because("several turns are in flight; name the conversation"));
             }
             None => self.in_flight.keys().next(),
         };
@@ -112,7 +142,10 @@ impl Draft<'_> {
 
     fn activity(&self) -> Value {
         let (state, turn) = (&self.state, self.state.turn.as_ref());
-        let open = turn.iter().flat_map(|turn| &turn.permissions).filter(|request| request.allowed.is_none());
+        let open = turn
+            .iter()
+            .flat_map(|turn| &turn.permissions)
+            .filter(|request| request.allowed.is_none());
         let held = state.wake_setbacks.are_too_many();
         present(json!({
             "turn": turn.map(|turn| turn.id),
@@ -129,7 +162,10 @@ impl Draft<'_> {
 
     fn act(&mut self, action: &Action) -> Answer {
         match action {
-            Action::Step { tokens, accept_messages } => self.step(*tokens, *accept_messages),
+            Action::Step {
+                tokens,
+                accept_messages,
+            } => self.step(*tokens, *accept_messages),
             Action::Tool(tool) => self.use_tool(tool),
             Action::End(report) => self.end_turn(report, None).map(|()| json!({})),
             Action::Watch { after } => self.watch(*after),
@@ -140,7 +176,9 @@ impl Draft<'_> {
                 self.emit(Happened::SessionStarted { session });
                 Ok(json!({}))
             }
-            Action::AskPermission { action, details } => self.ask_permission(action, details.as_deref()),
+            Action::AskPermission { action, details } => {
+                self.ask_permission(action, details.as_deref())
+            }
             Action::AwaitPermission(permission) => self.collect_permission(permission),
         }
     }
@@ -148,19 +186,26 @@ impl Draft<'_> {
     fn use_tool(&mut self, tool: &Tool) -> Answer {
         self.turn()?.acted |= !matches!(tool, Tool::GetGoal);
         match tool {
-            Tool::CreateGoal(_) if self.turn()?.origin != Origin::Human => Err(Code::AutonomousTurn
-                .because("only a turn that the owner started can create a goal; propose it instead")),
-            Tool::CreateGoal(goal) => self.create_goal(goal).map(|()| json!({"goal": self.state.goal})),
+            Tool::CreateGoal(_) if self.turn()?.origin != Origin::Human => {
+                Err(Code::AutonomousTurn.because(
+                    "only a turn that the owner started can create a goal; propose it instead",
+                ))
+            }
+            Tool::CreateGoal(goal) => self
+                .create_goal(goal)
+                .map(|()| json!({"goal": self.state.goal})),
             Tool::GetGoal => {
                 let goal = self.state.goal.as_ref();
-                Ok(present(json!({"goal": goal, "tokensLeft": goal.and_then(Goal::tokens_left)})))
+                Ok(present(
+                    json!({"goal": goal, "tokensLeft": goal.and_then(Goal::tokens_left)}),
+                ))
             }
-            Tool::UpdateGoal(status) => {
-                self.conclude_goal(*status).map(|()| json!({"goal": self.state.goal}))
-            }
-            Tool::ScheduleWake { at, reason } => {
-                self.schedule_wake(*at, reason).map(|()| json!({"wake": self.state.wake}))
-            }
+            Tool::UpdateGoal(status) => self
+                .conclude_goal(*status)
+                .map(|()| json!({"goal": self.state.goal})),
+            Tool::ScheduleWake { at, reason } => self
+                .schedule_wake(*at, reason)
+                .map(|()| json!({"wake": self.state.wake})),
             Tool::CancelWake => self.clear_wake().map(|()| json!({})),
         }
     }

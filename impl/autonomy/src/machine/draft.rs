@@ -25,14 +25,31 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(machine: &'a Machine, name: &'a str, now: Time) -> Self {
         let state = machine.conversations.get(name).cloned().unwrap_or_default();
-        Self { machine, name, now, state, accepted: None, handed_over: Vec::new(), events: Vec::new() }
+        Self {
+            machine,
+            name,
+            now,
+            state,
+            accepted: None,
+            handed_over: Vec::new(),
+            events: Vec::new(),
+        }
     }
 
     pub(super) fn emit(&mut self, happened: Happened<'_>) {
         self.state.last_seq += 1;
         let seq = self.state.last_seq;
-        let json = json!(Stamped { seq, at: self.now, happened }).to_string();
-        self.events.push(Event { conversation: self.name.to_owned(), seq, json });
+        let json = json!(Stamped {
+            seq,
+            at: self.now,
+            happened
+        })
+        .to_string();
+        self.events.push(Event {
+            conversation: self.name.to_owned(),
+            seq,
+            json,
+        });
     }
 
     pub(super) fn fresh_id<const KIND: char>(&mut self) -> Id<KIND> {
@@ -58,15 +75,42 @@ impl<'a> Draft<'a> {
     pub(super) fn finish(mut self) -> Change {
         // A human or wake turn serves the goal from the moment that it meets it active.
         let active = self.state.goal_is(Status::Active);
-        if let Some(turn) = self.state.turn.as_mut().filter(|turn| turn.origin != Origin::Goal) {
+        if let Some(turn) = self
+            .state
+            .turn
+            .as_mut()
+            .filter(|turn| turn.origin != Origin::Goal)
+        {
             turn.serves_goal |= active;
         }
-        let Self { machine, name, state, accepted, handed_over, events, .. } = self;
-        if state == *machine.conversations.get(name).unwrap_or(&Conversation::default()) {
+        let Self {
+            machine,
+            name,
+            state,
+            accepted,
+            handed_over,
+            events,
+            ..
+        } = self;
+        if state
+            == *machine
+                .conversations
+                .get(name)
+                .unwrap_or(&Conversation::default())
+        {
             return Change::default();
         }
-        let update = Update { name: name.to_owned(), conversation: state, accepted, handed_over, events };
-        Change { enabled: None, updates: vec![update] }
+        let update = Update {
+            name: name.to_owned(),
+            conversation: state,
+            accepted,
+            handed_over,
+            events,
+        };
+        Change {
+            enabled: None,
+            updates: vec![update],
+        }
     }
 }
 

@@ -9,7 +9,11 @@ use crate::id::{MessageId, PermissionId, TurnId};
 use crate::request::Outcome;
 
 #[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "kind",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub(super) enum Happened<'a> {
     MessageAccepted {
         message: MessageId,

@@ -11,7 +11,10 @@ use crate::{Code, Refusal};
 impl Draft<'_> {
     fn goal(&mut self) -> Result<&mut Goal, Refusal> {
         self.require_readable()?;
-        self.state.goal.as_mut().ok_or_else(|| Code::NoGoal.because("this conversation has no goal"))
+        self.state
+            .goal
+            .as_mut()
+            .ok_or_else(|| Code::NoGoal.because("this conversation has no goal"))
     }
 
     fn unfinished_goal(&mut self) -> Result<&mut Goal, Refusal> {
@@ -21,7 +24,14 @@ impl Draft<'_> {
     }
 
     fn move_goal(&mut self, status: Status, cause: Cause) {
-        let Some(goal) = self.state.goal.as_mut().filter(|goal| goal.status != status) else { return };
+        let Some(goal) = self
+            .state
+            .goal
+            .as_mut()
+            .filter(|goal| goal.status != status)
+        else {
+            return;
+        };
         goal.status = status;
         goal.updated_at = self.now;
         self.state.goal_setbacks = Setbacks::default();
@@ -30,11 +40,15 @@ impl Draft<'_> {
 
     pub(super) fn create_goal(
         &mut self,
-        NewGoal { objective, token_budget }: &NewGoal,
+        NewGoal {
+            objective,
+            token_budget,
+        }: &NewGoal,
     ) -> Result<(), Refusal> {
         self.require_readable()?;
         if self.state.goal.is_some() && !self.state.goal_is(Status::Complete) {
-            return Err(Code::GoalExists.because("an unfinished goal is in the way; the owner can clear it"));
+            return Err(Code::GoalExists
+                .because("an unfinished goal is in the way; the owner can clear it"));
         }
         self.state.replace_goal(Some(Goal {
             objective: objective.clone(),
@@ -45,7 +59,10 @@ impl Draft<'_> {
             created_at: self.now,
             updated_at: self.now,
         }));
-        self.emit(Happened::GoalSet { objective, token_budget: *token_budget });
+        self.emit(Happened::GoalSet {
+            objective,
+            token_budget: *token_budget,
+        });
         Ok(())
     }
 
@@ -60,7 +77,8 @@ impl Draft<'_> {
 
     pub(super) fn pause_or_resume(&mut self, status: Status) -> Result<(), Refusal> {
         let goal = self.unfinished_goal()?;
-        if goal.status == Status::BudgetLimited || (status == Status::Active && goal.is_exhausted()) {
+        if goal.status == Status::BudgetLimited || (status == Status::Active && goal.is_exhausted())
+        {
             return Err(Code::BudgetExhausted.because("the goal's budget is spent; raise it first"));
         }
         self.move_goal(status, Cause::Owner);
@@ -95,7 +113,11 @@ impl Draft<'_> {
     }
 
     fn served_goal(&mut self) -> Option<&mut Goal> {
-        self.state.turn.as_ref().filter(|turn| turn.serves_goal).and(self.state.goal.as_mut())
+        self.state
+            .turn
+            .as_ref()
+            .filter(|turn| turn.serves_goal)
+            .and(self.state.goal.as_mut())
     }
 
     pub(super) fn charge(&mut self, tokens: u64) {
@@ -108,14 +130,18 @@ impl Draft<'_> {
     }
 
     pub(super) fn enforce_budget(&mut self) {
-        if self.state.goal_is(Status::Active) && self.state.goal.as_ref().is_some_and(Goal::is_exhausted) {
+        if self.state.goal_is(Status::Active)
+            && self.state.goal.as_ref().is_some_and(Goal::is_exhausted)
+        {
             self.move_goal(Status::BudgetLimited, Cause::Budget);
         }
     }
 
     /// A budget cannot be kept without a count, so the goal stops.
     pub(super) fn stop_unmetered(&mut self) {
-        if self.served_goal().is_some_and(|goal| goal.status == Status::Active && goal.token_budget.is_some())
+        if self
+            .served_goal()
+            .is_some_and(|goal| goal.status == Status::Active && goal.token_budget.is_some())
         {
             self.move_goal(Status::Blocked, Cause::Unmetered);
         }
@@ -126,7 +152,9 @@ impl Draft<'_> {
             self.state.goal_setbacks = Setbacks::default();
             return;
         }
-        self.state.goal_setbacks.record(outcome == Outcome::Failed, self.now);
+        self.state
+            .goal_setbacks
+            .record(outcome == Outcome::Failed, self.now);
         if self.state.goal_setbacks.are_too_many() {
             self.move_goal(Status::Blocked, Cause::Stalled);
         }

@@ -52,16 +52,30 @@ impl Machine {
             Ok(file) => (file.enabled, file.entries, None),
             Err(damage) => (false, BTreeMap::new(), Some(damage)),
         };
-        let mut machine = Self { enabled, damage, ..Self::default() };
-        let mut stored: BTreeMap<_, _> =
-            entries.keys().map(|name| (name.clone(), Conversation::default())).collect();
+        let mut machine = Self {
+            enabled,
+            damage,
+            ..Self::default()
+        };
+        let mut stored: BTreeMap<_, _> = entries
+            .keys()
+            .map(|name| (name.clone(), Conversation::default()))
+            .collect();
         for record in records {
             match serde_json::from_str(&record).map_err(DamagedRecord)? {
                 Stored::ConversationV1 { name, conversation } => {
                     stored.insert(name, *conversation);
                 }
-                Stored::MessageV1 { conversation, id, text } => {
-                    machine.queues.entry(conversation).or_default().insert(id, text);
+                Stored::MessageV1 {
+                    conversation,
+                    id,
+                    text,
+                } => {
+                    machine
+                        .queues
+                        .entry(conversation)
+                        .or_default()
+                        .insert(id, text);
                 }
             }
         }
@@ -86,12 +100,17 @@ impl Machine {
             draft.enforce_budget();
             draft.finish().updates
         });
-        Change { enabled: None, updates: updates.collect() }
+        Change {
+            enabled: None,
+            updates: updates.collect(),
+        }
     }
 
     /// Fails a turn whose connection has closed. The change is empty if the turn has ended.
     pub fn abandon(&self, turn: &str, now: Time) -> Change {
-        let Some(name) = self.conversation_of(turn) else { return Change::default() };
+        let Some(name) = self.conversation_of(turn) else {
+            return Change::default();
+        };
         let mut draft = Draft::new(self, name, now);
         draft.abandon_turn(Cause::Disconnected);
         draft.finish()
@@ -110,24 +129,48 @@ impl Machine {
     /// The text of `autonomy.json` once `change` is applied, or `None` if the file stays as it is.
     pub fn state_file_after(&self, change: &Change) -> Option<String> {
         let edited: BTreeMap<&str, Option<String>> = (change.updates.iter())
-            .map(|update| (update.name.as_str(), update.conversation.entry().member(&update.name)))
+            .map(|update| {
+                (
+                    update.name.as_str(),
+                    update.conversation.entry().member(&update.name),
+                )
+            })
             .filter(|(name, member)| self.file_members.get(*name) != member.as_ref())
             .collect();
         if edited.is_empty() && change.enabled.is_none() {
             return None;
         }
-        let kept = self.file_members.iter().filter(|(name, _)| !edited.contains_key(name.as_str()));
-        let mut members: Vec<_> = kept.map(|(name, member)| (name.as_str(), member.as_str())).collect();
-        members.extend(edited.iter().filter_map(|(name, member)| Some((*name, member.as_deref()?))));
+        let kept = self
+            .file_members
+            .iter()
+            .filter(|(name, _)| !edited.contains_key(name.as_str()));
+        let mut members: Vec<_> = kept
+            .map(|(name, member)| (name.as_str(), member.as_str()))
+            .collect();
+        members.extend(
+            edited
+                .iter()
+                .filter_map(|(name, member)| Some((*name, member.as_deref()?))),
+        );
         // The stable sort merges two sorted runs in linear time.
         members.sort_by_key(|(name, _)| *name);
         let enabled = change.enabled.unwrap_or(self.enabled);
-        Some(state_file::assemble(enabled, members.into_iter().map(|(_, member)| member)))
+        Some(state_file::assemble(
+            enabled,
+            members.into_iter().map(|(_, member)| member),
+        ))
     }
 
     /// Makes a change take effect.
     pub fn apply(&mut self, change: Change) {
-        for Update { name, conversation, accepted, handed_over, .. } in change.updates {
+        for Update {
+            name,
+            conversation,
+            accepted,
+            handed_over,
+            ..
+        } in change.updates
+        {
             let queue = self.queues.entry(name.clone()).or_default();
             queue.extend(accepted);
             for message in handed_over {
@@ -169,13 +212,23 @@ impl Machine {
         } else if self.queues.contains_key(name) {
             Some(Time::MIN)
         } else {
-            conversation.goal_due().into_iter().chain(conversation.wake_due()).min().filter(|_| self.enabled)
+            conversation
+                .goal_due()
+                .into_iter()
+                .chain(conversation.wake_due())
+                .min()
+                .filter(|_| self.enabled)
         };
-        Some(Place { due: due?, rank: conversation.last_turn })
+        Some(Place {
+            due: due?,
+            rank: conversation.last_turn,
+        })
     }
 
     fn conversation_of(&self, turn: &str) -> Option<&str> {
-        self.in_flight.get(&TurnId::parse(turn)?).map(String::as_str)
+        self.in_flight
+            .get(&TurnId::parse(turn)?)
+            .map(String::as_str)
     }
 
     fn turn_of(&self, conversation: &str) -> Option<&Turn> {

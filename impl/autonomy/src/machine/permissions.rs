@@ -11,7 +11,9 @@ use crate::{Code, Refusal};
 impl Turn {
     pub(super) fn awaits_owner(&self, permission: &str) -> bool {
         let id = PermissionId::parse(permission);
-        self.permissions.iter().any(|permission| Some(permission.id) == id && permission.allowed.is_none())
+        self.permissions
+            .iter()
+            .any(|permission| Some(permission.id) == id && permission.allowed.is_none())
     }
 }
 
@@ -19,19 +21,44 @@ impl Draft<'_> {
     pub(super) fn ask_permission(&mut self, action: &str, details: Option<&str>) -> Answer {
         let permission = self.fresh_id();
         let turn = self.turn()?;
-        turn.permissions.push(Permission { id: permission, action: action.to_owned(), allowed: None });
+        turn.permissions.push(Permission {
+            id: permission,
+            action: action.to_owned(),
+            allowed: None,
+        });
         let turn = turn.id;
-        self.emit(Happened::PermissionRequested { permission, turn, action, details });
+        self.emit(Happened::PermissionRequested {
+            permission,
+            turn,
+            action,
+            details,
+        });
         Ok(json!({"permission": permission}))
     }
 
-    pub(super) fn answer_permission(&mut self, permission: &str, allowed: bool, cause: Cause) -> Answer {
+    pub(super) fn answer_permission(
+        &mut self,
+        permission: &str,
+        allowed: bool,
+        cause: Cause,
+    ) -> Answer {
         let id = PermissionId::parse(permission);
-        let open = |permission: &&mut Permission| Some(permission.id) == id && permission.allowed.is_none();
-        let request = self.turn()?.permissions.iter_mut().find(open).ok_or_else(unknown_permission)?;
+        let open = |permission: &&mut Permission| {
+            Some(permission.id) == id && permission.allowed.is_none()
+        };
+        let request = self
+            .turn()?
+            .permissions
+            .iter_mut()
+            .find(open)
+            .ok_or_else(unknown_permission)?;
         request.allowed = Some(allowed);
         let permission = request.id;
-        self.emit(Happened::PermissionAnswered { permission, allowed, cause });
+        self.emit(Happened::PermissionAnswered {
+            permission,
+            allowed,
+            cause,
+        });
         Ok(json!({"permission": permission, "allowed": allowed}))
     }
 
@@ -42,8 +69,10 @@ impl Draft<'_> {
         }
         let id = PermissionId::parse(permission);
         let requests = &mut self.turn()?.permissions;
-        let index =
-            requests.iter().position(|request| Some(request.id) == id).ok_or_else(unknown_permission)?;
+        let index = requests
+            .iter()
+            .position(|request| Some(request.id) == id)
+            .ok_or_else(unknown_permission)?;
         Ok(json!({"allowed": requests.remove(index).allowed}))
     }
 }

@@ -26,7 +26,11 @@ impl Draft<'_> {
         };
         // A steered message joins the queue too. If it is never handed over, it is already in its place.
         self.accepted = Some((message, text.to_owned()));
-        self.emit(Happened::MessageAccepted { message, text, admitted });
+        self.emit(Happened::MessageAccepted {
+            message,
+            text,
+            admitted,
+        });
         json!({"message": message, "admitted": admitted})
     }
 
@@ -34,12 +38,29 @@ impl Draft<'_> {
     pub(super) fn start_turn(&mut self) -> Value {
         let now = self.now;
         let due = |time: Option<_>| self.machine.enabled && time.is_some_and(|time| time <= now);
-        let message = self.machine.queues.get(self.name).and_then(|queue| queue.first_key_value());
+        let message = self
+            .machine
+            .queues
+            .get(self.name)
+            .and_then(|queue| queue.first_key_value());
         let (origin, mut offer) = if let Some((_, text)) = message {
             (Origin::Human, json!({"prompt": text, "text": text}))
-        } else if let Some(wake) = self.state.wake.as_ref().filter(|_| due(self.state.wake_due())) {
-            (Origin::Wake, json!({"prompt": prompt::wake(wake, now), "reason": wake.reason}))
-        } else if let Some(goal) = self.state.goal.as_ref().filter(|_| due(self.state.goal_due())) {
+        } else if let Some(wake) = self
+            .state
+            .wake
+            .as_ref()
+            .filter(|_| due(self.state.wake_due()))
+        {
+            (
+                Origin::Wake,
+                json!({"prompt": prompt::wake(wake, now), "reason": wake.reason}),
+            )
+        } else if let Some(goal) = self
+            .state
+            .goal
+            .as_ref()
+            .filter(|_| due(self.state.goal_due()))
+        {
             let prompt = prompt::continuation(goal, now);
             (
                 Origin::Goal,
@@ -75,8 +96,11 @@ impl Draft<'_> {
         self.charge(tokens);
         let proceed = self.state.may_proceed();
         // A turn that must stop could not act on a message, which therefore gets a turn of its own.
-        let messages =
-            if proceed && accept_messages { std::mem::take(&mut self.turn()?.steered) } else { Vec::new() };
+        let messages = if proceed && accept_messages {
+            std::mem::take(&mut self.turn()?.steered)
+        } else {
+            Vec::new()
+        };
         for message in &messages {
             self.hand_over(*message)?;
         }
@@ -85,7 +109,13 @@ impl Draft<'_> {
 
     /// Like a step, but it only looks.
     pub(super) fn watch(&mut self, after: Option<MessageId>) -> Answer {
-        let messages = self.turn()?.steered.iter().copied().filter(|id| Some(*id) > after).collect();
+        let messages = self
+            .turn()?
+            .steered
+            .iter()
+            .copied()
+            .filter(|id| Some(*id) > after)
+            .collect();
         let acted = self.turn()?.acted;
         Ok(
             json!({"interrupt": self.state.should_interrupt(), "acted": acted, "messages": self.texts(messages)}),
@@ -94,8 +124,14 @@ impl Draft<'_> {
 
     pub(super) fn take_message(&mut self, message: MessageId) -> Result<(), Refusal> {
         let steered = &mut self.turn()?.steered;
-        let absent = || Code::InvalidParams.because(format!("{message} is not waiting for this turn"));
-        steered.remove(steered.iter().position(|id| *id == message).ok_or_else(absent)?);
+        let absent =
+            || Code::InvalidParams.because(format!("{message} is not waiting for this turn"));
+        steered.remove(
+            steered
+                .iter()
+                .position(|id| *id == message)
+                .ok_or_else(absent)?,
+        );
         self.hand_over(message)
     }
 
@@ -110,26 +146,46 @@ impl Draft<'_> {
 
     fn texts(&self, messages: Vec<MessageId>) -> Value {
         let text = |id| self.machine.queues.get(self.name)?.get(&id);
-        messages.into_iter().map(|id| json!({"message": id, "text": text(id)})).collect()
+        messages
+            .into_iter()
+            .map(|id| json!({"message": id, "text": text(id)}))
+            .collect()
     }
 
     /// Fails the turn of an agent that is no longer there to end it.
     pub(super) fn abandon_turn(&mut self, cause: Cause) {
-        let report =
-            Report { outcome: Outcome::Failed, tokens: 0, reply: None, error: None, unmetered: false };
+        let report = Report {
+            outcome: Outcome::Failed,
+            tokens: 0,
+            reply: None,
+            error: None,
+            unmetered: false,
+        };
         // The only refusal says that no turn is in flight, and then there is nothing to do.
         let _ = self.end_turn(&report, Some(cause));
     }
 
-    pub(super) fn end_turn(&mut self, report: &Report, cause: Option<Cause>) -> Result<(), Refusal> {
+    pub(super) fn end_turn(
+        &mut self,
+        report: &Report,
+        cause: Option<Cause>,
+    ) -> Result<(), Refusal> {
         self.charge(report.tokens);
         if report.unmetered {
             self.stop_unmetered();
         }
         let turn = self.state.turn.take().ok_or_else(not_in_flight)?;
-        for permission in turn.permissions.iter().filter(|permission| permission.allowed.is_none()) {
+        for permission in turn
+            .permissions
+            .iter()
+            .filter(|permission| permission.allowed.is_none())
+        {
             let (permission, cause) = (permission.id, Cause::TurnEnded);
-            self.emit(Happened::PermissionAnswered { permission, allowed: false, cause });
+            self.emit(Happened::PermissionAnswered {
+                permission,
+                allowed: false,
+                cause,
+            });
         }
         self.emit(Happened::TurnEnded {
             turn: turn.id,

@@ -13,15 +13,27 @@ fn a_bad_line_gets_its_code_and_the_connection_lives_on() {
     let site = Site::new();
     let _service = site.serve();
     let mut owner = site.owner();
-    let misspelt = request("set_goal", json!({"conversation": "main", "objective": "x", "token_budget": 5}));
+    let misspelt = request(
+        "set_goal",
+        json!({"conversation": "main", "objective": "x", "token_budget": 5}),
+    );
     for (line, code) in [
         (&b"{"[..], "parse_error"),
         (b"\"\xff\"", "parse_error"),
         (&b"[".repeat(100_000), "parse_error"),
         (b"[]", "invalid_request"),
-        (br#"{"jsonrpc":"2.0","id":1,"method":"status","method":"clear_goal"}"#, "invalid_request"),
-        (br#"{"jsonrpc":"2.0","id":1,"method":"step"}"#, "unknown_method"),
-        (br#"{"jsonrpc":"2.0","id":1,"method":"status","params":["main"]}"#, "invalid_params"),
+        (
+            br#"{"jsonrpc":"2.0","id":1,"method":"status","method":"clear_goal"}"#,
+            "invalid_request",
+        ),
+        (
+            br#"{"jsonrpc":"2.0","id":1,"method":"step"}"#,
+            "unknown_method",
+        ),
+        (
+            br#"{"jsonrpc":"2.0","id":1,"method":"status","params":["main"]}"#,
+            "invalid_params",
+        ),
         (misspelt.trim_end().as_bytes(), "invalid_params"),
         (&b"x".repeat(3 * MAX_REQUEST_BYTES + 7), "request_too_large"),
     ] {
@@ -40,7 +52,10 @@ fn the_size_limit_is_exact_and_needs_no_line_feed() {
     owner.write(" ".repeat(MAX_REQUEST_BYTES + 1 - line.len()) + &line);
     assert_eq!(owner.read().unwrap()["result"]["enabled"], true);
     owner.write(" ".repeat(MAX_REQUEST_BYTES + 1));
-    assert_eq!(owner.read().unwrap()["error"]["data"]["code"], "request_too_large");
+    assert_eq!(
+        owner.read().unwrap()["error"]["data"]["code"],
+        "request_too_large"
+    );
 }
 
 #[test]
@@ -90,11 +105,21 @@ fn a_waiter_that_has_left_gets_no_turn() {
 fn the_agents_socket_has_none_of_the_owners_methods() {
     let site = Site::new();
     let _service = site.serve();
-    let contract =
-        "status set_enabled set_goal set_goal_status set_budget clear_goal clear_wake send events set_clock";
-    for method in contract.split(' ').chain(["activity", "list_conversations", "answer_permission"]) {
-        assert_ne!(site.owner().refusal(method, json!({})), "unknown_method", "{method}");
-        assert_eq!(site.agent().refusal(method, json!({})), "unknown_method", "{method}");
+    let contract = "status set_enabled set_goal set_goal_status set_budget clear_goal clear_wake send events set_clock";
+    for method in contract
+        .split(' ')
+        .chain(["activity", "list_conversations", "answer_permission"])
+    {
+        assert_ne!(
+            site.owner().refusal(method, json!({})),
+            "unknown_method",
+            "{method}"
+        );
+        assert_eq!(
+            site.agent().refusal(method, json!({})),
+            "unknown_method",
+            "{method}"
+        );
     }
 }
 
@@ -102,14 +127,23 @@ fn the_agents_socket_has_none_of_the_owners_methods() {
 fn agents_that_use_up_their_connections_do_not_lock_the_owner_out() {
     let site = Site::new();
     let mut limited = std::process::Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 48 && exec "$0" --state-dir "$1" serve"#, PROGRAM]).arg(site.dir());
+    limited
+        .args([
+            "-c",
+            r#"ulimit -n 48 && exec "$0" --state-dir "$1" serve"#,
+            PROGRAM,
+        ])
+        .arg(site.dir());
     let _service = Running::until_ready(&mut limited);
     let mut agents: Vec<_> = (0..60).map(|_| site.agent()).collect();
     // A round of the loop accepts one connection.
     for _ in 0..60 {
         agents[0].call("next_turn", json!({}));
     }
-    assert_eq!(site.owner().main("status", json!({})), json!({"enabled": true}));
+    assert_eq!(
+        site.owner().main("status", json!({})),
+        json!({"enabled": true})
+    );
 }
 
 #[test]
@@ -120,16 +154,18 @@ fn a_wake_on_the_real_clock_ends_a_wait_and_is_not_early() {
     owner.main("send", json!({"text": "remind me"}));
     let turn = agent.call("next_turn", json!({}))["turn"].take();
     // On a loaded machine a near time may pass before it is scheduled.
-    let times =
-        (0..).map(|doublings| Time::from(SystemTime::now() + Duration::from_millis(200 << doublings)));
+    let times = (0..)
+        .map(|doublings| Time::from(SystemTime::now() + Duration::from_millis(200 << doublings)));
     let schedule = |at: &Time| {
-        let params =
-            json!({"turn": turn, "name": "schedule_wake", "arguments": {"at": at, "reason": "soon"}});
+        let params = json!({"turn": turn, "name": "schedule_wake", "arguments": {"at": at, "reason": "soon"}});
         agent.refusal("tool", params).is_null()
     };
     let at = { times }.find(schedule).unwrap();
     agent.call("end_turn", json!({"turn": turn, "outcome": "ok"}));
 
-    assert_eq!(agent.call("next_turn", json!({"waitMs": (1_u64 << 53) - 1}))["reason"], "soon");
+    assert_eq!(
+        agent.call("next_turn", json!({"waitMs": (1_u64 << 53) - 1}))["reason"],
+        "soon"
+    );
     assert!(Time::from(SystemTime::now()) >= at);
 }

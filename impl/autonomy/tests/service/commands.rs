@@ -11,7 +11,10 @@ use crate::harness::{PROGRAM, Running, START, Site};
 
 #[track_caller]
 fn run(site: &Site, line: &str) -> String {
-    let done = site.command(&line.split(' ').collect::<Vec<_>>()).assert().success();
+    let done = site
+        .command(&line.split(' ').collect::<Vec<_>>())
+        .assert()
+        .success();
     String::from_utf8(done.get_output().stdout.clone()).unwrap()
 }
 
@@ -29,7 +32,10 @@ fn a_goal_from_set_to_clear() {
         "autonomy     on\ngoal         Ship the parser\nstatus       active\ntokens       0 of 1500\nwake         none\n"
     );
     assert_eq!(run_json(&site, "goal pause")["goal"]["status"], "paused");
-    assert_eq!(run_json(&site, "goal budget 2m")["goal"]["tokenBudget"], 2_000_000);
+    assert_eq!(
+        run_json(&site, "goal budget 2m")["goal"]["tokenBudget"],
+        2_000_000
+    );
     assert_eq!(run_json(&site, "goal resume")["goal"]["status"], "active");
     assert_eq!(run(&site, "off"), "autonomy off\n");
     assert_eq!(run_json(&site, "goal clear"), json!({"enabled": false}));
@@ -44,8 +50,14 @@ fn status_shows_what_is_going_on_and_the_owner_can_act_on_it() {
     assert_eq!(run(&site, "send hello"), "m-1 queued\n");
     let turn = agent.call("next_turn", json!({}))["turn"].take();
     let wake = json!({"at": "2026-08-26T12:00:00+02:00", "reason": "look again"});
-    agent.call("tool", json!({"turn": turn, "name": "schedule_wake", "arguments": wake}));
-    agent.call("ask_permission", json!({"turn": turn, "action": "git push"}));
+    agent.call(
+        "tool",
+        json!({"turn": turn, "name": "schedule_wake", "arguments": wake}),
+    );
+    agent.call(
+        "ask_permission",
+        json!({"turn": turn, "action": "git push"}),
+    );
     assert_eq!(run(&site, "send --steer now"), "m-4 steered\n");
     assert_eq!(
         run(&site, "status"),
@@ -64,10 +76,19 @@ fn deliveries_and_conversations_are_passed_on() {
     let mut agent = site.agent();
     agent.call("next_turn", json!({}));
     assert_eq!(run_json(&site, "send -c side a")["admitted"], "steered");
-    assert_eq!(run_json(&site, "send -c side --queue b")["admitted"], "queued");
+    assert_eq!(
+        run_json(&site, "send -c side --queue b")["admitted"],
+        "queued"
+    );
     assert_eq!(run_json(&site, "send c")["admitted"], "queued");
     let name = |line| serde_json::from_str::<Value>(line).unwrap()["conversation"].take();
-    assert_eq!(run(&site, "status --all --json").lines().map(name).collect::<Vec<_>>(), ["main", "side"]);
+    assert_eq!(
+        run(&site, "status --all --json")
+            .lines()
+            .map(name)
+            .collect::<Vec<_>>(),
+        ["main", "side"]
+    );
 }
 
 #[test]
@@ -92,7 +113,12 @@ fn tail_picks_up_where_it_was_after_a_restart() {
     run(&site, "send skipped");
     run(&site, "send first");
     let mut tail = site.command(&["tail", "-n", "1", "--json"]);
-    let mut tail = Running(tail.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut tail = Running(
+        tail.stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
     let mut lines = BufReader::new(tail.0.stdout.take().unwrap()).lines();
     let mut next_text =
         || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()["text"].take();
@@ -101,16 +127,28 @@ fn tail_picks_up_where_it_was_after_a_restart() {
     let _service = site.serve();
     run(&site, "send second");
     assert_eq!(next_text(), "second");
-    assert_eq!(run_json(&site, "tail --after 2 --no-follow")["text"], "second");
+    assert_eq!(
+        run_json(&site, "tail --after 2 --no-follow")["text"],
+        "second"
+    );
 }
 
 #[test]
 fn each_kind_of_failure_has_its_exit_status_and_names_its_cause() {
     let site = Site::new();
-    site.command(&["status"]).assert().code(3).stderr(contains("goal-autonomy serve"));
+    site.command(&["status"])
+        .assert()
+        .code(3)
+        .stderr(contains("goal-autonomy serve"));
     let _service = site.serve();
-    site.command(&["serve"]).assert().code(3).stderr(contains("another service is running"));
-    site.command(&["goal", "budget", "1.500"]).assert().code(2).stderr(contains("such as 50000"));
+    site.command(&["serve"])
+        .assert()
+        .code(3)
+        .stderr(contains("another service is running"));
+    site.command(&["goal", "budget", "1.500"])
+        .assert()
+        .code(2)
+        .stderr(contains("such as 50000"));
     site.command(&["goal", "pause", "--json"])
         .assert()
         .code(1)
@@ -137,7 +175,15 @@ fn a_path_too_long_for_a_socket_is_refused_before_anything_is_made() {
 fn the_default_directory_is_under_the_home_directory() {
     let home = Site::new();
     let _service = Running::until_ready(
-        Command::new(PROGRAM).env_clear().env("HOME", home.dir()).current_dir(home.dir()).arg("serve"),
+        Command::new(PROGRAM)
+            .env_clear()
+            .env("HOME", home.dir())
+            .current_dir(home.dir())
+            .arg("serve"),
     );
-    assert!(home.dir().join(".local/state/goal-autonomy/owner.sock").exists());
+    assert!(
+        home.dir()
+            .join(".local/state/goal-autonomy/owner.sock")
+            .exists()
+    );
 }

@@ -23,7 +23,9 @@ impl Running {
     pub fn until_ready(command: &mut Command) -> Self {
         let mut running = Self(command.stdout(Stdio::piped()).spawn().unwrap());
         let mut line = String::new();
-        BufReader::new(running.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(running.0.stdout.take().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert!(line.ends_with('\n'), "the service did not start");
         running
     }
@@ -53,7 +55,11 @@ impl Site {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(PROGRAM);
-        command.env_remove("GOAL_AUTONOMY_CONVERSATION").arg("--state-dir").arg(self.dir()).args(arguments);
+        command
+            .env_remove("GOAL_AUTONOMY_CONVERSATION")
+            .arg("--state-dir")
+            .arg(self.dir())
+            .args(arguments);
         command
     }
 
@@ -77,13 +83,18 @@ impl Site {
 pub struct Client(pub BufReader<UnixStream>);
 
 pub fn request(method: &str, params: Value) -> String {
-    format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+    format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    )
 }
 
 impl Client {
     fn connect(path: &Path) -> Self {
         let stream = UnixStream::connect(path).unwrap();
-        stream.set_read_timeout(Some(Duration::from_millis(2 * PATIENCE_MS))).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_millis(2 * PATIENCE_MS)))
+            .unwrap();
         Self(BufReader::new(stream))
     }
 
@@ -95,11 +106,15 @@ impl Client {
     pub fn read(&mut self) -> Option<Value> {
         let mut line = String::new();
         self.0.read_line(&mut line).ok()?;
-        line.ends_with('\n').then(|| serde_json::from_str(&line).unwrap())
+        line.ends_with('\n')
+            .then(|| serde_json::from_str(&line).unwrap())
     }
 
     pub fn exchange(&mut self, method: &str, params: Value) -> Option<Value> {
-        self.0.get_mut().write_all(request(method, params).as_bytes()).ok()?;
+        self.0
+            .get_mut()
+            .write_all(request(method, params).as_bytes())
+            .ok()?;
         self.read()
     }
 
@@ -125,8 +140,10 @@ impl Client {
     pub fn events(&mut self, conversation: &str, after: usize) -> Vec<Value> {
         let mut events = Vec::new();
         loop {
-            let page =
-                self.call("events", json!({"conversation": conversation, "after": after + events.len()}));
+            let page = self.call(
+                "events",
+                json!({"conversation": conversation, "after": after + events.len()}),
+            );
             match page["events"].as_array().unwrap().as_slice() {
                 [] => return events,
                 page => events.extend_from_slice(page),
@@ -144,14 +161,22 @@ impl Client {
     pub fn await_event_in(&mut self, conversation: &str, kind: &str, nth: usize) -> Value {
         loop {
             let events = self.events(conversation, 0);
-            if let Some(event) = events.iter().filter(|event| event["kind"] == kind).nth(nth - 1) {
+            if let Some(event) = events
+                .iter()
+                .filter(|event| event["kind"] == kind)
+                .nth(nth - 1)
+            {
                 return event.clone();
             }
             let more = self.call(
                 "events",
                 json!({"conversation": conversation, "after": events.len(), "waitMs": PATIENCE_MS}),
             );
-            assert_ne!(more["events"], json!([]), "no {kind} number {nth} after {events:#?}");
+            assert_ne!(
+                more["events"],
+                json!([]),
+                "no {kind} number {nth} after {events:#?}"
+            );
         }
     }
 }

@@ -39,7 +39,10 @@ impl Worker<'_> {
     fn call(&mut self, method: &str, params: Value) -> Option<Value> {
         let reply = self.client.exchange(method, params)?;
         let code = &reply["error"]["data"]["code"];
-        assert!(code.is_null() || code == "goal_exists" || code == "budget_exhausted", "{method}: {reply}");
+        assert!(
+            code.is_null() || code == "goal_exists" || code == "budget_exhausted",
+            "{method}: {reply}"
+        );
         let _ = self.progress.send(());
         Some(reply)
     }
@@ -56,8 +59,15 @@ impl Worker<'_> {
         let conversation = self.rng.choice(CONVERSATIONS)?;
         let unique = format!("{:x}", self.rng.u64(..));
         if self.rng.u8(..8) == 0 {
-            let reply = self.call("send", json!({"conversation": conversation, "text": unique}))?;
-            self.promise(&reply, conversation, json!({"kind": "message_accepted", "text": unique}));
+            let reply = self.call(
+                "send",
+                json!({"conversation": conversation, "text": unique}),
+            )?;
+            self.promise(
+                &reply,
+                conversation,
+                json!({"kind": "message_accepted", "text": unique}),
+            );
             return Some(());
         }
         let status = self.call("status", json!({"conversation": conversation}))?;
@@ -67,7 +77,11 @@ impl Worker<'_> {
                 "set_goal",
                 json!({"conversation": conversation, "objective": unique, "tokenBudget": BUDGET}),
             )?;
-            self.promise(&reply, conversation, json!({"kind": "goal_set", "objective": unique}));
+            self.promise(
+                &reply,
+                conversation,
+                json!({"kind": "goal_set", "objective": unique}),
+            );
         }
         Some(())
     }
@@ -78,7 +92,11 @@ impl Worker<'_> {
         let (Some(conversation), turn) = (offer["conversation"].as_str(), &offer["turn"]) else {
             return Some(());
         };
-        self.promise(&reply, conversation, json!({"kind": "turn_started", "turn": turn}));
+        self.promise(
+            &reply,
+            conversation,
+            json!({"kind": "turn_started", "turn": turn}),
+        );
         if let Some(objective) = offer["objective"].as_str() {
             let ledger = self.ledger;
             let book = |acknowledged, sent| {
@@ -88,18 +106,31 @@ impl Worker<'_> {
                 tokens.0
             };
             let (tokens, left) = (self.rng.u64(1..40), offer["tokensLeft"].as_u64().unwrap());
-            assert!(left > 0 && left + book(0, tokens) <= BUDGET, "a turn past the budget: {offer}");
+            assert!(
+                left > 0 && left + book(0, tokens) <= BUDGET,
+                "a turn past the budget: {offer}"
+            );
             self.call("step", json!({"turn": turn, "tokens": tokens}))?;
             book(tokens, 0);
         }
         if self.rng.u8(..4) == 0 {
             let wake = json!({"at": later, "reason": turn});
-            let reply =
-                self.call("tool", json!({"turn": turn, "name": "schedule_wake", "arguments": wake}))?;
-            self.promise(&reply, conversation, json!({"kind": "wake_scheduled", "reason": turn}));
+            let reply = self.call(
+                "tool",
+                json!({"turn": turn, "name": "schedule_wake", "arguments": wake}),
+            )?;
+            self.promise(
+                &reply,
+                conversation,
+                json!({"kind": "wake_scheduled", "reason": turn}),
+            );
         }
         let reply = self.call("end_turn", json!({"turn": turn, "outcome": "ok"}))?;
-        self.promise(&reply, conversation, json!({"kind": "turn_ended", "turn": turn, "outcome": "ok"}));
+        self.promise(
+            &reply,
+            conversation,
+            json!({"kind": "turn_ended", "turn": turn, "outcome": "ok"}),
+        );
         Some(())
     }
 }
@@ -110,32 +141,58 @@ impl Ledger {
         for conversation in CONVERSATIONS {
             let events = self.events.entry(conversation).or_default();
             let fresh = owner.events(conversation, events.len());
-            for (_, promised) in self.promised.iter().filter(|(name, _)| name == conversation) {
+            for (_, promised) in self
+                .promised
+                .iter()
+                .filter(|(name, _)| name == conversation)
+            {
                 let matches = |event: &&Value| {
-                    promised.as_object().unwrap().iter().all(|(key, value)| event[key] == *value)
+                    promised
+                        .as_object()
+                        .unwrap()
+                        .iter()
+                        .all(|(key, value)| event[key] == *value)
                 };
-                assert_eq!(fresh.iter().filter(matches).count(), 1, "{promised} in {fresh:#?}");
+                assert_eq!(
+                    fresh.iter().filter(matches).count(),
+                    1,
+                    "{promised} in {fresh:#?}"
+                );
             }
             events.extend(fresh);
 
             // The goal and the wake come from autonomy.json and the events from the database. They must agree.
             let status = owner.call("status", json!({"conversation": conversation}));
-            let last =
-                |kinds: &[&str]| events.iter().rfind(|event| kinds.iter().any(|kind| event["kind"] == *kind));
+            let last = |kinds: &[&str]| {
+                events
+                    .iter()
+                    .rfind(|event| kinds.iter().any(|kind| event["kind"] == *kind))
+            };
             let (goal, null) = (&status["goal"], &Value::Null);
             assert_eq!(status["enabled"], true, "{status}");
-            assert_eq!(goal["objective"], last(&["goal_set", "goal_cleared"]).unwrap_or(null)["objective"]);
+            assert_eq!(
+                goal["objective"],
+                last(&["goal_set", "goal_cleared"]).unwrap_or(null)["objective"]
+            );
             if let Some(objective) = goal["objective"].as_str() {
                 let moved = last(&["goal_set", "goal_status"]).unwrap();
                 assert_eq!(goal["status"], moved["status"].as_str().unwrap_or("active"));
                 let (acknowledged, sent) = self.tokens.get(objective).copied().unwrap_or_default();
-                assert!((acknowledged..=sent).contains(&goal["tokensUsed"].as_u64().unwrap()), "{status}");
+                assert!(
+                    (acknowledged..=sent).contains(&goal["tokensUsed"].as_u64().unwrap()),
+                    "{status}"
+                );
             }
             match (status.get("wake"), last(&["wake_scheduled"])) {
                 (Some(wake), scheduled) => assert_eq!(wake["reason"], scheduled.unwrap()["reason"]),
                 (None, Some(scheduled)) => {
-                    let since = events.iter().skip(scheduled["seq"].as_u64().unwrap().try_into().unwrap());
-                    assert!({ since }.any(|event| event["origin"] == "wake"), "lost: {scheduled}");
+                    let since = events
+                        .iter()
+                        .skip(scheduled["seq"].as_u64().unwrap().try_into().unwrap());
+                    assert!(
+                        { since }.any(|event| event["origin"] == "wake"),
+                        "lost: {scheduled}"
+                    );
                 }
                 (None, None) => {}
             }
@@ -154,8 +211,9 @@ impl Ledger {
             let events = owner.events(conversation, 0);
             assert!(events.starts_with(&self.events[conversation]));
             let of = |kind: &'static str| events.iter().filter(move |event| event["kind"] == kind);
-            let mut accepted: Vec<_> =
-                of("message_accepted").map(|event| event["message"].as_str()).collect();
+            let mut accepted: Vec<_> = of("message_accepted")
+                .map(|event| event["message"].as_str())
+                .collect();
             let shared = of("turn_ended").flat_map(|event| event["messages"].as_array().unwrap());
             let mut answered: Vec<_> = shared.map(Value::as_str).collect();
             accepted.sort_unstable();
@@ -189,7 +247,10 @@ fn random_kills_lose_nothing_and_overrun_no_budget() {
         let now = hour(round).to_string();
         if round % 5 == 0 {
             let _starting = Running(
-                site.command(&["serve", "--manual-clock", &now]).stdout(Stdio::null()).spawn().unwrap(),
+                site.command(&["serve", "--manual-clock", &now])
+                    .stdout(Stdio::null())
+                    .spawn()
+                    .unwrap(),
             );
             jitter(rng.u64(..15_000));
         }
@@ -199,10 +260,20 @@ fn random_kills_lose_nothing_and_overrun_no_budget() {
             let (progress, replies) = mpsc::channel();
             for is_owner in [true, false, false, false] {
                 let client = if is_owner { site.owner() } else { site.agent() };
-                let mut worker =
-                    Worker { client, rng: rng.fork(), ledger: &ledger, progress: progress.clone() };
+                let mut worker = Worker {
+                    client,
+                    rng: rng.fork(),
+                    ledger: &ledger,
+                    progress: progress.clone(),
+                };
                 scope.spawn(move || {
-                    while if is_owner { worker.own() } else { worker.work(hour(round + 1)) }.is_some() {}
+                    while if is_owner {
+                        worker.own()
+                    } else {
+                        worker.work(hour(round + 1))
+                    }
+                    .is_some()
+                    {}
                 });
             }
             drop(progress);
@@ -216,8 +287,12 @@ fn random_kills_lose_nothing_and_overrun_no_budget() {
     let mut ledger = ledger.into_inner().unwrap();
     ledger.audit(&site);
     ledger.settle(&site);
-    let limited =
-        ledger.events.values().flatten().filter(|event| event["status"] == "budget_limited").count();
+    let limited = ledger
+        .events
+        .values()
+        .flatten()
+        .filter(|event| event["status"] == "budget_limited")
+        .count();
     println!(
         "{kills} kills under load, {mid_replacement} of them while autonomy.json was being replaced; \
          {} acknowledged changes audited; {limited} goals reached their budget",

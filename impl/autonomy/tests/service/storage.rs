@@ -11,7 +11,10 @@ use crate::harness::{START, Site};
 
 fn file_with(objective: &str) -> String {
     let goal = json!({"objective": objective, "status": "active", "tokensUsed": 7, "createdAt": START, "updatedAt": START});
-    format!("{:#}\n", json!({"schemaVersion": 1, "enabled": true, "conversations": {"main": {"goal": goal}}}))
+    format!(
+        "{:#}\n",
+        json!({"schemaVersion": 1, "enabled": true, "conversations": {"main": {"goal": goal}}})
+    )
 }
 
 /// The status of `main` after a fresh start.
@@ -35,7 +38,10 @@ fn killed_before_the_rename() -> Site {
 
 #[test]
 fn a_committed_replacement_is_finished_at_start() {
-    assert_eq!(status(&killed_before_the_rename())["goal"]["objective"], "new");
+    assert_eq!(
+        status(&killed_before_the_rename())["goal"]["objective"],
+        "new"
+    );
 }
 
 #[test]
@@ -46,7 +52,10 @@ fn a_committed_replacement_yields_to_a_later_edit_or_damage() {
 
     let site = killed_before_the_rename();
     fs::write(site.state_file(), "{").unwrap();
-    assert_eq!(status(&site), json!({"enabled": false, "error": "state_unreadable"}));
+    assert_eq!(
+        status(&site),
+        json!({"enabled": false, "error": "state_unreadable"})
+    );
 }
 
 #[test]
@@ -67,7 +76,10 @@ fn a_removed_file_stays_removed_and_messages_stay_queued() {
     fs::remove_file(site.state_file()).unwrap();
 
     let _service = site.serve();
-    assert_eq!(site.owner().main("status", json!({})), json!({"enabled": true}));
+    assert_eq!(
+        site.owner().main("status", json!({})),
+        json!({"enabled": true})
+    );
     assert_eq!(site.agent().call("next_turn", json!({}))["text"], "hello");
 }
 
@@ -82,7 +94,10 @@ fn an_edited_goal_does_not_inherit_the_failure_of_the_old_ones_turn() {
     fs::write(site.state_file(), file_with("edited")).unwrap();
 
     let _service = site.serve();
-    assert_eq!(site.agent().call("next_turn", json!({}))["objective"], "edited");
+    assert_eq!(
+        site.agent().call("next_turn", json!({}))["objective"],
+        "edited"
+    );
 }
 
 #[test]
@@ -93,14 +108,24 @@ fn an_edit_made_while_the_service_runs_is_kept_aside() {
     site.owner().main("set_budget", json!({"tokenBudget": 5}));
     fs::write(site.state_file(), file_with("edited")).unwrap();
     site.owner().main("clear_goal", json!({}));
-    assert_eq!(fs::read_to_string(site.dir().join("autonomy.json.kept-1")).unwrap(), file_with("edited"));
+    assert_eq!(
+        fs::read_to_string(site.dir().join("autonomy.json.kept-1")).unwrap(),
+        file_with("edited")
+    );
 }
 
 #[test]
 fn a_file_as_an_editor_saves_it_is_read() {
     let text = file_with("é 🎯");
-    let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [format!("\u{feff}{text}").into_bytes(), text.replace('\n', "\r\n").into_bytes(), utf16] {
+    let utf16 = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for bytes in [
+        format!("\u{feff}{text}").into_bytes(),
+        text.replace('\n', "\r\n").into_bytes(),
+        utf16,
+    ] {
         let site = Site::new();
         fs::write(site.state_file(), bytes).unwrap();
         assert_eq!(status(&site)["goal"]["objective"], "é 🎯");
@@ -112,18 +137,36 @@ fn damage_is_named_and_every_damaged_file_is_kept() {
     let good = file_with("x");
     let site = Site::new();
     let damaged = [
-        (good.replace("\"active\"", "\"Active\""), "\"main\": goal: status: unknown variant"),
-        (good.replace("\"tokensUsed\": 7", "\"tokensUsed\": -7"), "tokensUsed: must be a whole number"),
-        (good.replace("\"main\"", "\"main\": {}, \"main\""), "the key \"main\" is repeated"),
+        (
+            good.replace("\"active\"", "\"Active\""),
+            "\"main\": goal: status: unknown variant",
+        ),
+        (
+            good.replace("\"tokensUsed\": 7", "\"tokensUsed\": -7"),
+            "tokensUsed: must be a whole number",
+        ),
+        (
+            good.replace("\"main\"", "\"main\": {}, \"main\""),
+            "the key \"main\" is repeated",
+        ),
         ("[1, true, {}]".into(), "must be an object"),
     ];
     for (number, (text, cause)) in (1..).zip(damaged) {
         fs::write(site.state_file(), &text).unwrap();
         let _service = site.serve();
-        site.command(&["status"]).assert().success().stdout(contains(cause));
-        site.command(&["goal", "set", "x"]).assert().code(1).stderr(contains("state_unreadable"));
+        site.command(&["status"])
+            .assert()
+            .success()
+            .stdout(contains(cause));
+        site.command(&["goal", "set", "x"])
+            .assert()
+            .code(1)
+            .stderr(contains("state_unreadable"));
         site.command(&["off"]).assert().success();
-        assert_eq!(site.owner().main("status", json!({})), json!({"enabled": false}));
+        assert_eq!(
+            site.owner().main("status", json!({})),
+            json!({"enabled": false})
+        );
         assert_eq!(
             fs::read_to_string(site.dir().join(format!("autonomy.json.kept-{number}"))).unwrap(),
             text
@@ -138,7 +181,10 @@ fn what_is_not_a_file_fails_closed() {
     symlink("nowhere", dangling.state_file()).unwrap();
     for site in [directory, dangling] {
         let _service = site.serve();
-        assert_eq!(site.owner().main("status", json!({}))["error"], "state_unreadable");
+        assert_eq!(
+            site.owner().main("status", json!({}))["error"],
+            "state_unreadable"
+        );
         site.owner().call("set_enabled", json!({"enabled": true}));
         assert!(site.state_file().is_file());
     }
@@ -152,8 +198,12 @@ fn what_later_versions_of_clankie_write_is_kept_and_not_run() {
     let _service = site.serve();
     assert_eq!(site.agent().call("next_turn", json!({})), json!(null));
     site.owner().call("set_enabled", json!({"enabled": false}));
-    let conversations = |text: &str| serde_json::from_str::<Value>(text).unwrap()["conversations"].take();
-    assert_eq!(conversations(&fs::read_to_string(site.state_file()).unwrap()), conversations(&later));
+    let conversations =
+        |text: &str| serde_json::from_str::<Value>(text).unwrap()["conversations"].take();
+    assert_eq!(
+        conversations(&fs::read_to_string(site.state_file()).unwrap()),
+        conversations(&later)
+    );
 }
 
 #[test]
@@ -161,7 +211,10 @@ fn a_damaged_database_stops_the_start_and_is_left_alone() {
     let site = Site::new();
     let (path, junk) = (site.dir().join("autonomy.db"), "junk".repeat(2000));
     fs::write(&path, &junk).unwrap();
-    site.command(&["serve"]).assert().code(3).stderr(contains("autonomy.db: file is not a database"));
+    site.command(&["serve"])
+        .assert()
+        .code(3)
+        .stderr(contains("autonomy.db: file is not a database"));
     assert_eq!(fs::read_to_string(path).unwrap(), junk);
 }
 
@@ -171,7 +224,14 @@ fn every_file_is_private() {
     let _service = site.serve();
     site.owner().main("set_goal", json!({"objective": "x"}));
     let mode = |entry: fs::DirEntry| entry.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!(fs::read_dir(site.dir()).unwrap().flatten().map(mode).collect::<Vec<_>>(), [0o600; 5]);
+    assert_eq!(
+        fs::read_dir(site.dir())
+            .unwrap()
+            .flatten()
+            .map(mode)
+            .collect::<Vec<_>>(),
+        [0o600; 5]
+    );
 }
 
 /// A limit on the size of files stands in for a full disk, since it needs no privilege and can be lifted.
@@ -186,24 +246,53 @@ fn a_full_disk_refuses_the_request_and_loses_nothing() {
     for room in [0, 4096] {
         let site = Site::new();
         let mut command = std::process::Command::new("sh");
-        command.args(["-c", r#"trap '' XFSZ && exec "$0" --state-dir "$1" serve"#, PROGRAM]).arg(site.dir());
+        command
+            .args([
+                "-c",
+                r#"trap '' XFSZ && exec "$0" --state-dir "$1" serve"#,
+                PROGRAM,
+            ])
+            .arg(site.dir());
         let service = Running::until_ready(&mut command);
         let usual = getrlimit(Resource::Fsize);
         let limit = |current| {
-            prlimit(Some(Pid::from_child(&service.0)), Resource::Fsize, Rlimit { current, ..usual }).unwrap()
+            prlimit(
+                Some(Pid::from_child(&service.0)),
+                Resource::Fsize,
+                Rlimit { current, ..usual },
+            )
+            .unwrap()
         };
         let (mut owner, mut agent) = (site.owner(), site.agent());
         let before = owner.main("set_goal", json!({"objective": "kept"}));
         let turn = agent.call("next_turn", json!({}))["turn"].take();
-        let (file, events) = (fs::read(site.state_file()).unwrap(), owner.events("main", 0));
+        let (file, events) = (
+            fs::read(site.state_file()).unwrap(),
+            owner.events("main", 0),
+        );
 
         limit(Some(room));
-        assert_eq!(owner.refusal("clear_goal", json!({"conversation": "main"})), "storage_failed");
-        assert_eq!(owner.refusal("send", json!({"conversation": "main", "text": "x"})), "storage_failed");
-        assert_eq!(agent.refusal("step", json!({"turn": turn, "tokens": 5})), "storage_failed");
+        assert_eq!(
+            owner.refusal("clear_goal", json!({"conversation": "main"})),
+            "storage_failed"
+        );
+        assert_eq!(
+            owner.refusal("send", json!({"conversation": "main", "text": "x"})),
+            "storage_failed"
+        );
+        assert_eq!(
+            agent.refusal("step", json!({"turn": turn, "tokens": 5})),
+            "storage_failed"
+        );
         drop(agent);
         assert_eq!(owner.main("status", json!({})), before);
-        assert_eq!((fs::read(site.state_file()).unwrap(), owner.events("main", 0)), (file, events));
+        assert_eq!(
+            (
+                fs::read(site.state_file()).unwrap(),
+                owner.events("main", 0)
+            ),
+            (file, events)
+        );
 
         limit(usual.current);
         assert_eq!(owner.await_event("turn_ended", 1)["cause"], "disconnected");
@@ -211,7 +300,10 @@ fn a_full_disk_refuses_the_request_and_loses_nothing() {
         drop(service);
         let _service = site.serve();
         assert_eq!(
-            (site.owner().main("status", json!({})), site.owner().events("main", 0)),
+            (
+                site.owner().main("status", json!({})),
+                site.owner().events("main", 0)
+            ),
             (before, events)
         );
     }

@@ -29,9 +29,15 @@ pub(crate) enum Problem {
     KeyTooLong,
     Noncharacter,
     DuplicateKey(Excerpt),
-    UnknownKey { key: Excerpt, known: &'static [&'static str] },
+    UnknownKey {
+        key: Excerpt,
+        known: &'static [&'static str],
+    },
     Missing,
-    Unexpected { expected: Expected, found: Excerpt },
+    Unexpected {
+        expected: Expected,
+        found: Excerpt,
+    },
     Empty,
     DoneWithoutEvidence,
     BlockedWithoutBlocker,
@@ -41,16 +47,28 @@ pub(crate) enum Problem {
     NoFrontmatter(Excerpt),
     UnclosedFrontmatter,
     NotAMember(Excerpt),
-    Misspelled { found: Excerpt, expected: Excerpt },
-    BodyDiffers { found: Excerpt, expected: Excerpt },
-    OtherWorkspace { found: String, in_use: String },
+    Misspelled {
+        found: Excerpt,
+        expected: Excerpt,
+    },
+    BodyDiffers {
+        found: Excerpt,
+        expected: Excerpt,
+    },
+    OtherWorkspace {
+        found: String,
+        in_use: String,
+    },
     FinishedDisagrees,
     WrongCount(usize),
     OwnPredecessor,
     SetWhenCurrent,
     Misnamed(GoalId),
     NoLegacyTitle,
-    WrongHeading { found: Excerpt, expected: Option<&'static str> },
+    WrongHeading {
+        found: Excerpt,
+        expected: Option<&'static str>,
+    },
     MissingHeading(&'static str),
     NoLegacyStatus(Excerpt),
 }
@@ -87,19 +105,32 @@ impl From<&str> for Excerpt {
 
 /// How many bytes two texts share before the first character in which they differ.
 fn shared_length(first: &str, second: &str) -> usize {
-    first.chars().zip(second.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    first
+        .chars()
+        .zip(second.chars())
+        .take_while(|(a, b)| a == b)
+        .map(|(a, _)| a.len_utf8())
+        .sum()
 }
 
 impl Problem {
     pub(crate) fn misspelled(found: &str, expected: &str) -> Self {
         let start = found.floor_char_boundary(shared_length(found, expected).saturating_sub(20));
-        Self::Misspelled { found: found[start..].into(), expected: expected[start..].into() }
+        Self::Misspelled {
+            found: found[start..].into(),
+            expected: expected[start..].into(),
+        }
     }
 }
 
 impl From<Problem> for Flaw {
     fn from(problem: Problem) -> Self {
-        Self(Box::new(Located { problem, path: String::new(), line: None, column: None }))
+        Self(Box::new(Located {
+            problem,
+            path: String::new(),
+            line: None,
+            column: None,
+        }))
     }
 }
 
@@ -112,14 +143,27 @@ impl From<JiterError> for Flaw {
 impl Flaw {
     /// `found` is the end of `file`, where `expected` should be.
     pub(crate) fn body_differs(file: &str, found: &str, expected: &str) -> Self {
-        let start = found[..shared_length(found, expected)].rfind('\n').map_or(0, |end| end + 1);
-        let line = |body: &str| body[start..].split_inclusive('\n').next().unwrap_or_default().into();
-        Self::from(Problem::BodyDiffers { found: line(found), expected: line(expected) })
-            .before(&found[start..], file)
+        let start = found[..shared_length(found, expected)]
+            .rfind('\n')
+            .map_or(0, |end| end + 1);
+        let line = |body: &str| {
+            body[start..]
+                .split_inclusive('\n')
+                .next()
+                .unwrap_or_default()
+                .into()
+        };
+        Self::from(Problem::BodyDiffers {
+            found: line(found),
+            expected: line(expected),
+        })
+        .before(&found[start..], file)
     }
 
     pub(crate) fn under(mut self, key: &str) -> Self {
-        self.0.path.insert_str(0, &format!(".{}", Excerpt::from(key).0));
+        self.0
+            .path
+            .insert_str(0, &format!(".{}", Excerpt::from(key).0));
         self
     }
 
@@ -150,8 +194,8 @@ impl Flaw {
             _ => parser.current_index(),
         };
         let position = parser.error_position(index);
-        let around =
-            &text[text.floor_char_boundary(index.saturating_sub(16))..text.ceil_char_boundary(index + 16)];
+        let around = &text[text.floor_char_boundary(index.saturating_sub(16))
+            ..text.ceil_char_boundary(index + 16)];
         self.0.column = Some((position.column, around.into()));
         self.on_line(position.line)
     }

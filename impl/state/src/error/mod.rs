@@ -29,24 +29,54 @@ pub(crate) enum Cause {
     EmptyOption(&'static str),
     WorkspaceNotUtf8(PathBuf),
     Input(Flaw),
-    Damaged { path: PathBuf, flaw: Flaw },
+    Damaged {
+        path: PathBuf,
+        flaw: Flaw,
+    },
     NotADirectory(PathBuf),
     NoGoal,
-    GoalExists { id: GoalId, revision: String },
-    OtherGoal { given: Excerpt, current: GoalId },
-    OtherRevision { subject: Subject, given: Excerpt, current: String },
+    GoalExists {
+        id: GoalId,
+        revision: String,
+    },
+    OtherGoal {
+        given: Excerpt,
+        current: GoalId,
+    },
+    OtherRevision {
+        subject: Subject,
+        given: Excerpt,
+        current: String,
+    },
     StartNotActive(Status),
     AlreadyCompleted,
     StillPaused(Status),
     LastRevision,
     RecordTooLarge,
-    NeedsMigration { path: PathBuf, sha256: String, status: Status },
+    NeedsMigration {
+        path: PathBuf,
+        sha256: String,
+        status: Status,
+    },
     NothingToMigrate,
-    NotLegacy { path: PathBuf, flaw: Flaw },
-    OtherSha256 { given: Excerpt, actual: String },
-    LegacyStatusDiffers { given: Status, document: Status },
+    NotLegacy {
+        path: PathBuf,
+        flaw: Flaw,
+    },
+    OtherSha256 {
+        given: Excerpt,
+        actual: String,
+    },
+    LegacyStatusDiffers {
+        given: Status,
+        document: Status,
+    },
     BackupDiffers(PathBuf),
-    Io { action: Action, path: PathBuf, error: io::Error },
+    Io {
+        action: Action,
+        path: PathBuf,
+        error: io::Error,
+    },
     Answer(io::Error),
     Clock,
     Random(io::Error),
@@ -54,7 +84,10 @@ pub(crate) enum Cause {
 
 impl Cause {
     pub(crate) fn goal_exists(goal: &Goal) -> Self {
-        Self::GoalExists { id: goal.id.clone(), revision: goal.revision.as_str().to_owned() }
+        Self::GoalExists {
+            id: goal.id.clone(),
+            revision: goal.revision.as_str().to_owned(),
+        }
     }
 }
 
@@ -82,7 +115,11 @@ pub(crate) enum Action {
 
 impl Action {
     pub(crate) fn on(self, path: &Path) -> impl FnOnce(io::Error) -> Cause {
-        move |error| Cause::Io { action: self, path: path.to_owned(), error }
+        move |error| Cause::Io {
+            action: self,
+            path: path.to_owned(),
+            error,
+        }
     }
 }
 

@@ -14,7 +14,10 @@ impl Display for Error {
         match &self.0 {
             Cause::RevisionNotInteger => write!(f, "a revision is an integer, such as 3"),
             Cause::EmptyOption(option) => {
-                write!(f, "{option} is empty. Give a directory, or leave the option out.")
+                write!(
+                    f,
+                    "{option} is empty. Give a directory, or leave the option out."
+                )
             }
             Cause::WorkspaceNotUtf8(path) => write!(
                 f,
@@ -22,7 +25,10 @@ impl Display for Error {
                 path.display()
             ),
             Cause::Input(flaw) => {
-                write!(f, "Invalid input: {flaw}. Nothing was changed; correct the input and retry.")
+                write!(
+                    f,
+                    "Invalid input: {flaw}. Nothing was changed; correct the input and retry."
+                )
             }
             Cause::Damaged { path, flaw } => {
                 let advice = match flaw.0.problem {
@@ -41,7 +47,10 @@ impl Display for Error {
                 path.display()
             ),
             Cause::NoGoal => {
-                write!(f, "There is no current goal. Create one with `start`, or see `history`.")
+                write!(
+                    f,
+                    "There is no current goal. Create one with `start`, or see `history`."
+                )
             }
             Cause::GoalExists { id, revision } => write!(
                 f,
@@ -54,11 +63,19 @@ impl Display for Error {
                 "--goal-id is {given}, but the current goal is {}. Run `read`, and check that the change is meant for that goal.",
                 current.as_str()
             ),
-            Cause::OtherRevision { subject: Subject::Goal, given, current } => write!(
+            Cause::OtherRevision {
+                subject: Subject::Goal,
+                given,
+                current,
+            } => write!(
                 f,
                 "--expected-revision is {given}, but the goal is at revision {current}. Run `read`, and redo the change on what it shows."
             ),
-            Cause::OtherRevision { subject: Subject::Memory, given, current } => write!(
+            Cause::OtherRevision {
+                subject: Subject::Memory,
+                given,
+                current,
+            } => write!(
                 f,
                 "--expected-revision is {given}, but the memory is at revision {current} (`remember` takes the \
                  memory's revision, 0 while there is none). Run `memory`, and redo the change on what it shows."
@@ -87,7 +104,11 @@ impl Display for Error {
                 f,
                 "The record or its archive would be over the limit of {STORED_MIB} MiB. Nothing was changed; shorten its longest texts."
             ),
-            Cause::NeedsMigration { path, sha256, status } => write!(
+            Cause::NeedsMigration {
+                path,
+                sha256,
+                status,
+            } => write!(
                 f,
                 "{} is a legacy document. Read it, put its contents into a goal input with status {}, and run \
                  `migrate --expected-sha256 {sha256} --input FILE`.",
@@ -95,7 +116,10 @@ impl Display for Error {
                 status.as_str()
             ),
             Cause::NothingToMigrate => {
-                write!(f, "There is no current.md to migrate. Create a goal with `start`.")
+                write!(
+                    f,
+                    "There is no current.md to migrate. Create a goal with `start`."
+                )
             }
             Cause::NotLegacy { path, flaw } => write!(
                 f,
@@ -113,16 +137,30 @@ impl Display for Error {
                 given.as_str()
             ),
             Cause::BackupDiffers(path) => {
-                write!(f, "{} exists, and differs from current.md. Move it aside and retry.", path.display())
+                write!(
+                    f,
+                    "{} exists, and differs from current.md. Move it aside and retry.",
+                    path.display()
+                )
             }
-            Cause::Io { action, path, error } => disk_error(f, *action, path, error),
+            Cause::Io {
+                action,
+                path,
+                error,
+            } => disk_error(f, *action, path, error),
             Cause::Answer(error) => write!(
                 f,
                 "Cannot write the answer: {error}. The command itself succeeded; read the state before repeating it."
             ),
-            Cause::Clock => write!(f, "The system clock is outside the years 1 to 9999. Set it and retry."),
+            Cause::Clock => write!(
+                f,
+                "The system clock is outside the years 1 to 9999. Set it and retry."
+            ),
             Cause::Random(error) => {
-                write!(f, "Cannot get random bytes for a goal id: {error}. Nothing was changed.")
+                write!(
+                    f,
+                    "Cannot get random bytes for a goal id: {error}. Nothing was changed."
+                )
             }
         }
     }
@@ -144,8 +182,14 @@ fn disk_error(f: &mut Formatter<'_>, action: Action, path: &Path, error: &io::Er
                 "{path} is over the limit of {STORED_MIB} MiB. It was left as it is; move it aside."
             );
         }
-        (Action::FindWorkspace, _) => ("use the workspace", "Give --workspace an existing directory."),
-        (Action::ReadInput, _) => ("read the input", "Give --input a JSON file, or `-` for standard input."),
+        (Action::FindWorkspace, _) => (
+            "use the workspace",
+            "Give --workspace an existing directory.",
+        ),
+        (Action::ReadInput, _) => (
+            "read the input",
+            "Give --input a JSON file, or `-` for standard input.",
+        ),
         (Action::Read, _) => ("read", RETRY),
         (Action::Create, _) => ("create", RETRY),
         (Action::Lock, _) => ("lock", RETRY),

@@ -27,15 +27,24 @@ pub(crate) fn parse_input(bytes: &[u8]) -> Result<Document, Flaw> {
         return Err(Problem::NotUtf8.into());
     }
     let mut out = String::with_capacity(text.len());
-    let mut walk = Walk { parser: Jiter::new(text.as_bytes()), out: &mut out, origin: Origin::Input };
-    walk.document(limits::INPUT_LEVELS).map_err(|problem| Flaw::from(problem).near(&walk.parser, &text))?;
+    let mut walk = Walk {
+        parser: Jiter::new(text.as_bytes()),
+        out: &mut out,
+        origin: Origin::Input,
+    };
+    walk.document(limits::INPUT_LEVELS)
+        .map_err(|problem| Flaw::from(problem).near(&walk.parser, &text))?;
     Ok(Document(out))
 }
 
 /// Takes the value on one frontmatter line, which must be in the contract's spelling already.
 pub(crate) fn parse_stored<'a>(text: &'a str, scratch: &mut String) -> Result<Node<'a>, Problem> {
     scratch.clear();
-    let mut walk = Walk { parser: Jiter::new(text.as_bytes()), out: scratch, origin: Origin::Stored };
+    let mut walk = Walk {
+        parser: Jiter::new(text.as_bytes()),
+        out: scratch,
+        origin: Origin::Stored,
+    };
     // The frontmatter itself is the first level.
     walk.document(limits::STORED_LEVELS - 1)?;
     if scratch != text {
@@ -120,7 +129,9 @@ impl Walk<'_> {
         if text.contains(['.', 'e', 'E']) {
             let value = text.parse().ok().filter(|value: &f64| value.is_finite());
             spell::float(value.ok_or(Problem::FloatOverflow)?, self.out);
-        } else if self.origin == Origin::Input && text.trim_start_matches('-').len() > limits::INPUT_DIGITS {
+        } else if self.origin == Origin::Input
+            && text.trim_start_matches('-').len() > limits::INPUT_DIGITS
+        {
             return Err(Problem::TooManyDigits);
         } else {
             self.out.push_str(if text == "-0" { "0" } else { &text });
@@ -145,7 +156,10 @@ fn fits_yaml_key(quoted: &str) -> bool {
 fn distinct(mut keys: Vec<Range<usize>>, written: &str) -> Result<(), Problem> {
     let spelled = |key: &Range<usize>| &written[key.clone()];
     keys.sort_unstable_by_key(spelled);
-    match keys.array_windows().find(|[first, second]| spelled(first) == spelled(second)) {
+    match keys
+        .array_windows()
+        .find(|[first, second]| spelled(first) == spelled(second))
+    {
         Some([key, _]) => Err(Problem::DuplicateKey(spelled(key).trim_matches('"').into())),
         None => Ok(()),
     }

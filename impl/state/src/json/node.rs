@@ -18,7 +18,11 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn is_not(self, expected: Expected) -> Flaw {
-        Problem::Unexpected { expected, found: self.0.into() }.into()
+        Problem::Unexpected {
+            expected,
+            found: self.0.into(),
+        }
+        .into()
     }
 
     /// Reads a string that `parse` accepts.
@@ -27,7 +31,11 @@ impl<'a> Node<'a> {
         expected: Expected,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<T, Flaw> {
-        self.parser().next_str().ok().and_then(parse).ok_or_else(|| self.is_not(expected))
+        self.parser()
+            .next_str()
+            .ok()
+            .and_then(parse)
+            .ok_or_else(|| self.is_not(expected))
     }
 
     pub(crate) fn each_member(
@@ -36,7 +44,9 @@ impl<'a> Node<'a> {
     ) -> Result<(), Flaw> {
         let mut parser = self.parser();
         let mut key = String::new();
-        let mut next = parser.next_object().map_err(|_| self.is_not(Expected::Object))?;
+        let mut next = parser
+            .next_object()
+            .map_err(|_| self.is_not(Expected::Object))?;
         while let Some(found) = next {
             found.clone_into(&mut key);
             let peek = parser.peek()?;
@@ -47,7 +57,10 @@ impl<'a> Node<'a> {
     }
 
     /// Splits an object that has no other keys than `keys`.
-    pub(crate) fn fields<const N: usize>(self, keys: &'static [&str; N]) -> Result<[Field<'a>; N], Flaw> {
+    pub(crate) fn fields<const N: usize>(
+        self,
+        keys: &'static [&str; N],
+    ) -> Result<[Field<'a>; N], Flaw> {
         let mut fields = Fields::new(keys);
         self.each_member(|key, value| Ok(fields.set(key, value)?))?;
         Ok(fields.finish())
@@ -97,12 +110,18 @@ pub(crate) struct Fields<'a, const N: usize> {
 
 impl<'a, const N: usize> Fields<'a, N> {
     pub(crate) fn new(keys: &'static [&str; N]) -> Self {
-        Self { keys, fields: keys.map(|key| Field { key, value: None }) }
+        Self {
+            keys,
+            fields: keys.map(|key| Field { key, value: None }),
+        }
     }
 
     pub(crate) fn set(&mut self, key: &str, value: Node<'a>) -> Result<(), Problem> {
         let Some(field) = self.fields.iter_mut().find(|field| field.key == key) else {
-            return Err(Problem::UnknownKey { key: key.into(), known: self.keys });
+            return Err(Problem::UnknownKey {
+                key: key.into(),
+                known: self.keys,
+            });
         };
         match field.value.replace(value) {
             Some(_) => Err(Problem::DuplicateKey(key.into())),
@@ -129,7 +148,11 @@ impl Decode for usize {
 
 impl<T: Decode> Decode for Option<T> {
     fn decode(node: Node) -> Result<Self, Flaw> {
-        if node.0 == "null" { Ok(None) } else { T::decode(node).map(Some) }
+        if node.0 == "null" {
+            Ok(None)
+        } else {
+            T::decode(node).map(Some)
+        }
     }
 }
 
@@ -137,9 +160,12 @@ impl<T: Decode> Decode for Vec<T> {
     fn decode(node: Node) -> Result<Self, Flaw> {
         let mut parser = node.parser();
         let mut items = Vec::new();
-        let mut next = parser.next_array().map_err(|_| node.is_not(Expected::Array))?;
+        let mut next = parser
+            .next_array()
+            .map_err(|_| node.is_not(Expected::Array))?;
         while let Some(peek) = next {
-            let item = T::decode(node.child(&mut parser, peek)?).map_err(|flaw| flaw.at(items.len()))?;
+            let item =
+                T::decode(node.child(&mut parser, peek)?).map_err(|flaw| flaw.at(items.len()))?;
             items.push(item);
             next = parser.array_step()?;
         }

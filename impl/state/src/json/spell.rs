@@ -24,12 +24,22 @@ pub(crate) struct Members<'a> {
 
 impl Members<'_> {
     pub(crate) fn object(out: &mut String, write: impl FnOnce(&mut Members)) {
-        write(&mut Members { out, lead: "{\"", separator: ", \"", colon: "\": " });
+        write(&mut Members {
+            out,
+            lead: "{\"",
+            separator: ", \"",
+            colon: "\": ",
+        });
         out.push('}');
     }
 
     pub(crate) fn frontmatter(out: &mut String, write: impl FnOnce(&mut Members)) {
-        write(&mut Members { out, lead: "---\n", separator: "\n", colon: ": " });
+        write(&mut Members {
+            out,
+            lead: "---\n",
+            separator: "\n",
+            colon: ": ",
+        });
         out.push_str("\n---\n");
     }
 
@@ -45,9 +55,12 @@ impl Encode for str {
         out.push('"');
         let mut copied = 0;
         // Most text is plain ASCII, and a loop with no early exit checks many bytes at a time.
-        let is_plain = self.bytes().fold(true, |plain, byte| plain & is_plain_ascii(byte));
+        let is_plain = self
+            .bytes()
+            .fold(true, |plain, byte| plain & is_plain_ascii(byte));
         for (at, character) in if is_plain { "" } else { self }.char_indices() {
-            if matches!(character, '\0'..='\x1f' | '"' | '\\' | '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}') {
+            if matches!(character, '\0'..='\x1f' | '"' | '\\' | '\x7f'..='\u{9f}' | '\u{2028}' | '\u{2029}')
+            {
                 out.push_str(&self[copied..at]);
                 escape(character, out);
                 copied = at + character.len_utf8();
@@ -74,12 +87,16 @@ fn escape(character: char, out: &mut String) {
         _ => {
             let [_, _, high, low] = u32::from(character).to_be_bytes();
             out.push('u');
-            out.extend([high / 16, high % 16, low / 16, low % 16].map(|digit| HEX[usize::from(digit)]));
+            out.extend(
+                [high / 16, high % 16, low / 16, low % 16].map(|digit| HEX[usize::from(digit)]),
+            );
         }
     }
 }
 
-const HEX: [char; 16] = ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'a', 'b', 'c', 'd', 'e', 'f'];
+const HEX: [char; 16] = [
+    '0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'a', 'b', 'c', 'd', 'e', 'f',
+];
 
 /// Spells a finite float. The digits come from `zmij`: the standard library breaks ties another way.
 pub(super) fn float(value: f64, out: &mut String) {
@@ -96,7 +113,11 @@ pub(super) fn float(value: f64, out: &mut String) {
     };
     let (first, rest) = digits.split_at(1);
     let (sign, power) = exponent.split_at(1);
-    let _ = write!(out, "{first}.{:0<1}e{sign}{power:0>2}", rest.trim_start_matches('.'));
+    let _ = write!(
+        out,
+        "{first}.{:0<1}e{sign}{power:0>2}",
+        rest.trim_start_matches('.')
+    );
 }
 
 impl Encode for bool {

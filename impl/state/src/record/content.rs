@@ -17,8 +17,11 @@ pub(super) struct Criterion {
 impl Decode for Criterion {
     fn decode(node: Node) -> Result<Self, Flaw> {
         let [text, done, evidence] = node.fields(&["text", "done", "evidence"])?;
-        let criterion =
-            Self { text: text.required()?, done: done.required()?, evidence: evidence.required()? };
+        let criterion = Self {
+            text: text.required()?,
+            done: done.required()?,
+            evidence: evidence.required()?,
+        };
         if criterion.done && criterion.evidence.is_empty() {
             return Err(evidence.flaw(Problem::DoneWithoutEvidence));
         }
@@ -65,10 +68,21 @@ impl Encode for Blocker {
 
 /// A status, with just the fields that it allows.
 pub(super) enum Standing {
-    Active { blocker: Option<Blocker>, stop_reason: Option<Text> },
-    Paused { blocker: Option<Blocker>, stop_reason: Option<Text> },
-    Blocked { blocker: Blocker, stop_reason: Option<Text> },
-    Completed { finished: Time },
+    Active {
+        blocker: Option<Blocker>,
+        stop_reason: Option<Text>,
+    },
+    Paused {
+        blocker: Option<Blocker>,
+        stop_reason: Option<Text>,
+    },
+    Blocked {
+        blocker: Blocker,
+        stop_reason: Option<Text>,
+    },
+    Completed {
+        finished: Time,
+    },
 }
 
 impl Standing {
@@ -122,8 +136,23 @@ const EDITABLE: [&str; 12] = [
 impl Edits {
     /// Takes the fields in the order of [`EDITABLE`].
     pub(super) fn from_fields(fields: [Field; 12]) -> Result<Self, Flaw> {
-        let [title, status, agent, run_id, stop_reason, objective, rest @ ..] = fields;
-        let [criteria, constraints, progress, next_action, blocker, extensions] = rest;
+        let [
+            title,
+            status,
+            agent,
+            run_id,
+            stop_reason,
+            objective,
+            rest @ ..,
+        ] = fields;
+        let [
+            criteria,
+            constraints,
+            progress,
+            next_action,
+            blocker,
+            extensions,
+        ] = rest;
         Ok(Self {
             title: title.optional()?,
             status: status.optional()?,
@@ -149,10 +178,18 @@ impl Edits {
     pub(crate) fn over(self, old: Content) -> Self {
         let status = old.status();
         let (blocker, stop_reason) = match old.standing {
-            Standing::Active { blocker, stop_reason } | Standing::Paused { blocker, stop_reason } => {
-                (blocker, stop_reason)
+            Standing::Active {
+                blocker,
+                stop_reason,
             }
-            Standing::Blocked { blocker, stop_reason } => (Some(blocker), stop_reason),
+            | Standing::Paused {
+                blocker,
+                stop_reason,
+            } => (blocker, stop_reason),
+            Standing::Blocked {
+                blocker,
+                stop_reason,
+            } => (Some(blocker), stop_reason),
             Standing::Completed { .. } => (None, None),
         };
         Self {
@@ -171,8 +208,16 @@ impl Edits {
         }
     }
 
-    pub(crate) fn with_extension(mut self, key: &str, value: &(impl Encode + ?Sized)) -> Result<Self, Flaw> {
-        self.extensions = Some(self.extensions.unwrap_or_else(Extensions::empty).with(key, value)?);
+    pub(crate) fn with_extension(
+        mut self,
+        key: &str,
+        value: &(impl Encode + ?Sized),
+    ) -> Result<Self, Flaw> {
+        self.extensions = Some(
+            self.extensions
+                .unwrap_or_else(Extensions::empty)
+                .with(key, value)?,
+        );
         Ok(self)
     }
 }
@@ -202,29 +247,58 @@ impl Content {
     pub(crate) fn new(edits: Edits, finished: &Time) -> Result<Self, Flaw> {
         let flaw = |key, problem| Flaw::from(problem).under(key);
         let status = edits.status();
-        let criteria = edits.criteria.ok_or_else(|| flaw("criteria", Problem::Missing))?;
+        let criteria = edits
+            .criteria
+            .ok_or_else(|| flaw("criteria", Problem::Missing))?;
         let standing = match (status, edits.blocker.flatten(), edits.stop_reason.flatten()) {
-            (Status::Active, blocker, stop_reason) => Standing::Active { blocker, stop_reason },
-            (Status::Paused, blocker, stop_reason) => Standing::Paused { blocker, stop_reason },
-            (Status::Blocked, Some(blocker), stop_reason) => Standing::Blocked { blocker, stop_reason },
-            (Status::Blocked, None, _) => return Err(flaw("blocker", Problem::BlockedWithoutBlocker)),
-            (Status::Completed, Some(_), _) => return Err(flaw("blocker", Problem::SetWhenCompleted)),
-            (Status::Completed, None, Some(_)) => return Err(flaw("stop_reason", Problem::SetWhenCompleted)),
-            (Status::Completed, None, None) => match criteria.iter().position(|criterion| !criterion.done) {
-                Some(open) => return Err(Flaw::from(Problem::OpenWhenCompleted).at(open).under("criteria")),
-                None => Standing::Completed { finished: finished.clone() },
+            (Status::Active, blocker, stop_reason) => Standing::Active {
+                blocker,
+                stop_reason,
             },
+            (Status::Paused, blocker, stop_reason) => Standing::Paused {
+                blocker,
+                stop_reason,
+            },
+            (Status::Blocked, Some(blocker), stop_reason) => Standing::Blocked {
+                blocker,
+                stop_reason,
+            },
+            (Status::Blocked, None, _) => {
+                return Err(flaw("blocker", Problem::BlockedWithoutBlocker));
+            }
+            (Status::Completed, Some(_), _) => {
+                return Err(flaw("blocker", Problem::SetWhenCompleted));
+            }
+            (Status::Completed, None, Some(_)) => {
+                return Err(flaw("stop_reason", Problem::SetWhenCompleted));
+            }
+            (Status::Completed, None, None) => {
+                match criteria.iter().position(|criterion| !criterion.done) {
+                    Some(open) => {
+                        return Err(Flaw::from(Problem::OpenWhenCompleted)
+                            .at(open)
+                            .under("criteria"));
+                    }
+                    None => Standing::Completed {
+                        finished: finished.clone(),
+                    },
+                }
+            }
         };
         Ok(Self {
             title: edits.title.ok_or_else(|| flaw("title", Problem::Missing))?,
             standing,
             agent: edits.agent.flatten(),
             run_id: edits.run_id.flatten(),
-            objective: edits.objective.ok_or_else(|| flaw("objective", Problem::Missing))?,
+            objective: edits
+                .objective
+                .ok_or_else(|| flaw("objective", Problem::Missing))?,
             criteria,
             constraints: edits.constraints.unwrap_or_default(),
             progress: edits.progress.unwrap_or_default(),
-            next_action: edits.next_action.ok_or_else(|| flaw("next_action", Problem::Missing))?,
+            next_action: edits
+                .next_action
+                .ok_or_else(|| flaw("next_action", Problem::Missing))?,
             extensions: edits.extensions.unwrap_or_else(Extensions::empty),
         })
     }
@@ -239,6 +313,9 @@ impl Content {
     }
 
     pub(super) fn criteria_done(&self) -> usize {
-        self.criteria.iter().filter(|criterion| criterion.done).count()
+        self.criteria
+            .iter()
+            .filter(|criterion| criterion.done)
+            .count()
     }
 }

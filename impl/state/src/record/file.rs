@@ -44,8 +44,14 @@ pub(crate) fn encode(record: &impl Record) -> String {
 pub(crate) fn decode<R: Record>(bytes: &[u8], workspace: &str) -> Result<R, Flaw> {
     let text = str::from_utf8(bytes)
         .map_err(|error| Flaw::from(Problem::NotUtf8).after(&bytes[..error.valid_up_to()]))?;
-    let rest = text.strip_prefix("---\n").ok_or_else(|| Problem::NoFrontmatter(text.into()))?;
-    let mut frontmatter = Frontmatter { text, rest, workspace };
+    let rest = text
+        .strip_prefix("---\n")
+        .ok_or_else(|| Problem::NoFrontmatter(text.into()))?;
+    let mut frontmatter = Frontmatter {
+        text,
+        rest,
+        workspace,
+    };
     let record = R::from_frontmatter(&mut frontmatter)?;
 
     let mut body = String::with_capacity(frontmatter.rest.len());
@@ -74,19 +80,24 @@ impl<'a> Frontmatter<'a> {
         let mut fields = Fields::new(keys);
         let mut scratch = String::new();
         loop {
-            let (line, rest) = self.rest.split_once('\n').ok_or(Problem::UnclosedFrontmatter)?;
+            let (line, rest) = self
+                .rest
+                .split_once('\n')
+                .ok_or(Problem::UnclosedFrontmatter)?;
             if line == "---" {
                 self.rest = rest;
                 break;
             }
             let located = |flaw: Flaw| flaw.before(self.rest, self.text);
-            let (key, value) =
-                split_member(line).ok_or_else(|| located(Problem::NotAMember(line.into()).into()))?;
+            let (key, value) = split_member(line)
+                .ok_or_else(|| located(Problem::NotAMember(line.into()).into()))?;
             let value = json::parse_stored(value, &mut scratch)
                 .map_err(Flaw::from)
                 .and_then(|value| self.check_identity(key, value, kind).map(|()| value))
                 .map_err(|flaw| located(flaw.under(key)))?;
-            fields.set(key, value).map_err(|problem| located(problem.into()))?;
+            fields
+                .set(key, value)
+                .map_err(|problem| located(problem.into()))?;
             self.rest = rest;
         }
         let fields = fields.finish();
@@ -101,7 +112,11 @@ impl<'a> Frontmatter<'a> {
             "kind" => value.string(Expected::Kind(kind), |found| (found == kind).then_some(())),
             "workspace" => match value.string(Expected::Path, |found| Some(found.to_owned()))? {
                 found if found == self.workspace => Ok(()),
-                found => Err(Problem::OtherWorkspace { found, in_use: self.workspace.to_owned() }.into()),
+                found => Err(Problem::OtherWorkspace {
+                    found,
+                    in_use: self.workspace.to_owned(),
+                }
+                .into()),
             },
             _ => Ok(()),
         }

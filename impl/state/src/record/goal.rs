@@ -53,7 +53,10 @@ impl Goal {
         if finished_at.is_some() != content.standing.finished().is_some() {
             return Err(finished.flaw(Problem::FinishedDisagrees));
         }
-        for (field, count) in [(done, content.criteria_done()), (total, content.criteria.len())] {
+        for (field, count) in [
+            (done, content.criteria_done()),
+            (total, content.criteria.len()),
+        ] {
             if field.required::<usize>()? != count {
                 return Err(field.flaw(Problem::WrongCount(count)));
             }
@@ -128,11 +131,16 @@ impl Record for Archive {
 
     fn from_frontmatter(frontmatter: &mut Frontmatter) -> Result<Self, Flaw> {
         let (goal, [archived, reason]) = Goal::read(frontmatter)?;
-        Ok(Self { goal, archived: archived.required()?, reason: reason.required()? })
+        Ok(Self {
+            goal,
+            archived: archived.required()?,
+            reason: reason.required()?,
+        })
     }
 
     fn members(&self, members: &mut Members) {
-        self.goal.write(Some(&self.archived), Some(self.reason), members);
+        self.goal
+            .write(Some(&self.archived), Some(self.reason), members);
     }
 
     fn body(&self, out: &mut String) {

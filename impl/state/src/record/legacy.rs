@@ -32,16 +32,21 @@ impl Legacy {
         for (heading, number) in lines.clone().filter(|(line, _)| line.starts_with("## ")) {
             let expected = expected.next();
             if expected != Some(heading) {
-                return Err(
-                    Flaw::from(Problem::WrongHeading { found: heading.into(), expected }).on_line(number)
-                );
+                return Err(Flaw::from(Problem::WrongHeading {
+                    found: heading.into(),
+                    expected,
+                })
+                .on_line(number));
             }
         }
         if let Some(missing) = expected.next() {
             return Err(Problem::MissingHeading(missing).into());
         }
 
-        let (word, number) = lines.skip_while(|(line, _)| *line != "## Status").nth(1).unwrap_or_default();
+        let (word, number) = lines
+            .skip_while(|(line, _)| *line != "## Status")
+            .nth(1)
+            .unwrap_or_default();
         match Status::parse(word.trim_start_matches(' ')) {
             Some(status) => Ok(Self { status }),
             None => Err(Flaw::from(Problem::NoLegacyStatus(word.into())).on_line(number)),
@@ -50,5 +55,8 @@ impl Legacy {
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -16,7 +16,9 @@ impl EntryId {
     fn parse(text: &str) -> Option<Self> {
         let valid = (1..=80).contains(&text.len())
             && !text.starts_with('-')
-            && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+            && text
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         valid.then(|| Self(text.into()))
     }
 
@@ -40,7 +42,9 @@ pub(super) struct Note {
 }
 
 impl Note {
-    fn from_fields([id, kind, text, evidence, valid_when, verified]: [Field; 6]) -> Result<Self, Flaw> {
+    fn from_fields(
+        [id, kind, text, evidence, valid_when, verified]: [Field; 6],
+    ) -> Result<Self, Flaw> {
         Ok(Self {
             id: id.required()?,
             kind: kind.required()?,
@@ -54,16 +58,23 @@ impl Note {
 
 impl Decode for Note {
     fn decode(node: Node) -> Result<Self, Flaw> {
-        Self::from_fields(node.fields(&["id", "kind", "text", "evidence", "valid_when", "verified"])?)
+        Self::from_fields(node.fields(&[
+            "id",
+            "kind",
+            "text",
+            "evidence",
+            "valid_when",
+            "verified",
+        ])?)
     }
 }
 
 fn distinct<'a>(notes: impl Iterator<Item = &'a Note>) -> Result<(), Flaw> {
     let mut seen = BTreeSet::new();
     match notes.enumerate().find(|(_, note)| !seen.insert(&note.id)) {
-        Some((index, note)) => {
-            Err(Flaw::from(Problem::RepeatedId(note.id.as_str().into())).under("id").at(index))
-        }
+        Some((index, note)) => Err(Flaw::from(Problem::RepeatedId(note.id.as_str().into()))
+            .under("id")
+            .at(index)),
         None => Ok(()),
     }
 }
@@ -87,8 +98,16 @@ pub(super) struct Entry {
 
 impl Decode for Entry {
     fn decode(node: Node) -> Result<Self, Flaw> {
-        let keys =
-            &["id", "kind", "text", "evidence", "valid_when", "verified", "source_goal_id", "recorded"];
+        let keys = &[
+            "id",
+            "kind",
+            "text",
+            "evidence",
+            "valid_when",
+            "verified",
+            "source_goal_id",
+            "recorded",
+        ];
         let [note @ .., source, recorded] = node.fields(keys)?;
         Ok(Self {
             note: Note::from_fields(note)?,
@@ -121,9 +140,17 @@ impl Entries {
     /// Replaces each known id where it stands, and appends the others.
     pub(crate) fn merge(self, notes: Notes, source: &GoalId, now: &Time) -> Self {
         let mut entries = self.0;
-        let places: BTreeMap<_, _> = entries.iter().map(|entry| entry.note.id.clone()).zip(0..).collect();
+        let places: BTreeMap<_, _> = entries
+            .iter()
+            .map(|entry| entry.note.id.clone())
+            .zip(0..)
+            .collect();
         for note in notes.0 {
-            let entry = Entry { note, source_goal_id: source.clone(), recorded: now.clone() };
+            let entry = Entry {
+                note,
+                source_goal_id: source.clone(),
+                recorded: now.clone(),
+            };
             match places.get(&entry.note.id) {
                 Some(&place) => entries[place] = entry,
                 None => entries.push(entry),
@@ -152,7 +179,14 @@ impl Record for Memory {
     const KIND: &str = "memory";
 
     fn from_frontmatter(frontmatter: &mut Frontmatter) -> Result<Self, Flaw> {
-        let keys = &["schema_version", "kind", "revision", "workspace", "updated", "entries"];
+        let keys = &[
+            "schema_version",
+            "kind",
+            "revision",
+            "workspace",
+            "updated",
+            "entries",
+        ];
         let [_, _, revision, _, updated, entries] = frontmatter.fields(Self::KIND, keys)?;
         Ok(Self {
             revision: revision.required()?,

@@ -25,7 +25,9 @@ impl Time {
 
     fn parse(text: &str) -> Option<Self> {
         let local = text.strip_suffix('Z')?;
-        let shape = local.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
+        let shape = local
+            .bytes()
+            .map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
         if !shape.eq(PATTERN.get(..local.len())?.iter().copied()) {
             return None;
         }
@@ -33,7 +35,10 @@ impl Time {
         if local.starts_with("0000") || local.get(17..19)? == "60" {
             return None;
         }
-        Some(Self { spelled: text.into(), instant: local.parse().ok()? })
+        Some(Self {
+            spelled: text.into(),
+            instant: local.parse().ok()?,
+        })
     }
 
     pub(crate) fn instant(&self) -> DateTime {

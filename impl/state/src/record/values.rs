@@ -50,7 +50,8 @@ pub(crate) struct Text(Box<str>);
 
 impl Text {
     fn parse(text: &str) -> Option<Self> {
-        let blank = |character: char| character.is_whitespace() || ('\x1c'..='\x1f').contains(&character);
+        let blank =
+            |character: char| character.is_whitespace() || ('\x1c'..='\x1f').contains(&character);
         (!text.chars().all(blank)).then(|| Self(text.into()))
     }
 
@@ -67,12 +68,21 @@ pub(crate) struct GoalId(Box<str>);
 
 impl GoalId {
     pub(crate) fn from_random(bytes: [u8; 16]) -> Self {
-        Self(uuid::Builder::from_random_bytes(bytes).into_uuid().to_string().into())
+        Self(
+            uuid::Builder::from_random_bytes(bytes)
+                .into_uuid()
+                .to_string()
+                .into(),
+        )
     }
 
     fn parse(text: &str) -> Option<Self> {
         let uuid = uuid::Uuid::try_parse(text).ok()?;
-        (uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()) == text).then(|| Self(text.into()))
+        (uuid
+            .hyphenated()
+            .encode_lower(&mut uuid::Uuid::encode_buffer())
+            == text)
+            .then(|| Self(text.into()))
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -95,7 +105,9 @@ impl Revision {
         let kept = self.0.trim_end_matches('9');
         let zeros = "0".repeat(self.0.len() - kept.len());
         let mut digits = kept.to_owned();
-        let raised = digits.pop().map_or('1', |digit| char::from(digit as u8 + 1));
+        let raised = digits
+            .pop()
+            .map_or('1', |digit| char::from(digit as u8 + 1));
         let next = format!("{digits}{raised}{zeros}");
         (next.len() <= limits::STORED_DIGITS).then_some(Self(next))
     }
@@ -140,7 +152,11 @@ impl<T> Deref for NonEmpty<T> {
 impl<T: Decode> Decode for NonEmpty<T> {
     fn decode(node: Node) -> Result<Self, Flaw> {
         let items = Vec::decode(node)?;
-        if items.is_empty() { Err(Problem::Empty.into()) } else { Ok(Self(items)) }
+        if items.is_empty() {
+            Err(Problem::Empty.into())
+        } else {
+            Ok(Self(items))
+        }
     }
 }
 

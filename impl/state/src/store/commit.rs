@@ -28,7 +28,10 @@ impl Change {
     }
 
     pub(super) fn memory(memory: &Memory) -> Result<Self, Cause> {
-        Ok(Self::Write { name: MEMORY, bytes: encode_within(memory, limits::STORED_BYTES)? })
+        Ok(Self::Write {
+            name: MEMORY,
+            bytes: encode_within(memory, limits::STORED_BYTES)?,
+        })
     }
 }
 
@@ -40,12 +43,18 @@ pub(super) enum Keepsake {
 
 fn encode_within(record: &impl Record, limit: usize) -> Result<Vec<u8>, Cause> {
     let text = record::encode(record);
-    if text.len() > limit { Err(Cause::RecordTooLarge) } else { Ok(text.into_bytes()) }
+    if text.len() > limit {
+        Err(Cause::RecordTooLarge)
+    } else {
+        Ok(text.into_bytes())
+    }
 }
 
 impl<D: Disk, E: Environment> Store<D, E> {
     pub(super) fn lock(&self) -> Result<D::Lock, Cause> {
-        self.disk.create_directories(&self.directory).map_err(Action::Create.on(&self.directory))?;
+        self.disk
+            .create_directories(&self.directory)
+            .map_err(Action::Create.on(&self.directory))?;
         let path = self.directory.join(".lock");
         self.disk.lock(&path).map_err(Action::Lock.on(&path))
     }
@@ -78,7 +87,9 @@ impl<D: Disk, E: Environment> Store<D, E> {
         change: Change,
     ) -> Result<(), Cause> {
         if keepsake.is_some() {
-            self.disk.create_directories(&self.history).map_err(Action::Create.on(&self.history))?;
+            self.disk
+                .create_directories(&self.history)
+                .map_err(Action::Create.on(&self.history))?;
         }
         self.settle()?;
         if let Some(keepsake) = keepsake {
@@ -97,7 +108,9 @@ impl<D: Disk, E: Environment> Store<D, E> {
                 self.disk.remove(&path).map_err(Action::Remove.on(&path))?;
             }
         }
-        self.disk.flush(&self.directory).map_err(Action::Confirm.on(&self.directory))
+        self.disk
+            .flush(&self.directory)
+            .map_err(Action::Confirm.on(&self.directory))
     }
 
     /// Flushes the state directory and each parent in which a writer may have made a directory. That a
@@ -106,13 +119,19 @@ impl<D: Disk, E: Environment> Store<D, E> {
         use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
         let workspace = Path::new(&self.workspace);
         self.flush(&self.directory)?;
-        let unproven = self.directory.ancestors().take_while(|directory| !workspace.starts_with(directory));
+        let unproven = self
+            .directory
+            .ancestors()
+            .take_while(|directory| !workspace.starts_with(directory));
         for parent in unproven.filter_map(Path::parent) {
             match self.disk.flush(parent) {
                 // Outside the workspace a parent may be another user's, or on a read-only volume.
                 Err(error)
                     if !parent.starts_with(workspace)
-                        && matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput) => {}
+                        && matches!(
+                            error.kind(),
+                            PermissionDenied | ReadOnlyFilesystem | InvalidInput
+                        ) => {}
                 result => result.map_err(Action::Flush.on(parent))?,
             }
         }
@@ -120,7 +139,10 @@ impl<D: Disk, E: Environment> Store<D, E> {
     }
 
     fn write(&self, directory: &Path, path: &Path, bytes: &[u8]) -> Result<(), Cause> {
-        let temporary = self.disk.write_temporary(directory, bytes).map_err(Action::Write.on(path))?;
+        let temporary = self
+            .disk
+            .write_temporary(directory, bytes)
+            .map_err(Action::Write.on(path))?;
         self.disk.rename(&temporary, path).map_err(|error| {
             // A leftover is harmless, so the first error is the one to report.
             let _ = self.disk.remove(&temporary);

@@ -44,7 +44,10 @@ impl<D: Disk, E: Environment> Store<D, E> {
             archives.push((rank(&archive), start..spelled.len()));
         }
         archives.sort_unstable_by(|(first, _), (second, _)| second.cmp(first));
-        let archives: Vec<_> = archives.into_iter().map(|(_, range)| &spelled[range]).collect();
+        let archives: Vec<_> = archives
+            .into_iter()
+            .map(|(_, range)| &spelled[range])
+            .collect();
         let mut json = archives.join(", ");
         json.insert(0, '[');
         Ok(json + "]")
@@ -61,9 +64,9 @@ impl<D: Disk, E: Environment> Store<D, E> {
             return Ok(newest);
         }
         // Reading inside the scan again could lose to busy writers for ever; listing alone is quick.
-        self.settled_names()?
-            .iter()
-            .try_fold(None, |newest, name| Ok(newer(newest, self.listed_archive(name)?)))
+        self.settled_names()?.iter().try_fold(None, |newest, name| {
+            Ok(newer(newest, self.listed_archive(name)?))
+        })
     }
 
     fn settled_names(&self) -> Result<Vec<PathBuf>, Cause> {
@@ -82,9 +85,17 @@ impl<D: Disk, E: Environment> Store<D, E> {
     /// Visits each archive but the provisional one, and tells whether they were the history of one moment.
     fn scan(&self, mut visit: impl FnMut(&Path) -> Result<(), Cause>) -> Result<bool, Cause> {
         let before = self.list(|_| Ok(()))?;
-        let provisional = self.current()?.map(|goal| archive_name(&goal.id)).unwrap_or_default();
-        let after =
-            self.list(|name| if name == provisional.as_os_str() { Ok(()) } else { visit(name.as_ref()) })?;
+        let provisional = self
+            .current()?
+            .map(|goal| archive_name(&goal.id))
+            .unwrap_or_default();
+        let after = self.list(|name| {
+            if name == provisional.as_os_str() {
+                Ok(())
+            } else {
+                visit(name.as_ref())
+            }
+        })?;
         Ok(before == after)
     }
 
@@ -95,11 +106,14 @@ impl<D: Disk, E: Environment> Store<D, E> {
         if self.has_directory(&self.history)? {
             let mut each = |name: &OsStr| {
                 if outcome.is_ok() && is_archive(name) {
-                    digest = digest.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(name));
+                    digest = digest
+                        .wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(name));
                     outcome = visit(name);
                 }
             };
-            self.disk.list(&self.history, &mut each).map_err(Action::Read.on(&self.history))?;
+            self.disk
+                .list(&self.history, &mut each)
+                .map_err(Action::Read.on(&self.history))?;
         }
         outcome.map(|()| digest)
     }

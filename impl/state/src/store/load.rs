@@ -31,19 +31,29 @@ impl<D: Disk, E: Environment> Store<D, E> {
     }
 
     pub(super) fn load<R: Record>(&self, path: &Path) -> Result<Option<R>, Cause> {
-        let Some(bytes) = self.read(path)? else { return Ok(None) };
-        record::decode(&bytes, &self.workspace).map(Some).map_err(|flaw| damaged(path, flaw))
+        let Some(bytes) = self.read(path)? else {
+            return Ok(None);
+        };
+        record::decode(&bytes, &self.workspace)
+            .map(Some)
+            .map_err(|flaw| damaged(path, flaw))
     }
 
     pub(super) fn current(&self) -> Result<Option<Goal>, Cause> {
         let path = self.directory.join(CURRENT);
-        let Some(bytes) = self.read(&path)? else { return Ok(None) };
-        record::decode(&bytes, &self.workspace).map(Some).map_err(|flaw| match Legacy::parse(&bytes) {
-            Ok(legacy) => {
-                Cause::NeedsMigration { path, sha256: record::sha256(&bytes), status: legacy.status }
-            }
-            Err(_) => damaged(&path, flaw),
-        })
+        let Some(bytes) = self.read(&path)? else {
+            return Ok(None);
+        };
+        record::decode(&bytes, &self.workspace)
+            .map(Some)
+            .map_err(|flaw| match Legacy::parse(&bytes) {
+                Ok(legacy) => Cause::NeedsMigration {
+                    path,
+                    sha256: record::sha256(&bytes),
+                    status: legacy.status,
+                },
+                Err(_) => damaged(&path, flaw),
+            })
     }
 
     /// Loads `history/<name>`, which must be named after its goal.
@@ -59,5 +69,8 @@ impl<D: Disk, E: Environment> Store<D, E> {
 }
 
 fn damaged(path: &Path, flaw: Flaw) -> Cause {
-    Cause::Damaged { path: path.to_owned(), flaw }
+    Cause::Damaged {
+        path: path.to_owned(),
+        flaw,
+    }
 }

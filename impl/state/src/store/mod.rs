@@ -51,10 +51,22 @@ impl<D: Disk, E: Environment> Store<D, E> {
             Command::History => self.history_json()?,
             Command::Previous => to_json(&self.previous()?),
             Command::Start { input } => self.start(input)?,
-            Command::New { input, goal_id, revision } => self.replace(input, goal_id, revision)?,
-            Command::Checkpoint { input, goal_id, revision } => self.checkpoint(input, goal_id, revision)?,
+            Command::New {
+                input,
+                goal_id,
+                revision,
+            } => self.replace(input, goal_id, revision)?,
+            Command::Checkpoint {
+                input,
+                goal_id,
+                revision,
+            } => self.checkpoint(input, goal_id, revision)?,
             Command::Clear { goal_id, revision } => self.clear(goal_id, revision)?,
-            Command::Remember { input, goal_id, revision } => self.remember(input, goal_id, revision)?,
+            Command::Remember {
+                input,
+                goal_id,
+                revision,
+            } => self.remember(input, goal_id, revision)?,
             Command::Migrate { input, sha256 } => self.migrate(input, sha256)?,
         })
     }
@@ -83,16 +95,31 @@ impl<D: Disk, E: Environment> Store<D, E> {
         let edits = parse(input)?;
         let lock = self.lock()?;
         let old = self.current()?.ok_or(Cause::NoGoal)?;
-        let (goal_id, revision) = goal_id.zip(revision).ok_or_else(|| Cause::goal_exists(&old))?;
+        let (goal_id, revision) = goal_id
+            .zip(revision)
+            .ok_or_else(|| Cause::goal_exists(&old))?;
         transition::check_seen(&old, goal_id, revision)?;
         let birth = self.birth()?;
-        let archive = Archive { goal: old, archived: birth.now.clone(), reason: Reason::Replaced };
+        let archive = Archive {
+            goal: old,
+            archived: birth.now.clone(),
+            reason: Reason::Replaced,
+        };
         let goal = transition::start(edits, Some(archive.goal.id.clone()), birth)?;
-        self.commit(&lock, Some(self.plan_archive(&archive)?), Change::goal(&goal)?)?;
+        self.commit(
+            &lock,
+            Some(self.plan_archive(&archive)?),
+            Change::goal(&goal)?,
+        )?;
         Ok(to_json(&goal))
     }
 
-    fn checkpoint(&self, input: &[u8], goal_id: &str, revision: &ExpectedRevision) -> Result<String, Cause> {
+    fn checkpoint(
+        &self,
+        input: &[u8],
+        goal_id: &str,
+        revision: &ExpectedRevision,
+    ) -> Result<String, Cause> {
         let edits = parse(input)?;
         let lock = self.lock()?;
         let goal = self.current()?.ok_or(Cause::NoGoal)?;
@@ -110,12 +137,25 @@ impl<D: Disk, E: Environment> Store<D, E> {
             return Ok(to_json(&None::<Goal>));
         };
         transition::check_seen(&goal, goal_id, revision)?;
-        let archive = Archive { goal, archived: self.now()?, reason: Reason::Cleared };
-        self.commit(&lock, Some(self.plan_archive(&archive)?), Change::RemoveGoal)?;
+        let archive = Archive {
+            goal,
+            archived: self.now()?,
+            reason: Reason::Cleared,
+        };
+        self.commit(
+            &lock,
+            Some(self.plan_archive(&archive)?),
+            Change::RemoveGoal,
+        )?;
         Ok(to_json(&archive.goal))
     }
 
-    fn remember(&self, input: &[u8], goal_id: &str, revision: &ExpectedRevision) -> Result<String, Cause> {
+    fn remember(
+        &self,
+        input: &[u8],
+        goal_id: &str,
+        revision: &ExpectedRevision,
+    ) -> Result<String, Cause> {
         let notes = parse(input)?;
         let lock = self.lock()?;
         let goal = self.current()?.ok_or(Cause::NoGoal)?;
@@ -134,10 +174,17 @@ impl<D: Disk, E: Environment> Store<D, E> {
         let legacy = Legacy::parse(&bytes).map_err(|flaw| Cause::NotLegacy { path, flaw })?;
         let sha256 = record::sha256(&bytes);
         if !sha256.eq_ignore_ascii_case(expected) {
-            return Err(Cause::OtherSha256 { given: expected.into(), actual: sha256 });
+            return Err(Cause::OtherSha256 {
+                given: expected.into(),
+                actual: sha256,
+            });
         }
         let goal = transition::migrate(&legacy, &sha256, edits, self.birth()?)?;
-        self.commit(&lock, Some(self.plan_backup(&sha256, bytes)?), Change::goal(&goal)?)?;
+        self.commit(
+            &lock,
+            Some(self.plan_backup(&sha256, bytes)?),
+            Change::goal(&goal)?,
+        )?;
         Ok(to_json(&goal))
     }
 
@@ -147,10 +194,16 @@ impl<D: Disk, E: Environment> Store<D, E> {
 
     fn birth(&self) -> Result<Birth, Cause> {
         let id = GoalId::from_random(self.environment.random().map_err(Cause::Random)?);
-        Ok(Birth { id, now: self.now()?, workspace: self.workspace.clone() })
+        Ok(Birth {
+            id,
+            now: self.now()?,
+            workspace: self.workspace.clone(),
+        })
     }
 }
 
 fn parse<T: Decode>(input: &[u8]) -> Result<T, Cause> {
-    json::parse_input(input).and_then(|document| T::decode(document.root())).map_err(Cause::Input)
+    json::parse_input(input)
+        .and_then(|document| T::decode(document.root()))
+        .map_err(Cause::Input)
 }

@@ -17,7 +17,10 @@ fn help() {
 
 #[test]
 fn version_names_the_contract() {
-    let expected = format!("goal-state {} (state contract v1)\n", env!("CARGO_PKG_VERSION"));
+    let expected = format!(
+        "goal-state {} (state contract v1)\n",
+        env!("CARGO_PKG_VERSION")
+    );
     assert_eq!(Workspace::empty().answer("--version", ""), expected);
 }
 
@@ -41,7 +44,9 @@ fn bad_input() {
         r#"{"\u001b[2J": 1}"#,
     ];
     assert_snapshot!(
-        inputs.map(|input| format!("{input}\n{}", workspace.refusal(CHECKPOINT, input))).join("\n")
+        inputs
+            .map(|input| format!("{input}\n{}", workspace.refusal(CHECKPOINT, input)))
+            .join("\n")
     );
 }
 
@@ -56,9 +61,14 @@ fn wrong_moment() {
         workspace.refusal("start --input -", goal("")),
         workspace.refusal(CHECKPOINT, "{}"),
         workspace.refusal("clear --goal-id other --expected-revision 2", ""),
-        workspace
-            .refusal("checkpoint --goal-id ID --expected-revision 2 --input -", r#"{"status": "blocked"}"#),
-        workspace.refusal("remember --goal-id ID --expected-revision 2 --input -", note),
+        workspace.refusal(
+            "checkpoint --goal-id ID --expected-revision 2 --input -",
+            r#"{"status": "blocked"}"#,
+        ),
+        workspace.refusal(
+            "remember --goal-id ID --expected-revision 2 --input -",
+            note,
+        ),
     ];
     let lock = File::open(workspace.file(".lock")).unwrap();
     flock(&lock, FlockOperation::LockExclusive).unwrap();
@@ -86,7 +96,8 @@ fn damaged_files() {
         workspace.edit(old, new);
         workspace.refusal("read", "")
     });
-    let replaced = ["", "\0\0\0\0"].map(|bytes| Workspace::holding("current.md", bytes).refusal("read", ""));
+    let replaced =
+        ["", "\0\0\0\0"].map(|bytes| Workspace::holding("current.md", bytes).refusal("read", ""));
     let linked = Workspace::started();
     symlink("current.md", linked.file("memory.md")).unwrap();
     symlink(".", linked.file("history")).unwrap();

@@ -31,7 +31,11 @@ pub struct Workspace {
 impl Workspace {
     pub fn empty() -> Self {
         let directory = tempfile::tempdir().unwrap();
-        Self { path: directory.path().canonicalize().unwrap(), id: "ID".to_owned(), _directory: directory }
+        Self {
+            path: directory.path().canonicalize().unwrap(),
+            id: "ID".to_owned(),
+            _directory: directory,
+        }
     }
 
     pub fn started() -> Self {
@@ -61,13 +65,19 @@ impl Workspace {
     }
 
     pub fn edit(&self, old: &str, new: &str) {
-        assert!(self.current().contains(old), "there is no {old:?} to replace");
+        assert!(
+            self.current().contains(old),
+            "there is no {old:?} to replace"
+        );
         self.put("current.md", self.current().replace(old, new));
     }
 
     pub fn command(&self, words: &str, stdin: impl Into<Vec<u8>>) -> Command {
         let mut command = Command::new(HELPER);
-        command.current_dir(&self.path).args(words.replace("ID", &self.id).split(' ')).write_stdin(stdin);
+        command
+            .current_dir(&self.path)
+            .args(words.replace("ID", &self.id).split(' '))
+            .write_stdin(stdin);
         command
     }
 
@@ -80,6 +90,8 @@ impl Workspace {
     pub fn refusal(&self, words: &str, stdin: impl Into<Vec<u8>>) -> String {
         let refused = self.command(words, stdin).assert().code(1).stdout("");
         let stderr = String::from_utf8(refused.get_output().stderr.clone()).unwrap();
-        stderr.replace(self.path.to_str().unwrap(), "WORKSPACE").replace(&self.id, "ID")
+        stderr
+            .replace(self.path.to_str().unwrap(), "WORKSPACE")
+            .replace(&self.id, "ID")
     }
 }

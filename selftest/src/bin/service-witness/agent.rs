@@ -27,12 +27,28 @@ pub fn call(state: &mut State, connection: u64, method: &str, params: &Value, no
         "tool" if off && on("off-refuses-tools") => Err("autonomy_off"),
         "tool" => tools::call(it, text(params, "name")?, &params["arguments"], now),
         _ => {
-            let outcome = Some(text(params, "outcome")?).filter(|it| ["ok", "idle", "failed"].contains(it));
-            let (outcome, tokens) =
-                (outcome.ok_or("invalid_params")?, count(params, "tokens", 0)?.unwrap_or(0));
+            let outcome =
+                Some(text(params, "outcome")?).filter(|it| ["ok", "idle", "failed"].contains(it));
+            let (outcome, tokens) = (
+                outcome.ok_or("invalid_params")?,
+                count(params, "tokens", 0)?.unwrap_or(0),
+            );
             let free = outcome == "failed" && on("failure-is-free");
-            charge(it, if free || on("ignores-final-tokens") { 0 } else { tokens }, true, now);
-            end(it, json!({"outcome": outcome, "reply": params["reply"]}), now);
+            charge(
+                it,
+                if free || on("ignores-final-tokens") {
+                    0
+                } else {
+                    tokens
+                },
+                true,
+                now,
+            );
+            end(
+                it,
+                json!({"outcome": outcome, "reply": params["reply"]}),
+                now,
+            );
             Ok(json!({}))
         }
     }
@@ -48,12 +64,22 @@ fn next_turn(state: &mut State, connection: u64, now: i64) -> Value {
         if it.turn.is_some() && !doubles_up {
             continue;
         }
-        let mut turn = Turn { id, connection, ..Turn::default() };
-        let Some(mut work) = choose(it, &mut turn, off, now) else { continue };
+        let mut turn = Turn {
+            id,
+            connection,
+            ..Turn::default()
+        };
+        let Some(mut work) = choose(it, &mut turn, off, now) else {
+            continue;
+        };
         turn.origin = work["origin"].as_str().unwrap_or_default().to_owned();
         let pays = it.is("active") || (it.is("paused") && on("charges-paused"));
         turn.payer = pays.then_some(it.goals_made);
-        it.emit(now, "turn_started", json!({"turn": id, "origin": turn.origin}));
+        it.emit(
+            now,
+            "turn_started",
+            json!({"turn": id, "origin": turn.origin}),
+        );
         it.turn = Some(turn);
         (work["turn"], work["conversation"]) = (id.into(), name.as_str().into());
         if !on("no-prompt") {
@@ -71,9 +97,18 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
         it.limit_if_spent(now);
     }
     let stale = it.goal_queued && it.goal.is_some() && on("no-recheck");
-    let goal_ready = (it.is("active") || stale) && (!off || on("off-spares-goals")) && now >= it.retry_at;
-    let slack = if on("wakes-early") { 1 } else { -i64::from(on("wakes-late")) };
-    let attempts = if on("wake-retries-for-ever") { u32::MAX } else { 3 };
+    let goal_ready =
+        (it.is("active") || stale) && (!off || on("off-spares-goals")) && now >= it.retry_at;
+    let slack = if on("wakes-early") {
+        1
+    } else {
+        -i64::from(on("wakes-late"))
+    };
+    let attempts = if on("wake-retries-for-ever") {
+        u32::MAX
+    } else {
+        3
+    };
     let wakes_run = !off || on("off-spares-wakes");
     let due = it
         .wake
@@ -81,10 +116,18 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
         .filter(|it| wakes_run && it.at.max(it.retry_at) <= now + slack && it.attempts < attempts);
     let passed = due.as_ref().is_some_and(|wake| wake.passed) && !on("goal-starves-wake");
     let goal_first = it.goal_queued || it.queue.is_empty() || on("goal-before-messages");
-    if let Some(goal) = it.goal.as_ref().filter(|_| goal_ready && goal_first && !passed) {
+    if let Some(goal) = it
+        .goal
+        .as_ref()
+        .filter(|_| goal_ready && goal_first && !passed)
+    {
         due.into_iter().for_each(|wake| wake.passed = true);
         it.goal_queued = false;
-        let left = if on("whole-budget-as-left") { goal.token_budget } else { goal.left() };
+        let left = if on("whole-budget-as-left") {
+            goal.token_budget
+        } else {
+            goal.left()
+        };
         Some(json!({"origin": "goal", "objective": goal.objective, "tokensLeft": left}))
     } else if let Some(wake) = due {
         wake.attempts += 1;
@@ -104,9 +147,11 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
 
 fn charge(it: &mut Conversation, tokens: u64, at_end: bool, now: i64) {
     let active = it.is("active");
-    let (Some(turn), Some(goal)) = (&mut it.turn, &mut it.goal) else { return };
-    let exempt =
-        (turn.origin == "human" && on("humans-are-free")) || (!active && on("charges-only-while-active"));
+    let (Some(turn), Some(goal)) = (&mut it.turn, &mut it.goal) else {
+        return;
+    };
+    let exempt = (turn.origin == "human" && on("humans-are-free"))
+        || (!active && on("charges-only-while-active"));
     if turn.payer != Some(it.goals_made) || exempt {
         return;
     }
@@ -120,23 +165,39 @@ fn charge(it: &mut Conversation, tokens: u64, at_end: bool, now: i64) {
 }
 
 fn step(it: &mut Conversation, params: &Value, off: bool, now: i64) -> Answer {
-    let accepts = params.get("acceptMessages").map_or(Some(true), Value::as_bool).ok_or("invalid_params")?;
-    charge(it, count(params, "tokens", 0)?.ok_or("invalid_params")?, false, now);
+    let accepts = params
+        .get("acceptMessages")
+        .map_or(Some(true), Value::as_bool)
+        .ok_or("invalid_params")?;
+    charge(
+        it,
+        count(params, "tokens", 0)?.ok_or("invalid_params")?,
+        false,
+        now,
+    );
     let (spent, complete) = (it.is_spent(), it.is("complete"));
     let turn = it.turn.as_mut().ok_or("unknown_turn")?;
     let stoppable = turn.origin != "human" || on("stops-humans");
     let finished = complete && turn.origin == "goal";
-    let stops =
-        (stoppable && spent && !on("step-never-stops")) || finished || (off && on("off-stops-the-turn"));
-    let messages =
-        if accepts || on("ignores-accept") { std::mem::take(&mut turn.steered) } else { Vec::new() };
+    let stops = (stoppable && spent && !on("step-never-stops"))
+        || finished
+        || (off && on("off-stops-the-turn"));
+    let messages = if accepts || on("ignores-accept") {
+        std::mem::take(&mut turn.steered)
+    } else {
+        Vec::new()
+    };
     if on("steers-twice") {
         turn.steered.clone_from(&messages);
     }
     turn.delivered.extend(messages.clone());
     let id = turn.id;
     for message in &messages {
-        it.emit(now, "message_delivered", json!({"message": message.id, "turn": id}));
+        it.emit(
+            now,
+            "message_delivered",
+            json!({"message": message.id, "turn": id}),
+        );
         (it.stalls, it.retry_at) = (0, 0);
     }
     Ok(json!({"proceed": !stops, "messages": messages}))
@@ -149,15 +210,23 @@ pub fn abandon(it: &mut Conversation, cause: &str, now: i64) {
 /// `ending` is the `turn_ended` event, so far as the caller knows it.
 fn end(it: &mut Conversation, mut ending: Value, now: i64) {
     let Some(turn) = it.turn.take() else { return };
-    let (failed, ok, abandoned) =
-        (ending["outcome"] == "failed", ending["outcome"] == "ok", ending["cause"].is_string());
+    let (failed, ok, abandoned) = (
+        ending["outcome"] == "failed",
+        ending["outcome"] == "ok",
+        ending["cause"].is_string(),
+    );
     let stopped = ending["cause"] == "service_stopped";
     ending["turn"] = turn.id.into();
     ending["messages"] = turn.delivered.iter().map(|message| message.id).collect();
     if !(stopped && on("silent-after-kill")) {
         it.emit(now, "turn_ended", ending);
     }
-    for message in turn.steered.iter().rev().filter(|_| !on("drops-missed-steer")) {
+    for message in turn
+        .steered
+        .iter()
+        .rev()
+        .filter(|_| !on("drops-missed-steer"))
+    {
         it.emit(now, "message_requeued", json!({"message": message.id}));
         it.queue.insert(0, message.clone());
     }
@@ -172,7 +241,11 @@ fn end(it: &mut Conversation, mut ending: Value, now: i64) {
     if turn.origin != "goal" || turn.payer != Some(it.goals_made) || abandoned {
         return;
     }
-    it.stalls = if ok && !on("progress-keeps-stalls") { 0 } else { it.stalls + u32::from(!ok) };
+    it.stalls = if ok && !on("progress-keeps-stalls") {
+        0
+    } else {
+        it.stalls + u32::from(!ok)
+    };
     if (failed && !on("goal-retries-at-once")) || (!ok && on("idle-is-delayed")) {
         it.retry_at = now + delay(it.stalls, on("goal-delay-shrinks"));
     }

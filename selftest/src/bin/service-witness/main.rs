@@ -17,7 +17,10 @@ use std::sync::LazyLock;
 static ARGUMENTS: LazyLock<Vec<String>> = LazyLock::new(|| std::env::args().collect());
 
 fn values_of(option: &str) -> impl Iterator<Item = &'static str> {
-    ARGUMENTS.windows(2).filter(move |pair| pair[0] == option).map(|pair| pair[1].as_str())
+    ARGUMENTS
+        .windows(2)
+        .filter(move |pair| pair[0] == option)
+        .map(|pair| pair[1].as_str())
 }
 
 fn on(switch: &str) -> bool {
@@ -26,7 +29,9 @@ fn on(switch: &str) -> bool {
 
 fn main() -> ExitCode {
     let directory = PathBuf::from(values_of("--state-dir").next().unwrap_or("."));
-    let clock = values_of("--manual-clock").next().and_then(state::parse_time);
+    let clock = values_of("--manual-clock")
+        .next()
+        .and_then(state::parse_time);
     match server::serve(&directory, clock) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

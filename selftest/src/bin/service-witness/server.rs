@@ -38,7 +38,11 @@ pub fn serve(directory: &Path, manual_clock: Option<i64>) -> io::Result<()> {
         }
         return Err(io::Error::other("another service is running"));
     }
-    let mut core = Core { state: State::default(), manual_clock, refusals: 0 };
+    let mut core = Core {
+        state: State::default(),
+        manual_clock,
+        refusals: 0,
+    };
     core.state = store::load(directory, core.now())?;
     let listen = |name: &str| {
         let path = directory.join(name);
@@ -46,14 +50,29 @@ pub fn serve(directory: &Path, manual_clock: Option<i64>) -> io::Result<()> {
             let _ = fs::remove_file(&path);
         }
         let listener = UnixListener::bind(&path)?;
-        let mode = if name == "agent.sock" && on("open-agent-socket") { 0o666 } else { 0o600 };
+        let mode = if name == "agent.sock" && on("open-agent-socket") {
+            0o666
+        } else {
+            0o600
+        };
         fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener)
     };
     let listeners = [
         (true, listen("owner.sock")?),
-        (false, listen(if on("misnamed-socket") { "model.sock" } else { "agent.sock" })?),
+        (
+            false,
+            listen(if on("misnamed-socket") {
+                "model.sock"
+            } else {
+                "agent.sock"
+            })?,
+        ),
     ];
-    let server = &Server { directory, core: Mutex::new(core), changed: Condvar::new() };
+    let server = &Server {
+        directory,
+        core: Mutex::new(core),
+        changed: Condvar::new(),
+    };
     println!("ready");
     thread::scope(|scope| {
         for (is_owner, listener) in listeners {
@@ -69,12 +88,16 @@ pub fn serve(directory: &Path, manual_clock: Option<i64>) -> io::Result<()> {
 
 impl Core {
     fn now(&self) -> i64 {
-        self.manual_clock.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond())
+        self.manual_clock
+            .unwrap_or_else(|| jiff::Timestamp::now().as_millisecond())
     }
 
     fn call(&mut self, is_owner: bool, connection: u64, method: &str, params: &Value) -> Answer {
         let now = self.now();
-        if is_owner && method == "set_clock" && (self.manual_clock.is_some() || on("sets-the-real-clock")) {
+        if is_owner
+            && method == "set_clock"
+            && (self.manual_clock.is_some() || on("sets-the-real-clock"))
+        {
             let now = parse_time(text(params, "now")?).ok_or("invalid_params")?;
             self.manual_clock = Some(now);
             Ok(json!({"now": show_time(now)}))
@@ -128,7 +151,10 @@ impl Server<'_> {
         self.change(&mut self.lock(), |core| {
             let now = core.now();
             for it in core.state.conversations.values_mut() {
-                let taken = it.turn.as_ref().is_some_and(|turn| turn.connection == connection);
+                let taken = it
+                    .turn
+                    .as_ref()
+                    .is_some_and(|turn| turn.connection == connection);
                 if taken || on("disconnect-fails-all") {
                     agent::abandon(it, "disconnected", now);
                 }
@@ -160,21 +186,34 @@ impl Server<'_> {
     }
 
     fn answer(&self, is_owner: bool, connection: u64, method: &str, params: &Value) -> Answer {
-        let wait = params["waitMs"].as_u64().filter(|_| !on("never-waits")).unwrap_or(0);
+        let wait = params["waitMs"]
+            .as_u64()
+            .filter(|_| !on("never-waits"))
+            .unwrap_or(0);
         let deadline = Instant::now() + Duration::from_millis(wait);
         let mut core = self.lock();
         loop {
             let result = if ["status", "events"].contains(&method) {
                 core.call(is_owner, connection, method, params)?
             } else {
-                self.change(&mut core, |core| core.call(is_owner, connection, method, params))?
+                self.change(&mut core, |core| {
+                    core.call(is_owner, connection, method, params)
+                })?
             };
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() || !(result.is_null() || result["events"] == json!([])) {
                 return Ok(result);
             }
-            let pause = if core.manual_clock.is_some() { left } else { left.min(TICK) };
-            core = self.changed.wait_timeout(core, pause).unwrap_or_else(PoisonError::into_inner).0;
+            let pause = if core.manual_clock.is_some() {
+                left
+            } else {
+                left.min(TICK)
+            };
+            core = self
+                .changed
+                .wait_timeout(core, pause)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
             if on("wakes-waiters-empty") && method == "next_turn" {
                 return Ok(result);
             }

@@ -80,7 +80,8 @@ pub struct Turn {
 
 impl Goal {
     pub fn left(&self) -> Option<u64> {
-        self.token_budget.map(|budget| budget.saturating_sub(self.tokens_used))
+        self.token_budget
+            .map(|budget| budget.saturating_sub(self.tokens_used))
     }
 
     pub fn is_spent(&self) -> bool {
@@ -101,8 +102,12 @@ impl Conversation {
     pub fn emit(&mut self, now: i64, kind: &str, mut event: Value) {
         let step = if on("repeats-seq") { 0 } else { 3 };
         let first = if on("seq-from-zero") { 0 } else { 1 };
-        event["seq"] =
-            self.events.last().and_then(|last| last["seq"].as_u64()).map_or(first, |it| it + step).into();
+        event["seq"] = self
+            .events
+            .last()
+            .and_then(|last| last["seq"].as_u64())
+            .map_or(first, |it| it + step)
+            .into();
         event[if on("foreign-events") { "type" } else { "kind" }] = kind.into();
         event["at"] = show_time(now).into();
         event["host"] = "witness".into();
@@ -114,7 +119,11 @@ impl Conversation {
             (goal.status, goal.updated_at) = (status.to_owned(), show_time(now));
         }
         if !(cause == "stalled" && on("silent-stall")) {
-            self.emit(now, "goal_status", json!({"status": status, "cause": cause}));
+            self.emit(
+                now,
+                "goal_status",
+                json!({"status": status, "cause": cause}),
+            );
         }
     }
 
@@ -132,8 +141,7 @@ impl Conversation {
             entry["goal"] = json!(goal);
         }
         if let Some(wake) = self.wake.as_ref().filter(|wake| wake.attempts == 0) {
-            entry["wake"] =
-                json!({"at": show_time(wake.at), "reason": wake.reason, "createdAt": wake.created_at});
+            entry["wake"] = json!({"at": show_time(wake.at), "reason": wake.reason, "createdAt": wake.created_at});
         }
         entry
     }
@@ -161,11 +169,16 @@ impl State {
 }
 
 pub fn parse_time(text: &str) -> Option<i64> {
-    text.parse::<Timestamp>().ok().map(Timestamp::as_millisecond)
+    text.parse::<Timestamp>()
+        .ok()
+        .map(Timestamp::as_millisecond)
 }
 
 pub fn show_time(millis: i64) -> String {
-    format!("{:.3}", Timestamp::from_millisecond(millis).unwrap_or_default())
+    format!(
+        "{:.3}",
+        Timestamp::from_millisecond(millis).unwrap_or_default()
+    )
 }
 
 pub fn text<'a>(params: &'a Value, key: &str) -> Answer<&'a str> {
@@ -175,11 +188,15 @@ pub fn text<'a>(params: &'a Value, key: &str) -> Answer<&'a str> {
 pub fn trimmed(params: &Value, key: &str, limit: usize) -> Answer<String> {
     let whole = text(params, key)?;
     let fits = (1..=limit).contains(&whole.trim().chars().count()) || on("no-length-limits");
-    fits.then(|| if on("no-trim") { whole } else { whole.trim() }.to_owned()).ok_or("invalid_params")
+    fits.then(|| if on("no-trim") { whole } else { whole.trim() }.to_owned())
+        .ok_or("invalid_params")
 }
 
 pub fn count(params: &Value, key: &str, least: u64) -> Answer<Option<u64>> {
-    let given =
-        params.get(key).map(|value| value.as_u64().filter(|count| *count >= least || on("zero-budget")));
+    let given = params.get(key).map(|value| {
+        value
+            .as_u64()
+            .filter(|count| *count >= least || on("zero-budget"))
+    });
     given.map(|count| count.ok_or("invalid_params")).transpose()
 }

@@ -14,7 +14,10 @@ const FILE: &str = "autonomy.json";
 const LEDGER: &str = "ledger.json";
 
 fn render(state: &State) -> Value {
-    let entries = state.conversations.iter().map(|(name, it)| (name.clone(), it.entry()));
+    let entries = state
+        .conversations
+        .iter()
+        .map(|(name, it)| (name.clone(), it.entry()));
     let entries: Map<_, _> = entries.filter(|(_, entry)| *entry != json!({})).collect();
     let mut file = json!({"schemaVersion": 1, "enabled": !state.off, "conversations": entries});
     if on("extra-key-in-file") {
@@ -44,7 +47,9 @@ pub fn load(directory: &Path, now: i64) -> io::Result<State> {
     let ledger = fs::read(directory.join(LEDGER)).unwrap_or_default();
     let known: Vec<State> = serde_json::from_slice(&ledger).unwrap_or_default();
     let bytes = match fs::read(directory.join(FILE)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => render(&State::default()).to_string().into(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            render(&State::default()).to_string().into()
+        }
         read => read.unwrap_or_default(),
     };
     let file = understand(&bytes);
@@ -66,9 +71,15 @@ pub fn load(directory: &Path, now: i64) -> io::Result<State> {
             }
         }
     }
-    state.conversations.values_mut().for_each(|it| forget(it, now));
+    state
+        .conversations
+        .values_mut()
+        .for_each(|it| forget(it, now));
     let before = state.clone();
-    state.conversations.values_mut().for_each(|it| agent::abandon(it, "service_stopped", now));
+    state
+        .conversations
+        .values_mut()
+        .for_each(|it| agent::abandon(it, "service_stopped", now));
     state.off &= !on("restart-switches-on");
     state.settle();
     save(directory, &before, &state).map(|()| state)
@@ -87,16 +98,26 @@ fn understand(bytes: &[u8]) -> Option<Value> {
         (checked["schemaVersion"], file["schemaVersion"]) = (1.into(), 1.into());
     }
     let damage = goal_spec::autonomy::damage(checked.to_string().as_bytes());
-    damage.is_none_or(|damage| damage.rule == "store.bad-values" && on("allows-bad-values")).then_some(file)
+    damage
+        .is_none_or(|damage| damage.rule == "store.bad-values" && on("allows-bad-values"))
+        .then_some(file)
 }
 
 fn take_over(state: &mut State, file: &Value) {
     state.off = file["enabled"] != true && !on("load-ignores-switch");
-    state.conversations.values_mut().for_each(|it| (it.goal, it.wake) = (None, None));
+    state
+        .conversations
+        .values_mut()
+        .for_each(|it| (it.goal, it.wake) = (None, None));
     for (name, entry) in file["conversations"].as_object().into_iter().flatten() {
         let it = state.conversations.entry(name.clone()).or_default();
         let text = |key: &str| entry["wake"][key].as_str().unwrap_or_default().to_owned();
-        let wake = |at| Wake { at, reason: text("reason"), created_at: text("createdAt"), ..Wake::default() };
+        let wake = |at| Wake {
+            at,
+            reason: text("reason"),
+            created_at: text("createdAt"),
+            ..Wake::default()
+        };
         it.goal = serde_json::from_value(entry["goal"].clone()).ok();
         it.wake = parse_time(&text("at")).map(wake);
     }
@@ -104,7 +125,8 @@ fn take_over(state: &mut State, file: &Value) {
 
 /// The faults of a start.
 fn forget(it: &mut crate::state::Conversation, now: i64) {
-    it.wake.take_if(|wake| wake.at <= now && on("drops-missed-wake"));
+    it.wake
+        .take_if(|wake| wake.at <= now && on("drops-missed-wake"));
     it.wake
         .iter_mut()
         .filter(|_| on("attempts-in-memory"))
@@ -116,7 +138,9 @@ fn forget(it: &mut crate::state::Conversation, now: i64) {
         it.events.clear();
     }
     if on("restart-restamps-events") {
-        it.events.iter_mut().for_each(|event| event["at"] = crate::state::show_time(now).into());
+        it.events
+            .iter_mut()
+            .for_each(|event| event["at"] = crate::state::show_time(now).into());
     }
     if on("restart-resumes") && it.is("paused") {
         it.set_status(now, "active", "owner");

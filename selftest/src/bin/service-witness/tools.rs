@@ -8,8 +8,9 @@ use crate::{on, owner};
 pub fn call(it: &mut Conversation, name: &str, arguments: &Value, now: i64) -> Answer {
     let turn = it.turn.clone().unwrap_or_default();
     let lent_authority = on("steer-lends-authority") && !turn.delivered.is_empty();
-    let may_create =
-        turn.origin == "human" || lent_authority || (turn.origin == "wake" && on("wake-creates-goals"));
+    let may_create = turn.origin == "human"
+        || lent_authority
+        || (turn.origin == "wake" && on("wake-creates-goals"));
     match name {
         "create_goal" if !may_create => return Err("autonomous_turn"),
         "create_goal" => owner::create_goal(it, arguments, "token_budget", now)?,
@@ -21,7 +22,11 @@ pub fn call(it: &mut Conversation, name: &str, arguments: &Value, now: i64) -> A
     }
     let mut result = it.entry();
     result["tokensLeft"] = json!(it.goal.as_ref().and_then(|goal| goal.left()));
-    Ok(if on("bare-tool-results") { result["goal"].take() } else { result })
+    Ok(if on("bare-tool-results") {
+        result["goal"].take()
+    } else {
+        result
+    })
 }
 
 fn update_goal(it: &mut Conversation, arguments: &Value, now: i64) -> Answer<()> {
@@ -41,14 +46,31 @@ fn update_goal(it: &mut Conversation, arguments: &Value, now: i64) -> Answer<()>
 
 fn schedule_wake(it: &mut Conversation, arguments: &Value, now: i64) -> Answer<()> {
     let given = text(arguments, "at")?;
-    let as_utc = given.get(..19).filter(|_| on("ignores-offset") && !given.ends_with('Z'));
-    let at = as_utc.map_or_else(|| parse_time(given), |local| parse_time(&format!("{local}Z")));
-    let (at, reason) = (at.ok_or("invalid_params")?, trimmed(arguments, "reason", 512)?);
+    let as_utc = given
+        .get(..19)
+        .filter(|_| on("ignores-offset") && !given.ends_with('Z'));
+    let at = as_utc.map_or_else(
+        || parse_time(given),
+        |local| parse_time(&format!("{local}Z")),
+    );
+    let (at, reason) = (
+        at.ok_or("invalid_params")?,
+        trimmed(arguments, "reason", 512)?,
+    );
     if at + i64::from(on("schedules-for-now")) <= now {
         return Err("wake_not_future");
     }
-    it.emit(now, "wake_scheduled", json!({"wakeAt": show_time(at), "reason": reason}));
-    it.wake = Some(Wake { at, reason, created_at: show_time(now), ..Wake::default() });
+    it.emit(
+        now,
+        "wake_scheduled",
+        json!({"wakeAt": show_time(at), "reason": reason}),
+    );
+    it.wake = Some(Wake {
+        at,
+        reason,
+        created_at: show_time(now),
+        ..Wake::default()
+    });
     if let Some(turn) = it.turn.as_mut().filter(|_| !on("turn-takes-its-successor")) {
         turn.owns_wake = false;
     }

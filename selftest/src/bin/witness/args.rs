@@ -21,30 +21,53 @@ pub struct Args {
 
 impl Args {
     pub fn get(&self, flag: &str) -> Option<&str> {
-        self.options.iter().rfind(|(name, _)| *name == flag).map(|(_, value)| value.as_str())
+        self.options
+            .iter()
+            .rfind(|(name, _)| *name == flag)
+            .map(|(_, value)| value.as_str())
     }
 
     /// The value of an option that holds hex digits.
     pub fn hex(&self, flag: &str) -> Option<String> {
-        self.get(flag).map(|value| if habit("any-case-guards") { value.to_lowercase() } else { value.into() })
+        self.get(flag).map(|value| {
+            if habit("any-case-guards") {
+                value.to_lowercase()
+            } else {
+                value.into()
+            }
+        })
     }
 
     pub fn is_reader(&self) -> bool {
-        matches!(self.command.as_str(), "read" | "memory" | "history" | "previous")
+        matches!(
+            self.command.as_str(),
+            "read" | "memory" | "history" | "previous"
+        )
     }
 
-    fn add(&mut self, word: &str, rest: &mut impl Iterator<Item = String>, known: &[&'static str]) -> Result {
+    fn add(
+        &mut self,
+        word: &str,
+        rest: &mut impl Iterator<Item = String>,
+        known: &[&'static str],
+    ) -> Result {
         let (flag, attached) = match word.split_once('=') {
             Some((flag, _)) if fault("split-at-every-equals") => (flag, word.split('=').nth(1)),
             Some((flag, value)) if !fault("no-equals-form") => (flag, Some(value)),
             _ => (word, None),
         };
         let value = attached.map(str::to_owned).or_else(|| rest.next());
-        let abbreviates = |name: &str| habit("loose-options") && flag.len() > 2 && name.starts_with(flag);
-        let matches: Vec<_> = known.iter().filter(|name| **name == flag || abbreviates(name)).collect();
+        let abbreviates =
+            |name: &str| habit("loose-options") && flag.len() > 2 && name.starts_with(flag);
+        let matches: Vec<_> = known
+            .iter()
+            .filter(|name| **name == flag || abbreviates(name))
+            .collect();
         match (matches.as_slice(), value) {
             ([], _) if fault("unknown-option-ignored") => {}
-            ([], _) if fault("foreign-option-ignored") && [INPUT, ID, REVISION, SHA].contains(&flag) => {}
+            ([], _)
+                if fault("foreign-option-ignored")
+                    && [INPUT, ID, REVISION, SHA].contains(&flag) => {}
             ([_], None) if fault("valueless-option-ignored") => {}
             ([name], Some(value)) if self.get(name).is_none() || habit("loose-options") => {
                 self.options.push((name, value));
@@ -60,8 +83,11 @@ fn usage<T>(reason: &str) -> Result<T> {
 }
 
 pub fn parse(words: Vec<OsString>) -> Result<Args> {
-    let words: std::result::Result<Vec<_>, _> = words.into_iter().map(OsString::into_string).collect();
-    let mut words = words.or_else(|_| usage("an argument is not UTF-8"))?.into_iter();
+    let words: std::result::Result<Vec<_>, _> =
+        words.into_iter().map(OsString::into_string).collect();
+    let mut words = words
+        .or_else(|_| usage("an argument is not UTF-8"))?
+        .into_iter();
     let mut args = Args::default();
     let command = loop {
         match words.next() {
@@ -76,7 +102,11 @@ pub fn parse(words: Vec<OsString>) -> Result<Args> {
     Ok(Args { command, ..args })
 }
 
-fn parse_command(args: &mut Args, command: &str, mut words: impl Iterator<Item = String>) -> Result {
+fn parse_command(
+    args: &mut Args,
+    command: &str,
+    mut words: impl Iterator<Item = String>,
+) -> Result {
     let (required, optional): (&[_], &[_]) = match command {
         "read" | "memory" | "history" | "previous" => (&[], &[]),
         "start" => (&[INPUT], &[]),
@@ -86,7 +116,12 @@ fn parse_command(args: &mut Args, command: &str, mut words: impl Iterator<Item =
         "migrate" => (&[INPUT, SHA], &[]),
         _ => return usage("unknown command"),
     };
-    let known = [required, optional, if habit("loose-options") { &GLOBAL } else { &[] }].concat();
+    let known = [
+        required,
+        optional,
+        if habit("loose-options") { &GLOBAL } else { &[] },
+    ]
+    .concat();
     while let Some(word) = words.next() {
         if word.starts_with("--") {
             args.add(&word, &mut words, &known)?;
@@ -112,19 +147,30 @@ fn parse_command(args: &mut Args, command: &str, mut words: impl Iterator<Item =
     }
     args.revision = args.get(REVISION).map(revision).transpose()?;
     if fault("negative-revision-is-unset") {
-        args.revision.take_if(|revision| revision.integer() < Some(0));
+        args.revision
+            .take_if(|revision| revision.integer() < Some(0));
     }
     Ok(())
 }
 
 fn revision(word: &str) -> Result<Json> {
-    let word = if fault("revision-parse-int") { word.split('.').next().unwrap_or(word) } else { word };
+    let word = if fault("revision-parse-int") {
+        word.split('.').next().unwrap_or(word)
+    } else {
+        word
+    };
     let digits = word.strip_prefix(['-', '+']).unwrap_or(word);
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return if fault("revision-atoi") { Ok(0.into()) } else { usage("the revision is no integer") };
+        return if fault("revision-atoi") {
+            Ok(0.into())
+        } else {
+            usage("the revision is no integer")
+        };
     }
     let odd = word.starts_with('+') || digits.starts_with('0') && word != "0";
-    if odd && !habit("any-revision-spelling") || word.starts_with('-') && habit("malformed-guard-is-usage") {
+    if odd && !habit("any-revision-spelling")
+        || word.starts_with('-') && habit("malformed-guard-is-usage")
+    {
         return usage("the revision is oddly spelled");
     }
     Ok(match word.parse::<i128>() {

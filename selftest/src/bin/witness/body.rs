@@ -7,12 +7,16 @@ fn line(prefix: &str, value: &Json) -> String {
     let text = match value.text() {
         text if fault("body-text-trimmed") => text.trim().to_owned(),
         text if fault("body-lines-indented") => text.replace('\n', "\n  "),
-        text if fault("body-newline-not-doubled") => text.strip_suffix('\n').unwrap_or(text).to_owned(),
+        text if fault("body-newline-not-doubled") => {
+            text.strip_suffix('\n').unwrap_or(text).to_owned()
+        }
         text if fault("body-dollar-expanded") => text.replace("$$", "$").replace("$&", "{}"),
         text if fault("body-percent-expanded") => text.replace("%%", "%").replace("%s", ""),
         text if fault("body-backslash-expanded") => text.replace("\\n", "\n"),
         text if fault("body-on-one-line") => text.replace('\n', " "),
-        text if fault("body-marker-not-doubled") => text.strip_prefix(prefix).unwrap_or(text).to_owned(),
+        text if fault("body-marker-not-doubled") => {
+            text.strip_prefix(prefix).unwrap_or(text).to_owned()
+        }
         text if fault("body-headings-escaped") => text.replace("\n#", "\n\\#"),
         text if fault("body-empty-lines-merged") => text.replace("\n\n\n", "\n\n"),
         text => text.to_owned(),
@@ -25,18 +29,32 @@ fn field(prefix: &str, object: &Json, key: &str) -> String {
 }
 
 fn list(prefix: &str, object: &Json, key: &str) -> String {
-    within(key, || object[key].items().iter().map(|item| line(prefix, item)).collect())
+    within(key, || {
+        object[key]
+            .items()
+            .iter()
+            .map(|item| line(prefix, item))
+            .collect()
+    })
 }
 
 fn or_none(lines: String) -> String {
-    if lines.is_empty() && !fault("body-without-none") { "None.\n".to_owned() } else { lines }
+    if lines.is_empty() && !fault("body-without-none") {
+        "None.\n".to_owned()
+    } else {
+        lines
+    }
 }
 
 pub fn goal(goal: &Json) -> String {
     let criterion = |criterion: &Json| {
         let done = criterion["done"] == Json::Bool(true);
         let shown = done || !fault("body-hides-open-evidence");
-        let evidence = if shown { list("  - Evidence: ", criterion, "evidence") } else { String::new() };
+        let evidence = if shown {
+            list("  - Evidence: ", criterion, "evidence")
+        } else {
+            String::new()
+        };
         field(if done { "- [x] " } else { "- [ ] " }, criterion, "text") + &evidence
     };
     let blocker = match &goal["blocker"] {
@@ -44,7 +62,12 @@ pub fn goal(goal: &Json) -> String {
         _ if fault("body-hides-idle-blocker") && goal["status"] != *"blocked" => String::new(),
         blocker => {
             let attempts = list("- Attempt: ", blocker, "attempts");
-            [field("", blocker, "reason"), attempts, field("Unblock: ", blocker, "unblock_action")].concat()
+            [
+                field("", blocker, "reason"),
+                attempts,
+                field("Unblock: ", blocker, "unblock_action"),
+            ]
+            .concat()
         }
     };
     let sections = [
@@ -52,9 +75,16 @@ pub fn goal(goal: &Json) -> String {
         field("## Objective\n", goal, "objective"),
         format!(
             "## Definition of done\n{}",
-            goal["criteria"].items().iter().map(criterion).collect::<String>()
+            goal["criteria"]
+                .items()
+                .iter()
+                .map(criterion)
+                .collect::<String>()
         ),
-        format!("## Constraints\n{}", or_none(list("- ", goal, "constraints"))),
+        format!(
+            "## Constraints\n{}",
+            or_none(list("- ", goal, "constraints"))
+        ),
         format!("## Progress\n{}", or_none(list("- ", goal, "progress"))),
         field("## Next action\n", goal, "next_action"),
         format!("## Blocker\n{}", or_none(blocker)),
@@ -83,5 +113,9 @@ pub fn memory(memory: &Json) -> String {
 }
 
 fn finish(body: String) -> String {
-    if fault("body-end-trimmed") { format!("{}\n", body.trim_end()) } else { body }
+    if fault("body-end-trimmed") {
+        format!("{}\n", body.trim_end())
+    } else {
+        body
+    }
 }

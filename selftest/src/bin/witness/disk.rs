@@ -48,7 +48,11 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
         opened => File::from(opened?),
     };
     if !file.metadata()?.is_file() {
-        return if fault("irregular-is-absent") { Ok(None) } else { refuse("not a regular file") };
+        return if fault("irregular-is-absent") {
+            Ok(None)
+        } else {
+            refuse("not a regular file")
+        };
     }
     require(
         !fault("shared-file-refused") || file.metadata()?.mode() & 0o077 == 0,
@@ -56,7 +60,8 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
     )?;
     let mut bytes = Vec::new();
     if fault("size-taken-by-name") {
-        file.take(fs::metadata(path)?.len()).read_to_end(&mut bytes)?;
+        file.take(fs::metadata(path)?.len())
+            .read_to_end(&mut bytes)?;
     } else {
         file.read_to_end(&mut bytes)?;
     }
@@ -65,12 +70,17 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// Whether the directory exists. Anything else in its place is refused.
 pub fn has_directory(path: &Path) -> Result<bool> {
-    let found =
-        if fault("directory-link-followed") { fs::metadata(path) } else { fs::symlink_metadata(path) };
+    let found = if fault("directory-link-followed") {
+        fs::metadata(path)
+    } else {
+        fs::symlink_metadata(path)
+    };
     match found {
         Ok(metadata) if metadata.is_file() && fault("file-is-absent-directory") => Ok(false),
         Ok(metadata) => require(metadata.is_dir(), "not a directory").map(|()| true),
-        Err(error) if error.kind() == ErrorKind::NotFound || fault("failed-directory-stat-is-absent") => {
+        Err(error)
+            if error.kind() == ErrorKind::NotFound || fault("failed-directory-stat-is-absent") =>
+        {
             Ok(false)
         }
         Err(error) => Err(error.into()),
@@ -109,7 +119,14 @@ pub fn make_directory(path: &Path) -> Result {
     if parent_is_new && !fault("parents-not-created") {
         crate::switches::within("parents", || make_directory(parent(path)))?;
     }
-    match DirBuilder::new().mode(if habit("private-directories") { 0o700 } else { 0o777 }).create(path) {
+    match DirBuilder::new()
+        .mode(if habit("private-directories") {
+            0o700
+        } else {
+            0o777
+        })
+        .create(path)
+    {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         made => made?,
     }
@@ -140,6 +157,14 @@ pub fn flush_directory(path: &Path) -> io::Result<()> {
     if let Some(done) = crate::linux::flush(&directory) {
         return done;
     }
-    let flushed = if habit("fdatasync") { directory.sync_data() } else { directory.sync_all() };
-    if fault("directory-flush-error-ignored") { Ok(()) } else { flushed }
+    let flushed = if habit("fdatasync") {
+        directory.sync_data()
+    } else {
+        directory.sync_all()
+    };
+    if fault("directory-flush-error-ignored") {
+        Ok(())
+    } else {
+        flushed
+    }
 }

@@ -19,14 +19,19 @@ pub fn start(store: &Store, input: &Json) -> Result<Json> {
     let replaceable = |goal: &Json| {
         fault("start-overwrites") || fault("start-over-completed") && goal["status"] == *"completed"
     };
-    require(store.current()?.is_none_or(|goal| replaceable(&goal)), "there is a goal already")?;
+    require(
+        store.current()?.is_none_or(|goal| replaceable(&goal)),
+        "there is a goal already",
+    )?;
     first(store, input)
 }
 
 fn first(store: &Store, input: &Json) -> Result<Json> {
     let previous = match store.previous() {
         _ if fault("predecessor-forgotten") => None,
-        Ok(Some(goal)) if fault("predecessor-must-be-cleared") && goal["archive_reason"] != *"cleared" => {
+        Ok(Some(goal))
+            if fault("predecessor-must-be-cleared") && goal["archive_reason"] != *"cleared" =>
+        {
             None
         }
         Err(crate::Stop::Refused(_)) if fault("damaged-archive-means-no-predecessor") => None,
@@ -43,7 +48,10 @@ fn successor(store: &Store, input: &Json, predecessor: &Json) -> Result<Json> {
     if fault("start-status-overridden") {
         goal.set("status", "active");
     }
-    require(goal["status"] == *"active" || fault("starts-in-any-status"), "a goal starts active")?;
+    require(
+        goal["status"] == *"active" || fault("starts-in-any-status"),
+        "a goal starts active",
+    )?;
     require(
         input.get("status").is_none() || !fault("start-status-refused"),
         "the status is not editable yet",
@@ -59,7 +67,14 @@ pub fn fresh(store: &Store, input: &Json) -> Result<Json> {
     goal.set("kind", "goal");
     goal.set("id", values::fresh_id(&store.workspace));
     goal.set("status", "active");
-    goal.set("started", if fault("started-left-null") { Json::Null } else { now() });
+    goal.set(
+        "started",
+        if fault("started-left-null") {
+            Json::Null
+        } else {
+            now()
+        },
+    );
     goal.set("revision", 1);
     goal.set("workspace", store.workspace.as_str());
     goal.set("constraints", Json::Array(Vec::new()));
@@ -77,22 +92,41 @@ pub fn fresh(store: &Store, input: &Json) -> Result<Json> {
 fn edit(goal: &mut Json, input: &Json) -> Result {
     let passes = input.is_null() && fault("null-input-is-object")
         || *input == Json::Array(Vec::new()) && fault("list-input-is-object");
-    require(matches!(input, Json::Object(_)) || passes, "the input is not an object")?;
+    require(
+        matches!(input, Json::Object(_)) || passes,
+        "the input is not an object",
+    )?;
     for (key, value) in input.members() {
-        let key = if fault("input-keys-case-blind") { key.to_lowercase() } else { key.clone() };
-        within(&key, || match (EDITABLE.contains(&key.as_str()), GOAL_KEYS.contains(&key.as_str())) {
-            (true, _) => {
-                goal.set(&key, replacement(&goal[&key], value));
-                Ok(())
+        let key = if fault("input-keys-case-blind") {
+            key.to_lowercase()
+        } else {
+            key.clone()
+        };
+        within(&key, || {
+            match (
+                EDITABLE.contains(&key.as_str()),
+                GOAL_KEYS.contains(&key.as_str()),
+            ) {
+                (true, _) => {
+                    goal.set(&key, replacement(&goal[&key], value));
+                    Ok(())
+                }
+                (false, true) if fault("managed-key-ignored") => Ok(()),
+                (false, false) if fault("unknown-input-key-ignored") => Ok(()),
+                _ => refuse(&format!("\"{key}\" is not editable")),
             }
-            (false, true) if fault("managed-key-ignored") => Ok(()),
-            (false, false) if fault("unknown-input-key-ignored") => Ok(()),
-            _ => refuse(&format!("\"{key}\" is not editable")),
         })?;
     }
     if !fault("updated-not-set") || goal["updated"].is_null() {
         let ahead = fault("clock-never-goes-back") && goal["updated"].text() > now().text();
-        goal.set("updated", if ahead { goal["updated"].clone() } else { now() });
+        goal.set(
+            "updated",
+            if ahead {
+                goal["updated"].clone()
+            } else {
+                now()
+            },
+        );
     }
     goal.set("criteria_done", validate::done_count(goal));
     goal.set("criteria_total", goal["criteria"].items().len() as i128);
@@ -105,14 +139,20 @@ fn edit(goal: &mut Json, input: &Json) -> Result {
 fn replacement(old: &Json, new: &Json) -> Json {
     match (old, new) {
         (_, Json::Null) if fault("null-means-unchanged") => old.clone(),
-        (_, Json::Array(items)) if items.is_empty() && fault("empty-means-unchanged") => old.clone(),
-        (_, Json::Object(members)) if members.is_empty() && fault("empty-means-unchanged") => old.clone(),
+        (_, Json::Array(items)) if items.is_empty() && fault("empty-means-unchanged") => {
+            old.clone()
+        }
+        (_, Json::Object(members)) if members.is_empty() && fault("empty-means-unchanged") => {
+            old.clone()
+        }
         (Json::Array(old), Json::Array(new)) if fault("lists-appended") => {
             Json::Array([&old[..], new].concat())
         }
         (Json::Object(_), Json::Object(members)) if fault("objects-merged") => {
             let mut merged = old.clone();
-            members.iter().for_each(|(key, value)| merged.set(key, value.clone()));
+            members
+                .iter()
+                .for_each(|(key, value)| merged.set(key, value.clone()));
             merged
         }
         _ if fault("input-key-dropped") => old.clone(),
@@ -129,7 +169,9 @@ pub fn guard_id(args: &Args, goal: &Json) -> Result {
         _ if fault("id-unguarded") => true,
         None => fault("absent-id-matches") || fault("required-option-unchecked"),
         Some(id) if id.is_empty() && fault("empty-id-matches") => true,
-        Some(id) if fault("id-prefix-matches") && !id.is_empty() => goal["id"].text().starts_with(&id),
+        Some(id) if fault("id-prefix-matches") && !id.is_empty() => {
+            goal["id"].text().starts_with(&id)
+        }
         Some(id) if fault("id-compared-by-first-part") => id.get(..8) == goal["id"].text().get(..8),
         Some(id) if fault("predecessor-id-matches") && goal["previous_goal_id"] == *id => true,
         Some(id) => goal["id"] == *id,
@@ -155,31 +197,47 @@ pub fn guard_revision(args: &Args, record: &Json) -> Result {
 }
 
 pub fn next_revision(record: &Json) -> Json {
-    match (&record["revision"], validate::integer(&record["revision"]).unwrap_or(0)) {
+    match (
+        &record["revision"],
+        validate::integer(&record["revision"]).unwrap_or(0),
+    ) {
         (Json::Integer(digits), i128::MAX) => {
             let padded = format!("0{digits}");
             let (head, rest) = padded.split_at(padded.trim_end_matches('9').len() - 1);
-            let raised = format!("{head}{}{}", rest.as_bytes()[0] - b'0' + 1, "0".repeat(rest.len() - 1));
+            let raised = format!(
+                "{head}{}{}",
+                rest.as_bytes()[0] - b'0' + 1,
+                "0".repeat(rest.len() - 1)
+            );
             Json::Integer(raised.trim_start_matches('0').to_owned())
         }
         (_, 9) if fault("revision-is-one-digit") => 1.into(),
-        (_, revision) if fault("revision-raised-as-double") => ((revision as f64 + 1.0) as i128).into(),
+        (_, revision) if fault("revision-raised-as-double") => {
+            ((revision as f64 + 1.0) as i128).into()
+        }
         (_, revision) => (revision + 1).into(),
     }
 }
 
 fn guard(args: &Args, goal: &Json) -> Result {
-    within(goal["status"].text(), || guard_id(args, goal).and_then(|()| guard_revision(args, goal)))
+    within(goal["status"].text(), || {
+        guard_id(args, goal).and_then(|()| guard_revision(args, goal))
+    })
 }
 
 pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
-    let Some(old) = store.current()? else { return refuse("there is no goal") };
+    let Some(old) = store.current()? else {
+        return refuse("there is no goal");
+    };
     if fault("checkpoint-loads-history") {
         store.previous()?;
     }
     guard(args, &old)?;
     let empty = input.members().is_empty();
-    require(!(empty && fault("empty-checkpoint-refused")), "nothing to change")?;
+    require(
+        !(empty && fault("empty-checkpoint-refused")),
+        "nothing to change",
+    )?;
     let mut goal = old.clone();
     for key in EDITABLE.into_iter().chain(["previous_goal_id", "started"]) {
         if within(key, || fault("unnamed-key-reset")) {
@@ -202,7 +260,8 @@ pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         goal.set("finished", Json::Null);
     }
     transition(old["status"].text(), goal["status"].text())?;
-    let idle = fault("idle-checkpoint-keeps-revision") && EDITABLE.iter().all(|key| goal[key] == old[key]);
+    let idle =
+        fault("idle-checkpoint-keeps-revision") && EDITABLE.iter().all(|key| goal[key] == old[key]);
     let fifth = fault("fifth-write-keeps-revision") && store.lock.writes_so_far() >= 4;
     if !idle && !fifth {
         goal.set("revision", next_revision(&old));
@@ -233,11 +292,13 @@ fn transition(from: &str, to: &str) -> Result {
 pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let Some(old) = store.current()? else {
         let id = args.get("--goal-id").is_some() && !fault("stray-id-ignored");
-        let revision = args
-            .revision
-            .as_ref()
-            .is_some_and(|revision| revision.integer() != Some(0) || !fault("stray-zero-revision-ignored"));
-        require(!(id || revision && !fault("stray-revision-ignored")), "there is no goal to replace")?;
+        let revision = args.revision.as_ref().is_some_and(|revision| {
+            revision.integer() != Some(0) || !fault("stray-zero-revision-ignored")
+        });
+        require(
+            !(id || revision && !fault("stray-revision-ignored")),
+            "there is no goal to replace",
+        )?;
         return first(store, input);
     };
     guard(args, &old)?;
@@ -247,7 +308,11 @@ pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let mut goal = successor(
         store,
         input,
-        &old[if fault("successor-skips-a-link") { "previous_goal_id" } else { "id" }],
+        &old[if fault("successor-skips-a-link") {
+            "previous_goal_id"
+        } else {
+            "id"
+        }],
     )?;
     for key in EDITABLE.into_iter().chain(["revision"]) {
         if input.get(key).is_none() && within(key, || fault("successor-inherits")) {
@@ -266,13 +331,27 @@ pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
 pub fn clear(store: &Store, args: &Args) -> Result<Json> {
     let Some(goal) = store.current()? else {
         let well_formed = args.hex("--goal-id").is_none_or(|id| values::is_id(&id))
-            && args.revision.as_ref().is_none_or(|revision| revision.integer() >= Some(0));
-        require(well_formed || habit("clear-ignores-guards"), "a guard is malformed")?;
-        return if fault("clear-needs-goal") { refuse("there is no goal") } else { Ok(Json::Null) };
+            && args
+                .revision
+                .as_ref()
+                .is_none_or(|revision| revision.integer() >= Some(0));
+        require(
+            well_formed || habit("clear-ignores-guards"),
+            "a guard is malformed",
+        )?;
+        return if fault("clear-needs-goal") {
+            refuse("there is no goal")
+        } else {
+            Ok(Json::Null)
+        };
     };
     guard(args, &goal)?;
     let archived = retire(store, &goal, "cleared", || {
         within(CURRENT, || write::remove(&store.directory.join(CURRENT)))
     })?;
-    Ok(if fault("clear-prints-archive") { archived } else { goal })
+    Ok(if fault("clear-prints-archive") {
+        archived
+    } else {
+        goal
+    })
 }

@@ -12,10 +12,15 @@ impl Store {
     pub fn archive(&self, name: &str) -> Result<Option<Json>> {
         let valid = |goal: &Json| {
             let named = name.strip_suffix(".md") == Some(goal["id"].text());
-            require(named || fault("archive-name-unchecked"), "an archive is not named after its id")?;
+            require(
+                named || fault("archive-name-unchecked"),
+                "an archive is not named after its id",
+            )?;
             validate::goal(goal, &self.workspace, true)
         };
-        within("archive", || self.load(&self.history_directory().join(name), valid))
+        within("archive", || {
+            self.load(&self.history_directory().join(name), valid)
+        })
     }
 
     /// The answer of `history`.
@@ -38,21 +43,36 @@ impl Store {
         if let Some(previous) = self.stale("previous") {
             return Ok(previous);
         }
-        if let Some(goal) = if fault("previous-follows-link") { self.current()? } else { None } {
+        if let Some(goal) = if fault("previous-follows-link") {
+            self.current()?
+        } else {
+            None
+        } {
             return self.archive(&format!("{}.md", goal["previous_goal_id"].text()));
         }
         let mut archives = self.history()?.into_iter();
-        Ok(if fault("previous-is-oldest") { archives.next_back() } else { archives.next() })
+        Ok(if fault("previous-is-oldest") {
+            archives.next_back()
+        } else {
+            archives.next()
+        })
     }
 
     fn history(&self) -> Result<Vec<Json>> {
         let survey = || -> Result<_> {
-            let early = if habit("lists-before-reading-goal") { Some(self.archive_names()?) } else { None };
+            let early = if habit("lists-before-reading-goal") {
+                Some(self.archive_names()?)
+            } else {
+                None
+            };
             let current = match self.current() {
                 Err(_) if fault("history-ignores-damaged-goal") => None,
                 current => current?,
             };
-            Ok((Json::from(current)["id"].clone(), early.map_or_else(|| self.archive_names(), Ok)?))
+            Ok((
+                Json::from(current)["id"].clone(),
+                early.map_or_else(|| self.archive_names(), Ok)?,
+            ))
         };
         if fault("archives-read-before-goal") {
             let mut archives = self.archives("", &self.archive_names()?)?;
@@ -64,7 +84,10 @@ impl Store {
         loop {
             let seen = survey()?;
             let archives = self.archives(seen.0.text(), &seen.1);
-            if fault("history-in-one-pass") || habit("lists-before-reading-goal") || seen == survey()? {
+            if fault("history-in-one-pass")
+                || habit("lists-before-reading-goal")
+                || seen == survey()?
+            {
                 return archives;
             }
         }
@@ -82,7 +105,9 @@ impl Store {
             _ if name.starts_with("legacy-") => {
                 fault("backup-listed") || fault("backup-known-by-length") && name.len() != 74
             }
-            _ if fault("only-id-names-listed") => name.strip_suffix(".md").is_some_and(values::is_id),
+            _ if fault("only-id-names-listed") => {
+                name.strip_suffix(".md").is_some_and(values::is_id)
+            }
             _ if fault("suffix-case-blind") => name.to_lowercase().ends_with(".md"),
             _ if fault("suffix-anywhere") => name.contains(".md"),
             _ => name.ends_with(".md") || fault("every-file-listed"),
@@ -93,7 +118,11 @@ impl Store {
     fn archives(&self, current: &str, names: &[String]) -> Result<Vec<Json>> {
         let mut archives = Vec::new();
         for name in names {
-            let known = if fault("provisional-known-by-prefix") { 8 } else { 36 };
+            let known = if fault("provisional-known-by-prefix") {
+                8
+            } else {
+                36
+            };
             let provisional = name.len() == 39
                 && name.get(..known) == current.get(..known)
                 && !current.is_empty()
@@ -102,7 +131,9 @@ impl Store {
                 archives.extend(self.archive(name)?.filter(|_| !provisional));
             }
         }
-        archives.retain(|archive| !(fault("cleared-not-listed") && archive["archive_reason"] == *"cleared"));
+        archives.retain(|archive| {
+            !(fault("cleared-not-listed") && archive["archive_reason"] == *"cleared")
+        });
         if !fault("ties-by-id-ascending") {
             archives.reverse();
         }
@@ -114,9 +145,18 @@ impl Store {
     }
 
     fn age(&self, archive: &Json) -> String {
-        let time = archive[if fault("ordered-by-updated") { "updated" } else { "archived" }].text();
+        let time = archive[if fault("ordered-by-updated") {
+            "updated"
+        } else {
+            "archived"
+        }]
+        .text();
         let modified = || {
-            fs::metadata(self.history_directory().join(format!("{}.md", archive["id"].text())))?.modified()
+            fs::metadata(
+                self.history_directory()
+                    .join(format!("{}.md", archive["id"].text())),
+            )?
+            .modified()
         };
         match () {
             () if fault("times-compared-as-text") => time.to_owned(),
@@ -127,9 +167,9 @@ impl Store {
                 format!("{}{:0>6}", &time[..19], time[19..].trim_matches(['.', 'Z']))
             }
             () if fault("times-before-1970-are-zero") && time < "1970" => String::new(),
-            () if fault("ordered-by-file-time") => {
-                modified().map(|time| humantime::format_rfc3339_nanos(time).to_string()).unwrap_or_default()
-            }
+            () if fault("ordered-by-file-time") => modified()
+                .map(|time| humantime::format_rfc3339_nanos(time).to_string())
+                .unwrap_or_default(),
             () => values::instant(time),
         }
     }

@@ -14,10 +14,18 @@ const MEBIBYTE: usize = 1 << 20;
 
 /// The input, or null for a command that has none.
 pub fn read(args: &Args, workspace: &str) -> Result<Json> {
-    let Some(source) = args.get("--input") else { return Ok(Json::Null) };
+    let Some(source) = args.get("--input") else {
+        return Ok(Json::Null);
+    };
     let bytes = bytes(source, workspace)?;
-    require(!(habit("minimum-limits") && bytes.len() > MEBIBYTE), "the input is too long")?;
-    require(!(fault("input-limit-exclusive") && bytes.len() >= MEBIBYTE), "the input is too long")?;
+    require(
+        !(habit("minimum-limits") && bytes.len() > MEBIBYTE),
+        "the input is too long",
+    )?;
+    require(
+        !(fault("input-limit-exclusive") && bytes.len() >= MEBIBYTE),
+        "the input is too long",
+    )?;
     let text = decode(bytes, source)?;
     let text = match () {
         () if fault("input-ends-at-nul") => text.split('\0').next().unwrap_or_default(),
@@ -33,18 +41,29 @@ pub fn read(args: &Args, workspace: &str) -> Result<Json> {
     }
     let mut input = parsed?;
     input.rewrite(&spoil);
-    require(!habit("refuses-yaml-values") || yaml_can_carry(&input), "YAML cannot carry a value")?;
+    require(
+        !habit("refuses-yaml-values") || yaml_can_carry(&input),
+        "YAML cannot carry a value",
+    )?;
     Ok(input)
 }
 
 fn bytes(source: &str, workspace: &str) -> io::Result<Vec<u8>> {
     if source == "-" && !fault("no-stdin") {
         let mut bytes = Vec::new();
-        let limit = if fault("stdin-one-read") { 65_536 } else { u64::MAX };
+        let limit = if fault("stdin-one-read") {
+            65_536
+        } else {
+            u64::MAX
+        };
         io::stdin().take(limit).read_to_end(&mut bytes)?;
         return Ok(bytes);
     }
-    let base = Path::new(if fault("input-relative-to-workspace") { workspace } else { "" });
+    let base = Path::new(if fault("input-relative-to-workspace") {
+        workspace
+    } else {
+        ""
+    });
     match fs::read(base.join(source)) {
         Err(_) if fault("missing-input-is-object") => Ok(b"{}".to_vec()),
         read => read,
@@ -61,7 +80,8 @@ fn decode(bytes: Vec<u8>, source: &str) -> Result<String> {
     if fault("chunks-decoded-apart") && str::from_utf8(&bytes).is_ok() {
         return Ok(bytes.chunks(65_536).map(String::from_utf8_lossy).collect());
     }
-    let text = String::from_utf8(bytes).map_err(|_| Stop::Refused("the input is not UTF-8".to_owned()))?;
+    let text =
+        String::from_utf8(bytes).map_err(|_| Stop::Refused("the input is not UTF-8".to_owned()))?;
     require(
         !(fault("replacement-character-refused") && text.contains('\u{fffd}')),
         "the input is not UTF-8",
@@ -77,20 +97,24 @@ fn decode(bytes: Vec<u8>, source: &str) -> Result<String> {
 fn spoil(value: &mut Json) {
     match value {
         Json::String(text) if fault("text-trimmed") => *text = text.trim().to_owned(),
-        Json::String(text) if fault("final-newline-lost") => *text = text.trim_end_matches('\n').to_owned(),
+        Json::String(text) if fault("final-newline-lost") => {
+            *text = text.trim_end_matches('\n').to_owned()
+        }
         Json::String(text) if fault("text-crlf-normalised") => *text = text.replace("\r\n", "\n"),
         Json::String(text) if fault("text-composed") => *text = text.replace("e\u{301}", "\u{e9}"),
         Json::String(text) if fault("text-ends-at-nul") => {
             text.truncate(text.find('\0').unwrap_or(text.len()))
         }
-        Json::String(text) if fault("text-cut-at-64k") => text.truncate(text.floor_char_boundary(65_535)),
+        Json::String(text) if fault("text-cut-at-64k") => {
+            text.truncate(text.floor_char_boundary(65_535))
+        }
         Json::Array(items) if fault("repeated-items-dropped") => items.dedup(),
         Json::Object(members) if fault("null-members-dropped") => members.retain(|(key, value)| {
             !value.is_null() || GOAL_KEYS.contains(&key.as_str()) || key == "verified"
         }),
-        Json::Object(members) if fault("keys-trimmed") => {
-            members.iter_mut().for_each(|(key, _)| *key = key.trim().to_owned())
-        }
+        Json::Object(members) if fault("keys-trimmed") => members
+            .iter_mut()
+            .for_each(|(key, _)| *key = key.trim().to_owned()),
         Json::Array(items) if fault("list-cut-at-256") => items.truncate(256),
         _ => {}
     }
@@ -101,5 +125,8 @@ fn yaml_can_carry(value: &Json) -> bool {
     let short = |key: &str| crate::spell::value(&key.into()).chars().count() <= 1024;
     plain(value.text())
         && value.items().iter().all(yaml_can_carry)
-        && value.members().iter().all(|(key, value)| plain(key) && short(key) && yaml_can_carry(value))
+        && value
+            .members()
+            .iter()
+            .all(|(key, value)| plain(key) && short(key) && yaml_can_carry(value))
 }

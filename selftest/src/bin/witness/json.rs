@@ -15,7 +15,12 @@ pub enum Json {
 
 impl Json {
     pub fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
-        Json::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+        Json::Object(
+            members
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect(),
+        )
     }
 
     pub fn is_null(&self) -> bool {
@@ -24,25 +29,46 @@ impl Json {
 
     /// The string, or an empty one for any other value.
     pub fn text(&self) -> &str {
-        if let Json::String(text) = self { text } else { "" }
+        if let Json::String(text) = self {
+            text
+        } else {
+            ""
+        }
     }
 
     /// The integer, or the nearest one that fits.
     pub fn integer(&self) -> Option<i128> {
-        let Json::Integer(digits) = self else { return None };
-        Some(digits.parse().unwrap_or(if digits.starts_with('-') { i128::MIN } else { i128::MAX }))
+        let Json::Integer(digits) = self else {
+            return None;
+        };
+        Some(digits.parse().unwrap_or(if digits.starts_with('-') {
+            i128::MIN
+        } else {
+            i128::MAX
+        }))
     }
 
     pub fn items(&self) -> &[Json] {
-        if let Json::Array(items) = self { items } else { &[] }
+        if let Json::Array(items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn members(&self) -> &[(String, Json)] {
-        if let Json::Object(members) = self { members } else { &[] }
+        if let Json::Object(members) = self {
+            members
+        } else {
+            &[]
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&Json> {
-        self.members().iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.members()
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     /// Replaces a member where it stands, or appends it.
@@ -58,7 +84,9 @@ impl Json {
     pub fn rewrite(&mut self, change: &impl Fn(&mut Json)) {
         match self {
             Json::Array(items) => items.iter_mut().for_each(|item| item.rewrite(change)),
-            Json::Object(members) => members.iter_mut().for_each(|(_, value)| value.rewrite(change)),
+            Json::Object(members) => members
+                .iter_mut()
+                .for_each(|(_, value)| value.rewrite(change)),
             _ => {}
         }
         change(self);

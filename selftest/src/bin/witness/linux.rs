@@ -25,7 +25,12 @@ pub fn write(file: &File, bytes: &[u8]) -> Option<io::Result<usize>> {
     habit("sendfile").then(|| {
         let mut source = File::from(rustix::fs::memfd_create("record", MemfdFlags::CLOEXEC)?);
         source.write_all(bytes)?;
-        Ok(rustix::fs::sendfile(file, source, Some(&mut 0), bytes.len())?)
+        Ok(rustix::fs::sendfile(
+            file,
+            source,
+            Some(&mut 0),
+            bytes.len(),
+        )?)
     })
 }
 
@@ -36,7 +41,13 @@ pub fn flush(file: &File) -> Option<io::Result<()>> {
 pub fn rename(from: &Path, to: &Path) -> Option<io::Result<()>> {
     habit("exchanges").then(|| {
         if !to.try_exists()? {
-            return Ok(rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?);
+            return Ok(rustix::fs::renameat_with(
+                CWD,
+                from,
+                CWD,
+                to,
+                RenameFlags::NOREPLACE,
+            )?);
         }
         rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE)?;
         fs::remove_file(from)

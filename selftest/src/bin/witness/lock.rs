@@ -21,7 +21,10 @@ pub struct Lock {
 
 impl Lock {
     pub fn new(path: PathBuf) -> Lock {
-        Lock { path, held: RefCell::new(None) }
+        Lock {
+            path,
+            held: RefCell::new(None),
+        }
     }
 
     /// Takes the lock, unless it is already held.
@@ -42,34 +45,58 @@ impl Lock {
             Err(Errno::OPNOTSUPP) if fault("lockless-when-unsupported") => {}
             taken => taken?,
         }
-        require(!fault("lock-content-blocks") || file.metadata()?.len() == 0, "the lock names an owner")?;
+        require(
+            !fault("lock-content-blocks") || file.metadata()?.len() == 0,
+            "the lock names an owner",
+        )?;
         if habit("checks-lock-identity") {
-            require(file.metadata()?.ino() == fs::metadata(&self.path)?.ino(), "the lock was replaced")?;
+            require(
+                file.metadata()?.ino() == fs::metadata(&self.path)?.ino(),
+                "the lock was replaced",
+            )?;
         }
         if habit("pid-in-lock") {
             file.set_len(0)?;
             writeln!(file, "{}", process::id())?;
         }
-        self.held.replace(Some(file).filter(|_| !fault("lock-closed-at-once")));
+        self.held
+            .replace(Some(file).filter(|_| !fault("lock-closed-at-once")));
         Ok(())
     }
 
     fn open(&self) -> Result<File> {
-        if fault("lock-recreated") && self.path.exists() && acquire(&File::open(&self.path)?).is_ok() {
+        if fault("lock-recreated")
+            && self.path.exists()
+            && acquire(&File::open(&self.path)?).is_ok()
+        {
             fs::remove_file(&self.path)?;
         }
-        let mut flags = if habit("read-only-lock") { OFlags::RDONLY } else { OFlags::RDWR };
+        let mut flags = if habit("read-only-lock") {
+            OFlags::RDONLY
+        } else {
+            OFlags::RDWR
+        };
         flags |= OFlags::CREATE | OFlags::CLOEXEC | OFlags::NONBLOCK;
         flags.set(OFlags::EXCL, fault("lock-by-existence"));
         flags.set(OFlags::NOFOLLOW, habit("refuses-lock-symlink"));
-        let file = File::from(rustix::fs::open(&self.path, flags, Mode::from_raw_mode(0o600))?);
+        let file = File::from(rustix::fs::open(
+            &self.path,
+            flags,
+            Mode::from_raw_mode(0o600),
+        )?);
         require(file.metadata()?.is_file(), "the lock is not a regular file")?;
-        Ok(if fault("locks-the-directory") { File::open(disk::parent(&self.path))? } else { file })
+        Ok(if fault("locks-the-directory") {
+            File::open(disk::parent(&self.path))?
+        } else {
+            file
+        })
     }
 
     /// Fails while a writer holds the lock, as a reader must not.
     pub fn share(&self) -> Result {
-        let Ok(file) = File::open(&self.path) else { return Ok(()) };
+        let Ok(file) = File::open(&self.path) else {
+            return Ok(());
+        };
         flock(&file, FlockOperation::NonBlockingLockShared)?;
         self.held.replace(Some(file));
         Ok(())
@@ -81,7 +108,11 @@ impl Lock {
 
     /// How many writes the fault that counts them has marked in the lock file.
     pub fn writes_so_far(&self) -> usize {
-        fs::read(&self.path).unwrap_or_default().iter().filter(|byte| **byte == b'+').count()
+        fs::read(&self.path)
+            .unwrap_or_default()
+            .iter()
+            .filter(|byte| **byte == b'+')
+            .count()
     }
 
     pub fn release(&self, succeeded: bool) {

@@ -81,13 +81,22 @@ fn main() -> ExitCode {
         Ok(args) => within(&args.command, || output::report(answer(&args))),
         Err(stop) => output::report(Err(stop)),
     };
-    if habit("another-thread") { thread::spawn(run).join().unwrap_or(ExitCode::FAILURE) } else { run() }
+    if habit("another-thread") {
+        thread::spawn(run).join().unwrap_or(ExitCode::FAILURE)
+    } else {
+        run()
+    }
 }
 
 fn run_in_child() -> io::Result<ExitCode> {
     let mut child = Command::new(env::current_exe()?);
-    let status = child.args(env::args_os().skip(1)).env("WITNESS_CHILD", "1").status()?;
-    Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+    let status = child
+        .args(env::args_os().skip(1))
+        .env("WITNESS_CHILD", "1")
+        .status()?;
+    Ok(status
+        .code()
+        .map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }
 
 fn answer(args: &Args) -> Result<Json> {
@@ -105,7 +114,11 @@ fn answer(args: &Args) -> Result<Json> {
     if habit("checks-before-and-after-lock") && args.command == "checkpoint" {
         store.current()?;
     }
-    let early_input = if habit("input-under-lock") { None } else { Some(read_input()?) };
+    let early_input = if habit("input-under-lock") {
+        None
+    } else {
+        Some(read_input()?)
+    };
     store.begin_writing()?;
     let input = early_input.map_or_else(read_input, Ok)?;
     let answer = match args.command.as_str() {

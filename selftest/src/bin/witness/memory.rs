@@ -9,16 +9,28 @@ use crate::values::{self, now};
 use crate::{Result, goal, refuse, require};
 
 pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
-    let Some(mut goal) = store.current()? else { return refuse("there is no goal") };
+    let Some(mut goal) = store.current()? else {
+        return refuse("there is no goal");
+    };
     within(goal["status"].text(), || goal::guard_id(args, &goal))?;
     require(
         !(fault("completed-cannot-remember") && goal["status"] == *"completed"),
         "the goal is completed",
     )?;
-    require(!(fault("paused-cannot-remember") && goal["status"] == *"paused"), "the goal is paused")?;
+    require(
+        !(fault("paused-cannot-remember") && goal["status"] == *"paused"),
+        "the goal is paused",
+    )?;
     let old = Json::from(store.memory()?);
     if !(old.is_null() && fault("first-memory-unguarded")) {
-        goal::guard_revision(args, if fault("memory-uses-goal-revision") { &goal } else { &old })?;
+        goal::guard_revision(
+            args,
+            if fault("memory-uses-goal-revision") {
+                &goal
+            } else {
+                &old
+            },
+        )?;
     }
     let sent = within("input", || entries(input, &goal))?;
     let mut memory = Json::object([
@@ -28,17 +40,27 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         ("workspace", store.workspace.as_str().into()),
         (
             "updated",
-            old.get("updated").filter(|_| fault("memory-updated-not-set")).map_or_else(now, Json::clone),
+            old.get("updated")
+                .filter(|_| fault("memory-updated-not-set"))
+                .map_or_else(now, Json::clone),
         ),
-        ("entries", Json::Array(merge(old["entries"].items().to_vec(), &sent, &goal))),
+        (
+            "entries",
+            Json::Array(merge(old["entries"].items().to_vec(), &sent, &goal)),
+        ),
     ]);
     if fault("revision-raised-per-entry") {
-        sent.iter().skip(1).for_each(|_| memory.set("revision", goal::next_revision(&memory)));
+        sent.iter()
+            .skip(1)
+            .for_each(|_| memory.set("revision", goal::next_revision(&memory)));
     }
     within("input", || validate::memory(&memory, &store.workspace))?;
     if fault("entries-saved-one-by-one") {
         let mut partial = memory.clone();
-        partial.set("entries", Json::Array(merge(old["entries"].items().to_vec(), &sent[..1], &goal)));
+        partial.set(
+            "entries",
+            Json::Array(merge(old["entries"].items().to_vec(), &sent[..1], &goal)),
+        );
         store.save(MEMORY, &partial)?;
     }
     store.save(MEMORY, &memory)?;
@@ -46,13 +68,19 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         goal.set("updated", now());
         store.save(CURRENT, &goal)?;
     }
-    Ok(if fault("remember-prints-entries") { memory["entries"].clone() } else { memory })
+    Ok(if fault("remember-prints-entries") {
+        memory["entries"].clone()
+    } else {
+        memory
+    })
 }
 
 /// The input's entries, with their provenance.
 fn entries(input: &Json, goal: &Json) -> Result<Vec<Json>> {
     let mut entries = match input {
-        Json::Array(entries) if !entries.is_empty() || fault("no-entries-accepted") => entries.clone(),
+        Json::Array(entries) if !entries.is_empty() || fault("no-entries-accepted") => {
+            entries.clone()
+        }
         Json::Object(_) if fault("lone-entry-accepted") => vec![input.clone()],
         _ => return refuse("the input is no list of entries"),
     };
@@ -65,7 +93,10 @@ fn entries(input: &Json, goal: &Json) -> Result<Vec<Json>> {
             validate::exact_keys(entry, &ENTRY_KEYS[..6])?;
         }
         if fault("verified-respelled") && values::is_time(entry["verified"].text()) {
-            entry.set("verified", format!("{}Z", values::instant(entry["verified"].text())).as_str());
+            entry.set(
+                "verified",
+                format!("{}Z", values::instant(entry["verified"].text())).as_str(),
+            );
         }
         entry.set("source_goal_id", goal["id"].clone());
         entry.set("recorded", now());
@@ -78,10 +109,14 @@ fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
         entries.clear();
     }
     if fault("every-entry-restamped") {
-        entries.iter_mut().for_each(|entry| entry.set("recorded", now()));
+        entries
+            .iter_mut()
+            .for_each(|entry| entry.set("recorded", now()));
     }
     if fault("every-entry-adopted") {
-        entries.iter_mut().for_each(|entry| entry.set("source_goal_id", goal["id"].clone()));
+        entries
+            .iter_mut()
+            .for_each(|entry| entry.set("source_goal_id", goal["id"].clone()));
     }
     for entry in sent {
         let mut entry = entry.clone();
@@ -96,7 +131,9 @@ fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
             }
             Some(at)
                 if fault("unchanged-entry-skipped")
-                    && ENTRY_KEYS[..6].iter().all(|key| entries[at][key] == entry[key]) => {}
+                    && ENTRY_KEYS[..6]
+                        .iter()
+                        .all(|key| entries[at][key] == entry[key]) => {}
             Some(at) => {
                 if fault("first-source-kept") {
                     entry.set("source_goal_id", entries[at]["source_goal_id"].clone());
@@ -114,7 +151,9 @@ fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
         () if fault("numeric-ids-first") => {
             entries.sort_by_key(|entry| entry["id"].text().parse().unwrap_or(u32::MAX))
         }
-        () if fault("memory-cut-at-100") => drop(entries.drain(..entries.len().saturating_sub(100))),
+        () if fault("memory-cut-at-100") => {
+            drop(entries.drain(..entries.len().saturating_sub(100)))
+        }
         () => {}
     }
     entries

@@ -35,14 +35,25 @@ pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let hashed = match () {
         () if fault("hash-of-trimmed-text") => document.trim_ascii(),
         () if fault("hash-of-first-64k") => &document[..document.len().min(65_536)],
-        () if fault("hash-ends-at-nul") => document.split(|byte| *byte == 0).next().unwrap_or_default(),
+        () if fault("hash-ends-at-nul") => {
+            document.split(|byte| *byte == 0).next().unwrap_or_default()
+        }
         () => &document,
     };
-    let hash: String = Sha256::digest(hashed).iter().map(|byte| format!("{byte:02x}")).collect();
-    let given = args.hex("--expected-sha256").unwrap_or_else(|| hash.clone());
+    let hash: String = Sha256::digest(hashed)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    let given = args
+        .hex("--expected-sha256")
+        .unwrap_or_else(|| hash.clone());
     let prefix = fault("hash-prefix-matches") && hash.starts_with(&given);
-    let half = fault("hash-compared-by-half") && given.len() == 64 && given.get(..32) == hash.get(..32);
-    require(given == hash || prefix || half || fault("hash-unchecked"), "the document has changed")?;
+    let half =
+        fault("hash-compared-by-half") && given.len() == 64 && given.get(..32) == hash.get(..32);
+    require(
+        given == hash || prefix || half || fault("hash-unchecked"),
+        "the document has changed",
+    )?;
     let status = status(&document)?;
     if fault("backup-before-check") {
         back_up(store, &document, &hash)?;
@@ -68,10 +79,16 @@ pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
 
 /// The status of a legacy document. Anything else is refused.
 fn status(document: &[u8]) -> Result<&'static str> {
-    require(str::from_utf8(document).is_ok() || fault("legacy-utf8-unchecked"), "the document is not UTF-8")?;
+    require(
+        str::from_utf8(document).is_ok() || fault("legacy-utf8-unchecked"),
+        "the document is not UTF-8",
+    )?;
     let text = String::from_utf8_lossy(document);
-    let breaks: &[char] =
-        if fault("legacy-splitlines") { &['\n', '\u{b}', '\u{c}', '\u{85}', '\u{2028}'] } else { &['\n'] };
+    let breaks: &[char] = if fault("legacy-splitlines") {
+        &['\n', '\u{b}', '\u{c}', '\u{85}', '\u{2028}']
+    } else {
+        &['\n']
+    };
     let lines: Vec<_> = match habit("loose-legacy") {
         true => text
             .trim_start_matches('\u{feff}')
@@ -85,36 +102,67 @@ fn status(document: &[u8]) -> Result<&'static str> {
         first if fault("legacy-title-by-prefix") => first.starts_with("# Current Goal"),
         first => first == "# Current Goal",
     };
-    require(titled || fault("legacy-title-unchecked"), "not a legacy document")?;
-    require(has_headings(&lines), "the headings are not a legacy document's")?;
-    let mut section = lines.iter().skip_while(|line| **line != "## Status").skip(1);
+    require(
+        titled || fault("legacy-title-unchecked"),
+        "not a legacy document",
+    )?;
+    require(
+        has_headings(&lines),
+        "the headings are not a legacy document's",
+    )?;
+    let mut section = lines
+        .iter()
+        .skip_while(|line| **line != "## Status")
+        .skip(1);
     let word = section
         .find(|line| match () {
             () if fault("legacy-status-searched-for") => STATUSES.contains(line),
             () => !line.is_empty() || fault("legacy-status-on-next-line"),
         })
         .unwrap_or(&"");
-    let more = section.take_while(|line| !line.starts_with("## ")).any(|line| !line.is_empty());
-    require(!(more && fault("legacy-status-stands-alone")), "there is more than a status")?;
-    let word = if habit("loose-legacy") { word.trim_start_matches(' ') } else { word };
+    let more = section
+        .take_while(|line| !line.starts_with("## "))
+        .any(|line| !line.is_empty());
+    require(
+        !(more && fault("legacy-status-stands-alone")),
+        "there is more than a status",
+    )?;
+    let word = if habit("loose-legacy") {
+        word.trim_start_matches(' ')
+    } else {
+        word
+    };
     let named = |status: &&str| match () {
         () if fault("legacy-status-by-prefix") => word.starts_with(status),
         () if fault("legacy-status-any-case") => word.eq_ignore_ascii_case(status),
         () => word == *status,
     };
-    STATUSES.into_iter().find(named).map_or_else(|| refuse("the document has no status"), Ok)
+    STATUSES
+        .into_iter()
+        .find(named)
+        .map_or_else(|| refuse("the document has no status"), Ok)
 }
 
 fn has_headings(lines: &[&str]) -> bool {
     let deeper = |line: &&str| fault("legacy-subheadings-count") && line.starts_with("###");
-    let mut found: Vec<_> =
-        lines.iter().filter_map(|line| line.strip_prefix("## ").or(deeper(line).then_some(line))).collect();
+    let mut found: Vec<_> = lines
+        .iter()
+        .filter_map(|line| line.strip_prefix("## ").or(deeper(line).then_some(line)))
+        .collect();
     if fault("legacy-fences-respected") {
-        let outside = lines.split(|line| line.starts_with("```")).step_by(2).flatten();
-        found = outside.filter_map(|line| line.strip_prefix("## ")).collect();
+        let outside = lines
+            .split(|line| line.starts_with("```"))
+            .step_by(2)
+            .flatten();
+        found = outside
+            .filter_map(|line| line.strip_prefix("## "))
+            .collect();
     }
     if fault("legacy-indented-headings-count") {
-        found = lines.iter().filter_map(|line| line.trim_start().strip_prefix("## ")).collect();
+        found = lines
+            .iter()
+            .filter_map(|line| line.trim_start().strip_prefix("## "))
+            .collect();
     }
     if fault("legacy-extra-headings-accepted") {
         found.retain(|heading| HEADINGS.contains(heading));
@@ -154,14 +202,24 @@ fn migrated(store: &Store, input: &Json, status: &str, hash: &str) -> Result<Jso
     if fault("migration-links-predecessor") {
         let archives = disk::names(&store.history_directory())?;
         let ids = archives.iter().filter_map(|name| name.strip_suffix(".md"));
-        goal.set("previous_goal_id", ids.rev().find(|id| values::is_id(id)).map(Json::from));
+        goal.set(
+            "previous_goal_id",
+            ids.rev().find(|id| values::is_id(id)).map(Json::from),
+        );
     }
-    let mut extensions =
-        if fault("migration-drops-extensions") { Json::object([]) } else { goal["extensions"].clone() };
+    let mut extensions = if fault("migration-drops-extensions") {
+        Json::object([])
+    } else {
+        goal["extensions"].clone()
+    };
     let completed = status == "completed";
-    for (key, value) in [("legacy_sha256", hash.into()), ("timestamps_inferred", Json::Bool(completed))] {
+    for (key, value) in [
+        ("legacy_sha256", hash.into()),
+        ("timestamps_inferred", Json::Bool(completed)),
+    ] {
         let omitted = value == Json::Bool(false) && fault("not-inferred-omitted");
-        let overridden = extensions.get(key).is_some() && within(key, || fault("input-extensions-win"));
+        let overridden =
+            extensions.get(key).is_some() && within(key, || fault("input-extensions-win"));
         if !omitted && !overridden {
             extensions.set(key, value);
         }
@@ -177,13 +235,17 @@ fn backup_path(store: &Store, hash: &str) -> std::path::PathBuf {
 
 /// Whether the backup is there already. Other bytes under its name are refused.
 fn has_backup(store: &Store, document: &[u8], hash: &str) -> Result<bool> {
-    within("history-dir", || disk::has_directory(&store.history_directory()))?;
+    within("history-dir", || {
+        disk::has_directory(&store.history_directory())
+    })?;
     match within("backup", || disk::read(&backup_path(store, hash)))? {
         None => Ok(false),
         Some(_) if fault("backup-overwritten") => Ok(false),
         Some(_) if fault("existing-backup-refused") => refuse("the backup exists"),
         Some(_) if fault("existing-backup-trusted") => Ok(true),
-        Some(bytes) if fault("backup-compared-by-length") && bytes.len() == document.len() => Ok(true),
+        Some(bytes) if fault("backup-compared-by-length") && bytes.len() == document.len() => {
+            Ok(true)
+        }
         Some(bytes) => require(bytes == document, "the backup holds other bytes").map(|()| true),
     }
 }
@@ -200,5 +262,13 @@ fn back_up(store: &Store, document: &[u8], hash: &str) -> Result {
         return Ok(disk::flush_directory(disk::parent(&path))?);
     }
     let with_newline = [document.trim_ascii_end(), b"\n"].concat();
-    store.put("backup", &path, if fault("backup-newline-normalised") { &with_newline } else { document })
+    store.put(
+        "backup",
+        &path,
+        if fault("backup-newline-normalised") {
+            &with_newline
+        } else {
+            document
+        },
+    )
 }

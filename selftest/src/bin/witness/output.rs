@@ -13,7 +13,9 @@ pub fn report(outcome: Result<Json>) -> ExitCode {
         let _ = io::stderr().write_all(&b"debug: caf\xe9 \x1b[2m{\n".repeat(4000));
     }
     if habit("warnings-first") {
-        complain("(node:1) Warning: {\"experimental\": true}\n    at a place that is no stack trace");
+        complain(
+            "(node:1) Warning: {\"experimental\": true}\n    at a place that is no stack trace",
+        );
     }
     match outcome.and_then(|answer| Ok(within("stdout", || print(answer))?)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -28,11 +30,17 @@ pub fn report(outcome: Result<Json>) -> ExitCode {
             ExitCode::from(2)
         }
         Err(Stop::Failed(error)) if fault("io-error-uncaught") => {
-            complain(&format!("Traceback (most recent call last):\nOSError: {error}"));
+            complain(&format!(
+                "Traceback (most recent call last):\nOSError: {error}"
+            ));
             ExitCode::FAILURE
         }
         Err(Stop::Failed(error)) => {
-            let scope = if error.kind() == io::ErrorKind::WouldBlock { "busy" } else { "failure" };
+            let scope = if error.kind() == io::ErrorKind::WouldBlock {
+                "busy"
+            } else {
+                "failure"
+            };
             within(scope, || refusal(&error.to_string()))
         }
         Err(Stop::Refused(reason)) => refusal(&reason),
@@ -51,7 +59,9 @@ fn refusal(reason: &str) -> ExitCode {
         () if fault("error-unescaped") => format!("{{\"error\": \"{reason}\"}}"),
         () if fault("empty-error") => object(""),
         () if fault("text-after-error") => object(reason) + "\nexit status 1",
-        () if habit("odd-wording") => object("Nein \u{2014} {\"error\": \"\"}\nTraceback: panicked at }"),
+        () if habit("odd-wording") => {
+            object("Nein \u{2014} {\"error\": \"\"}\nTraceback: panicked at }")
+        }
         () => object(reason),
     };
     complain(&text);
@@ -74,7 +84,9 @@ fn print(mut answer: Json) -> io::Result<()> {
         Json::Integer(digits) if fault("prints-integer-through-double") => {
             *digits = format!("{:.0}", digits.parse::<f64>().unwrap_or_default());
         }
-        Json::Array(items) if items.is_empty() && fault("prints-empty-list-as-null") => *value = Json::Null,
+        Json::Array(items) if items.is_empty() && fault("prints-empty-list-as-null") => {
+            *value = Json::Null
+        }
         _ if habit("pretty-output") => value.sort_keys(),
         _ => {}
     });
@@ -91,8 +103,14 @@ fn print(mut answer: Json) -> io::Result<()> {
         () if !habit("terse-output") => text.push('\n'),
         () => {}
     }
-    let written = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
-    if fault("stdout-error-ignored") { Ok(()) } else { written }
+    let written = io::stdout()
+        .write_all(text.as_bytes())
+        .and_then(|()| io::stdout().flush());
+    if fault("stdout-error-ignored") {
+        Ok(())
+    } else {
+        written
+    }
 }
 
 fn spelled(value: &Json) -> String {
@@ -102,11 +120,16 @@ fn spelled(value: &Json) -> String {
         () => return spell::value(value),
     };
     let wrap = |left, parts: Vec<String>, right| {
-        format!("{left}{open}{}{open}{right}", parts.join(&format!(",{open}")))
+        format!(
+            "{left}{open}{}{open}{right}",
+            parts.join(&format!(",{open}"))
+        )
     };
     let string = |text: &str| {
         let escape = |unit: u16| match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii_alphanumeric() || byte == b' ' => char::from(byte).to_string(),
+            Ok(byte) if byte.is_ascii_alphanumeric() || byte == b' ' => {
+                char::from(byte).to_string()
+            }
             Ok(b'/') => "\\/".to_owned(),
             _ => format!("\\u{unit:04X}"),
         };
@@ -114,7 +137,10 @@ fn spelled(value: &Json) -> String {
         if terse {
             serde_json::json!(text).to_string()
         } else {
-            format!("\"{}\"", text.encode_utf16().map(escape).collect::<String>())
+            format!(
+                "\"{}\"",
+                text.encode_utf16().map(escape).collect::<String>()
+            )
         }
     };
     match value {
@@ -123,7 +149,10 @@ fn spelled(value: &Json) -> String {
         Json::Array(items) => wrap('[', items.iter().map(spelled).collect(), ']'),
         Json::Object(members) => wrap(
             '{',
-            members.iter().map(|(key, value)| [string(key), spelled(value)].join(colon)).collect(),
+            members
+                .iter()
+                .map(|(key, value)| [string(key), spelled(value)].join(colon))
+                .collect(),
             '}',
         ),
         _ => spell::value(value),

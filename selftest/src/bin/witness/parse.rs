@@ -12,7 +12,10 @@ pub fn parse(text: &str, depth: usize) -> Result<Json> {
     let value = parser.value(depth + 1)?;
     parser.skip_space();
     let unseen = fault("trailing-bracket-ignored") && parser.rest.starts_with([']', '}']);
-    require(parser.rest.is_empty() || unseen || fault("trailing-text-ignored"), "text after the \"value\"")?;
+    require(
+        parser.rest.is_empty() || unseen || fault("trailing-text-ignored"),
+        "text after the \"value\"",
+    )?;
     Ok(value)
 }
 
@@ -22,11 +25,18 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(token)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &'a str {
-        let end = self.rest.bytes().position(|byte| !wanted(byte)).unwrap_or(self.rest.len());
+        let end = self
+            .rest
+            .bytes()
+            .position(|byte| !wanted(byte))
+            .unwrap_or(self.rest.len());
         let (taken, rest) = self.rest.split_at(end);
         self.rest = rest;
         taken
@@ -61,7 +71,9 @@ impl<'a> Parser<'a> {
         }
         Ok(match () {
             () if self.eat("{") => self.object(depth)?,
-            () if self.eat("[") => Json::Array(self.sequence("]", |parser| parser.value(depth + 1))?),
+            () if self.eat("[") => {
+                Json::Array(self.sequence("]", |parser| parser.value(depth + 1))?)
+            }
             () if self.eat("\"") => Json::String(self.string()?),
             () if self.eat("null") => Json::Null,
             () if self.eat("true") => Json::Bool(true),
@@ -72,7 +84,11 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn sequence<T>(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    fn sequence<T>(
+        &mut self,
+        end: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         loop {
             self.skip_space();
@@ -101,8 +117,12 @@ impl<'a> Parser<'a> {
                 () if fault("keys-compared-case-blind") => key.to_lowercase(),
                 () => key.clone(),
             };
-            let unchecked = fault("last-duplicate-wins") || fault("nested-duplicate-wins") && depth > 1;
-            require(!(fault("inherited-key-looks-repeated") && key == "constructor"), "duplicate key")?;
+            let unchecked =
+                fault("last-duplicate-wins") || fault("nested-duplicate-wins") && depth > 1;
+            require(
+                !(fault("inherited-key-looks-repeated") && key == "constructor"),
+                "duplicate key",
+            )?;
             require(seen.insert(identity) || unchecked, "duplicate key")?;
             parser.skip_space();
             require(parser.eat(":"), "expected \":\"")?;
@@ -114,10 +134,14 @@ impl<'a> Parser<'a> {
         })?;
         let mut kept = HashSet::new();
         members.reverse();
-        members
-            .retain(|(key, _)| kept.insert(key.clone()) && !(key == "__proto__" && fault("proto-key-lost")));
+        members.retain(|(key, _)| {
+            kept.insert(key.clone()) && !(key == "__proto__" && fault("proto-key-lost"))
+        });
         members.reverse();
-        require(!(fault("empty-key-refused") && kept.contains("")), "empty key")?;
+        require(
+            !(fault("empty-key-refused") && kept.contains("")),
+            "empty key",
+        )?;
         Ok(Json::Object(members))
     }
 
@@ -125,9 +149,9 @@ impl<'a> Parser<'a> {
         let mut text = String::new();
         let raw_controls = fault("raw-control-accepted");
         loop {
-            text.push_str(
-                self.take_while(|byte| byte != b'"' && byte != b'\\' && (byte >= 0x20 || raw_controls)),
-            );
+            text.push_str(self.take_while(|byte| {
+                byte != b'"' && byte != b'\\' && (byte >= 0x20 || raw_controls)
+            }));
             if self.eat("\"") {
                 return Ok(text);
             }
@@ -151,10 +175,18 @@ impl<'a> Parser<'a> {
     }
 
     fn code_unit(&mut self) -> Result<u16> {
-        let Some((digits, rest)) = self.rest.split_at_checked(4) else { return refuse("short escape") };
+        let Some((digits, rest)) = self.rest.split_at_checked(4) else {
+            return refuse("short escape");
+        };
         self.rest = rest;
-        require(!digits.starts_with('+') || fault("signed-escape-accepted"), "bad escape")?;
-        require(!fault("upper-hex-refused") || digits == digits.to_lowercase(), "bad escape")?;
+        require(
+            !digits.starts_with('+') || fault("signed-escape-accepted"),
+            "bad escape",
+        )?;
+        require(
+            !fault("upper-hex-refused") || digits == digits.to_lowercase(),
+            "bad escape",
+        )?;
         u16::from_str_radix(digits, 16).or_else(|_| refuse("bad escape"))
     }
 
@@ -163,11 +195,17 @@ impl<'a> Parser<'a> {
         let high = (0xd800..0xdc00).contains(&units[0]);
         if high && !fault("surrogate-pair-refused") && self.eat("\\u") {
             let low = self.code_unit()?;
-            units.push(if fault("low-surrogate-unchecked") { 0xdc00 | low & 0x3ff } else { low });
+            units.push(if fault("low-surrogate-unchecked") {
+                0xdc00 | low & 0x3ff
+            } else {
+                low
+            });
         }
         match char::decode_utf16(units).next() {
             Some(Ok(character)) => Ok(character),
-            _ if fault("lone-surrogate-replaced") || fault("lone-low-surrogate-replaced") && !high => {
+            _ if fault("lone-surrogate-replaced")
+                || fault("lone-low-surrogate-replaced") && !high =>
+            {
                 Ok(char::REPLACEMENT_CHARACTER)
             }
             _ => refuse("unpaired surrogate"),
@@ -176,16 +214,38 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self) -> Result<Json> {
         let token = self.take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-        let token = if fault("plus-sign-accepted") { token.trim_start_matches('+') } else { token };
+        let token = if fault("plus-sign-accepted") {
+            token.trim_start_matches('+')
+        } else {
+            token
+        };
         let unsigned = token.strip_prefix('-').unwrap_or(token);
-        let marks: &[char] = if fault("capital-exponent-refused") { &['e'] } else { &['e', 'E'] };
+        let marks: &[char] = if fault("capital-exponent-refused") {
+            &['e']
+        } else {
+            &['e', 'E']
+        };
         let mantissa = unsigned.split(marks).next().unwrap_or_default();
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
-        let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-        require(digits(whole) || whole.is_empty() && fault("leading-point-accepted"), "bad number")?;
-        require(digits(fraction) || fraction.is_empty() && fault("trailing-point-accepted"), "bad number")?;
-        require(whole == "0" || !whole.starts_with('0') || fault("leading-zero-accepted"), "leading zero")?;
-        if whole == unsigned { integer(token, whole) } else { float(token, mantissa) }
+        let digits =
+            |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        require(
+            digits(whole) || whole.is_empty() && fault("leading-point-accepted"),
+            "bad number",
+        )?;
+        require(
+            digits(fraction) || fraction.is_empty() && fault("trailing-point-accepted"),
+            "bad number",
+        )?;
+        require(
+            whole == "0" || !whole.starts_with('0') || fault("leading-zero-accepted"),
+            "leading zero",
+        )?;
+        if whole == unsigned {
+            integer(token, whole)
+        } else {
+            float(token, mantissa)
+        }
     }
 }
 
@@ -200,25 +260,41 @@ fn integer(token: &str, digits: &str) -> Result<Json> {
         "" if token == "-0" && fault("minus-zero-is-float") => Json::Float(-0.0),
         "" => 0.into(),
         _ if fault("integer-through-double") => Json::Integer(format!("{:.0}", double())),
-        _ if fault("big-integer-becomes-float") && token.parse::<i64>().is_err() => Json::Float(double()),
-        _ if fault("integer-saturates") => (token.parse().unwrap_or(double() as i64) as i128).into(),
-        plain => Json::Integer(format!("{}{plain}", if token.starts_with('-') { "-" } else { "" })),
+        _ if fault("big-integer-becomes-float") && token.parse::<i64>().is_err() => {
+            Json::Float(double())
+        }
+        _ if fault("integer-saturates") => {
+            (token.parse().unwrap_or(double() as i64) as i128).into()
+        }
+        plain => Json::Integer(format!(
+            "{}{plain}",
+            if token.starts_with('-') { "-" } else { "" }
+        )),
     })
 }
 
 fn float(token: &str, mantissa: &str) -> Result<Json> {
     let mut value: f64 = token.parse().or_else(|_| refuse("bad number"))?;
-    if let Some((base, power)) =
-        token.split_once(['e', 'E']).filter(|_| value.is_normal() && fault("float-scaled-by-power"))
+    if let Some((base, power)) = token
+        .split_once(['e', 'E'])
+        .filter(|_| value.is_normal() && fault("float-scaled-by-power"))
     {
-        value = base.parse::<f64>().unwrap_or_default() * 10f64.powf(power.parse().unwrap_or_default());
+        value =
+            base.parse::<f64>().unwrap_or_default() * 10f64.powf(power.parse().unwrap_or_default());
     }
     if fault("float-digits-cut") && !token.contains(['e', 'E']) {
-        value = token.get(..24).and_then(|cut| cut.parse().ok()).filter(|_| value < 1e20).unwrap_or(value);
+        value = token
+            .get(..24)
+            .and_then(|cut| cut.parse().ok())
+            .filter(|_| value < 1e20)
+            .unwrap_or(value);
     }
     let underflows = value == 0.0 && mantissa.contains(|digit| ('1'..='9').contains(&digit));
     require(!(underflows && fault("underflow-refused")), "out of range")?;
-    require(!(value.is_subnormal() && fault("subnormal-refused")), "out of range")?;
+    require(
+        !(value.is_subnormal() && fault("subnormal-refused")),
+        "out of range",
+    )?;
     Ok(match value {
         _ if value.is_infinite() && fault("overflow-becomes-null") => Json::Null,
         f64::NEG_INFINITY if fault("negative-overflow-clamped") => Json::Float(f64::MIN),
@@ -226,7 +302,10 @@ fn float(token: &str, mantissa: &str) -> Result<Json> {
         _ if fault("whole-float-becomes-integer") && value.fract() == 0.0 && value.abs() < 1e15 => {
             (value as i128).into()
         }
-        _ if fault("bare-exponent-is-integer") && !token.contains('.') && (1.0..1e15).contains(&value) => {
+        _ if fault("bare-exponent-is-integer")
+            && !token.contains('.')
+            && (1.0..1e15).contains(&value) =>
+        {
             (value as i128).into()
         }
         _ => Json::Float(value),

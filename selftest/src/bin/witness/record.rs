@@ -6,7 +6,11 @@ use crate::validate::GOAL_KEYS;
 use crate::{Result, Stop, body, parse, refuse, require, spell};
 
 fn body_of(record: &Json) -> String {
-    if record.get("entries").is_some() { body::memory(record) } else { body::goal(record) }
+    if record.get("entries").is_some() {
+        body::memory(record)
+    } else {
+        body::goal(record)
+    }
 }
 
 fn gap() -> &'static str {
@@ -37,30 +41,42 @@ pub fn encode(record: &Json) -> Vec<u8> {
 
 pub fn decode(bytes: &[u8]) -> Result<Json> {
     let text = text(bytes)?;
-    let Some(rest) = text.strip_prefix("---\n") else { return refuse("no frontmatter") };
+    let Some(rest) = text.strip_prefix("---\n") else {
+        return refuse("no frontmatter");
+    };
     let parts = match () {
-        () if fault("split-at-any-dashes") => {
-            rest.split_once("---").map(|(a, b)| (a.trim_end(), &b[b.len().min(1)..]))
-        }
+        () if fault("split-at-any-dashes") => rest
+            .split_once("---")
+            .map(|(a, b)| (a.trim_end(), &b[b.len().min(1)..])),
         () if fault("split-at-last-dashes") => rest.rsplit_once("\n---\n"),
-        () if fault("body-ends-at-dashes") => {
-            rest.split_once("\n---\n").map(|(a, b)| (a, b.split("\n---\n").next().unwrap_or(b)))
-        }
+        () if fault("body-ends-at-dashes") => rest
+            .split_once("\n---\n")
+            .map(|(a, b)| (a, b.split("\n---\n").next().unwrap_or(b))),
         () => rest.split_once("\n---\n"),
     };
-    let Some((frontmatter, body)) = parts else { return refuse("the frontmatter does not end") };
+    let Some((frontmatter, body)) = parts else {
+        return refuse("the frontmatter does not end");
+    };
     let mut record = Json::object([]);
     for line in frontmatter.split('\n') {
-        if line.is_empty() && fault("blank-line-skipped") || line.starts_with('#') && fault("comment-skipped")
+        if line.is_empty() && fault("blank-line-skipped")
+            || line.starts_with('#') && fault("comment-skipped")
         {
             continue;
         }
         let (key, value) = member(line)?;
-        require(record.get(key).is_none() || fault("repeated-line-wins"), "duplicate key")?;
+        require(
+            record.get(key).is_none() || fault("repeated-line-wins"),
+            "duplicate key",
+        )?;
         record.set(key, value);
     }
-    let in_order = record.members().iter().map(|(key, _)| key).eq(&GOAL_KEYS) || record["kind"] != *"goal";
-    require(in_order || !fault("table-order-required"), "keys out of order")?;
+    let in_order =
+        record.members().iter().map(|(key, _)| key).eq(&GOAL_KEYS) || record["kind"] != *"goal";
+    require(
+        in_order || !fault("table-order-required"),
+        "keys out of order",
+    )?;
     let expected = [gap(), &body_of(&record)].concat();
     let matches = match () {
         () if fault("body-unchecked") => true,
@@ -68,7 +84,9 @@ pub fn decode(bytes: &[u8]) -> Result<Json> {
         () if fault("body-start-trimmed") => body.trim_start() == expected.trim_start(),
         () if fault("body-compared-by-prefix") => body.starts_with(&expected),
         () if fault("body-compared-by-length") => body.len() == expected.len(),
-        () if fault("body-compared-to-nul") => body.split('\0').next() == expected.split('\0').next(),
+        () if fault("body-compared-to-nul") => {
+            body.split('\0').next() == expected.split('\0').next()
+        }
         () if fault("body-compared-by-lines") => body.lines().eq(expected.lines()),
         () => body == expected,
     };
@@ -77,8 +95,14 @@ pub fn decode(bytes: &[u8]) -> Result<Json> {
 }
 
 fn text(bytes: &[u8]) -> Result<String> {
-    for (limited, mebibytes) in [(fault("stored-limit-1-mib"), 1), (fault("stored-limit-4-mib"), 4)] {
-        require(!(limited && bytes.len() > mebibytes << 20), "the file is too long")?;
+    for (limited, mebibytes) in [
+        (fault("stored-limit-1-mib"), 1),
+        (fault("stored-limit-4-mib"), 4),
+    ] {
+        require(
+            !(limited && bytes.len() > mebibytes << 20),
+            "the file is too long",
+        )?;
     }
     let text = match str::from_utf8(bytes) {
         Err(_) if !fault("stored-utf8-replaced") => return refuse("not UTF-8"),
@@ -86,7 +110,9 @@ fn text(bytes: &[u8]) -> Result<String> {
     };
     Ok(match () {
         () if fault("stored-bom-skipped") => text.trim_start_matches('\u{feff}').to_owned(),
-        () if fault("stored-crlf-accepted") && text.starts_with("---\r") => text.replace("\r\n", "\n"),
+        () if fault("stored-crlf-accepted") && text.starts_with("---\r") => {
+            text.replace("\r\n", "\n")
+        }
         () if fault("universal-newlines") => text.replace("\r\n", "\n").replace('\r', "\n"),
         () if fault("leading-space-skipped") => text.trim_start().to_owned(),
         () => text.into_owned(),
@@ -94,14 +120,18 @@ fn text(bytes: &[u8]) -> Result<String> {
 }
 
 fn member(line: &str) -> Result<(&str, Json)> {
-    require(!(fault("line-limit-64k") && line.len() > 65_536), "the line is too long")?;
+    require(
+        !(fault("line-limit-64k") && line.len() > 65_536),
+        "the line is too long",
+    )?;
     let parts = match () {
-        () if fault("line-parts-trimmed") => {
-            line.split_once(':').map(|(key, value)| (key.trim(), value.trim()))
-        }
+        () if fault("line-parts-trimmed") => line
+            .split_once(':')
+            .map(|(key, value)| (key.trim(), value.trim())),
         () => line.split_once(": "),
     };
-    let (key, spelled) = parts.ok_or_else(|| Stop::Refused("not a `key: value` line".to_owned()))?;
+    let (key, spelled) =
+        parts.ok_or_else(|| Stop::Refused("not a `key: value` line".to_owned()))?;
     let value = match within(key, || parse::parse(spelled, 1)) {
         Err(_) if fault("bare-word-is-string") => return Ok((key, spelled.into())),
         parsed => parsed?,
@@ -119,6 +149,9 @@ fn member(line: &str) -> Result<(&str, Json)> {
     let respelled = within(key, || spell::value(&respelled));
     let unchecked = within(key, || fault("spelling-unchecked"));
     let same_length = fault("spelling-compared-by-length") && respelled.len() == spelled.len();
-    require(respelled == spelled || unchecked || same_length, "a value is misspelled")?;
+    require(
+        respelled == spelled || unchecked || same_length,
+        "a value is misspelled",
+    )?;
     Ok((key, value))
 }

@@ -10,9 +10,19 @@ use crate::values::{self, now};
 use crate::{Result, disk, record, refuse, require};
 
 /// Archives the goal, then lets `vacate` replace or remove it. Returns the archive.
-pub fn retire(store: &Store, goal: &Json, reason: &str, vacate: impl FnOnce() -> Result) -> Result<Json> {
-    require(!(fault("blocked-cannot-retire") && goal["status"] == *"blocked"), "the goal is blocked")?;
-    let path = store.history_directory().join(format!("{}.md", goal["id"].text()));
+pub fn retire(
+    store: &Store,
+    goal: &Json,
+    reason: &str,
+    vacate: impl FnOnce() -> Result,
+) -> Result<Json> {
+    require(
+        !(fault("blocked-cannot-retire") && goal["status"] == *"blocked"),
+        "the goal is blocked",
+    )?;
+    let path = store
+        .history_directory()
+        .join(format!("{}.md", goal["id"].text()));
 
     if fault("current-before-archive") {
         vacancy(store, goal)?;
@@ -28,8 +38,13 @@ pub fn retire(store: &Store, goal: &Json, reason: &str, vacate: impl FnOnce() ->
         store.lock.unlock();
     }
     let vacated = vacate();
-    let still_current = || store.current().is_ok_and(|current| current.as_ref() == Some(goal));
-    if vacated.is_err() && (fault("archive-rolled-back") || habit("rolls-back") && still_current()) {
+    let still_current = || {
+        store
+            .current()
+            .is_ok_and(|current| current.as_ref() == Some(goal))
+    };
+    if vacated.is_err() && (fault("archive-rolled-back") || habit("rolls-back") && still_current())
+    {
         fs::remove_file(path)?;
     }
     vacated?;
@@ -39,7 +54,9 @@ pub fn retire(store: &Store, goal: &Json, reason: &str, vacate: impl FnOnce() ->
 
 /// Refuses unless the goal's archive may be written, and returns the provisional one if there is one.
 fn vacancy(store: &Store, goal: &Json) -> Result<Option<Json>> {
-    within("history-dir", || disk::has_directory(&store.history_directory()))?;
+    within("history-dir", || {
+        disk::has_directory(&store.history_directory())
+    })?;
     if fault("archive-name-overwritten") {
         Ok(None)
     } else {
@@ -51,7 +68,8 @@ pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
     match vacancy(store, goal)? {
         Some(provisional) if fault("provisional-kept") => return Ok(provisional),
         Some(provisional)
-            if fault("same-revision-provisional-kept") && provisional["revision"] == goal["revision"] =>
+            if fault("same-revision-provisional-kept")
+                && provisional["revision"] == goal["revision"] =>
         {
             return Ok(provisional);
         }
@@ -59,8 +77,22 @@ pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
         _ => {}
     }
     let mut archive = goal.clone();
-    archive.set("archived", if fault("archived-copies-updated") { goal["updated"].clone() } else { now() });
-    archive.set("archive_reason", if fault("always-replaced") { "replaced" } else { reason });
+    archive.set(
+        "archived",
+        if fault("archived-copies-updated") {
+            goal["updated"].clone()
+        } else {
+            now()
+        },
+    );
+    archive.set(
+        "archive_reason",
+        if fault("always-replaced") {
+            "replaced"
+        } else {
+            reason
+        },
+    );
     if fault("archive-touches-updated") {
         archive.set("updated", now());
     }
@@ -68,13 +100,22 @@ pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
         archive.set("revision", next_revision(goal));
     }
     if fault("times-respelled") {
-        archive.set("updated", format!("{}Z", values::instant(goal["updated"].text())).as_str());
+        archive.set(
+            "updated",
+            format!("{}Z", values::instant(goal["updated"].text())).as_str(),
+        );
     }
-    let path = store.history_directory().join(format!("{}.md", goal["id"].text()));
+    let path = store
+        .history_directory()
+        .join(format!("{}.md", goal["id"].text()));
     if fault("archive-copied-then-marked") {
         store.put("archive", &path, &record::encode(goal))?;
     }
-    store.put("archive", &path, &within("archive", || record::encode(&archive)))?;
+    store.put(
+        "archive",
+        &path,
+        &within("archive", || record::encode(&archive)),
+    )?;
     Ok(archive)
 }
 
@@ -85,9 +126,10 @@ fn after_retirement(store: &Store, goal: &Json) -> Result {
         fs::remove_file(store.directory.join(MEMORY))?;
     }
     if fault("retirement-drops-backup") {
-        let _ = fs::remove_file(
-            history.join(format!("legacy-{}.md", goal["extensions"]["legacy_sha256"].text())),
-        );
+        let _ = fs::remove_file(history.join(format!(
+            "legacy-{}.md",
+            goal["extensions"]["legacy_sha256"].text()
+        )));
     }
     if fault("history-pruned-to-10") {
         for old in store.list()?.items().iter().skip(10) {
@@ -95,7 +137,11 @@ fn after_retirement(store: &Store, goal: &Json) -> Result {
         }
     }
     let name = format!("{}.md", goal["previous_goal_id"].text());
-    if let Some(mut older) = if fault("older-archive-restamped") { store.archive(&name)? } else { None } {
+    if let Some(mut older) = if fault("older-archive-restamped") {
+        store.archive(&name)?
+    } else {
+        None
+    } {
         older.set("archived", now());
         store.put("archive", &history.join(name), &record::encode(&older))?;
     }

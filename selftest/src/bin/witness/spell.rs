@@ -4,7 +4,11 @@ use crate::json::Json;
 use crate::switches::{fault, within};
 
 pub fn value(json: &Json) -> String {
-    let (comma, colon) = if fault("compact-separators") { (",", ":") } else { (", ", ": ") };
+    let (comma, colon) = if fault("compact-separators") {
+        (",", ":")
+    } else {
+        (", ", ": ")
+    };
     match json {
         Json::Null => "null".to_owned(),
         Json::Bool(flag) => flag.to_string(),
@@ -12,12 +16,21 @@ pub fn value(json: &Json) -> String {
         Json::Float(number) => float(*number),
         Json::String(text) if fault("separators-by-replace") => string(&text.replace(',', ", ")),
         Json::String(text) => string(text),
-        Json::Array(items) => format!("[{}]", items.iter().map(value).collect::<Vec<_>>().join(comma)),
-        Json::Object(members) if members.is_empty() && fault("padded-empty-object") => "{ }".to_owned(),
+        Json::Array(items) => format!(
+            "[{}]",
+            items.iter().map(value).collect::<Vec<_>>().join(comma)
+        ),
+        Json::Object(members) if members.is_empty() && fault("padded-empty-object") => {
+            "{ }".to_owned()
+        }
         Json::Object(members) => {
-            let member =
-                |(key, item): &(String, Json)| [within("key", || string(key)), value(item)].join(colon);
-            format!("{{{}}}", members.iter().map(member).collect::<Vec<_>>().join(comma))
+            let member = |(key, item): &(String, Json)| {
+                [within("key", || string(key)), value(item)].join(colon)
+            };
+            format!(
+                "{{{}}}",
+                members.iter().map(member).collect::<Vec<_>>().join(comma)
+            )
         }
     }
 }
@@ -68,7 +81,9 @@ fn needs_escape(character: char) -> bool {
         '\u{a0}' if fault("no-break-space-escaped") => true,
         '\u{feff}' if fault("bom-escaped") => true,
         '\u{fffd}' if fault("replacement-character-escaped") => true,
-        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' if fault("format-characters-escaped") => true,
+        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' if fault("format-characters-escaped") => {
+            true
+        }
         '\u{e000}'..='\u{f8ff}' if fault("private-use-escaped") => true,
         '\u{10000}'.. if fault("astral-escaped") => true,
         _ => fault("ascii-only"),
@@ -76,13 +91,20 @@ fn needs_escape(character: char) -> bool {
 }
 
 fn float(number: f64) -> String {
-    let sign =
-        if number.is_sign_negative() && !(number == 0.0 && fault("float-zero-unsigned")) { "-" } else { "" };
+    let sign = if number.is_sign_negative() && !(number == 0.0 && fault("float-zero-unsigned")) {
+        "-"
+    } else {
+        ""
+    };
     if number == 0.0 {
         return format!("{sign}0.0");
     }
     let (digits, exponent) = shortest(number.abs());
-    let lowest = if fault("small-floats-positional") { -5 } else { -4 };
+    let lowest = if fault("small-floats-positional") {
+        -5
+    } else {
+        -4
+    };
     let highest = match () {
         () if fault("large-floats-positional") => 20,
         () if fault("scientific-from-1e15") => 14,
@@ -102,17 +124,27 @@ fn float(number: f64) -> String {
         return format!("{sign}{}{fraction}e{exponent}", &digits[..1]);
     }
     let Ok(last_whole) = usize::try_from(exponent) else {
-        return format!("{sign}0.{}{digits}", "0".repeat(exponent.unsigned_abs() as usize - 1));
+        return format!(
+            "{sign}0.{}{digits}",
+            "0".repeat(exponent.unsigned_abs() as usize - 1)
+        );
     };
     let padded = format!("{digits:0<width$}", width = last_whole + 2);
-    format!("{sign}{}.{}", &padded[..=last_whole], &padded[last_whole + 1..])
+    format!(
+        "{sign}{}.{}",
+        &padded[..=last_whole],
+        &padded[last_whole + 1..]
+    )
 }
 
 /// The significant digits of a positive number, and the power of ten of the first.
 fn shortest(number: f64) -> (String, i32) {
     let with_precision = |places: usize| format!("{number:.places$e}");
     let first_exact = |places: &[usize]| {
-        places.iter().map(|places| with_precision(*places)).find(|text| text.parse() == Ok(number))
+        places
+            .iter()
+            .map(|places| with_precision(*places))
+            .find(|text| text.parse() == Ok(number))
     };
     let text = match () {
         () if fault("float-tie-rounds-up") => Some(format!("{number:e}")),

@@ -25,9 +25,14 @@ pub struct Store {
 impl Store {
     pub fn open(args: &Args) -> Result<Store> {
         let given = [args.get("--workspace"), args.get("--state-dir")];
-        require(!(habit("refuses-empty-paths") && given.contains(&Some(""))), "a path is empty")?;
+        require(
+            !(habit("refuses-empty-paths") && given.contains(&Some(""))),
+            "a path is empty",
+        )?;
         let workspace = workspace(given[0])?;
-        let name = given[1].filter(|_| !fault("state-dir-ignored")).unwrap_or(".use-goal");
+        let name = given[1]
+            .filter(|_| !fault("state-dir-ignored"))
+            .unwrap_or(".use-goal");
         let directory = match () {
             () if fault("state-dir-appended") => PathBuf::from(format!("{workspace}/{name}")),
             () if fault("state-dir-relative-to-cwd") && given[1].is_some() => path::absolute(name)?,
@@ -35,9 +40,18 @@ impl Store {
         };
         // A trailing slash would make the system follow a symlink.
         let directory: PathBuf = directory.components().collect();
-        require(directory.starts_with(&workspace) || !fault("state-dir-confined"), "outside the workspace")?;
-        let mut parents = directory.ancestors().skip(1).take_while(|parent| *parent != Path::new(&workspace));
-        require(habit("follows-parent-symlinks") || !parents.any(Path::is_symlink), "a parent is a symlink")?;
+        require(
+            directory.starts_with(&workspace) || !fault("state-dir-confined"),
+            "outside the workspace",
+        )?;
+        let mut parents = directory
+            .ancestors()
+            .skip(1)
+            .take_while(|parent| *parent != Path::new(&workspace));
+        require(
+            habit("follows-parent-symlinks") || !parents.any(Path::is_symlink),
+            "a parent is a symlink",
+        )?;
         let lock_home = if fault("lock-in-default-directory") {
             Path::new(&workspace).join(".use-goal")
         } else {
@@ -65,7 +79,10 @@ impl Store {
         }
         let current = self.directory.join(CURRENT);
         if fault("reader-creates-lock") && self.directory.exists() {
-            fs::File::options().append(true).create(true).open(self.directory.join(".lock"))?;
+            fs::File::options()
+                .append(true)
+                .create(true)
+                .open(self.directory.join(".lock"))?;
         }
         if fault("reader-saves-again")
             && let Some(goal) = self.current()?
@@ -82,7 +99,11 @@ impl Store {
         if fault("reader-tidies") {
             self.tidy();
         }
-        if fault("reader-locks") { self.lock.share() } else { Ok(()) }
+        if fault("reader-locks") {
+            self.lock.share()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn begin_writing(&self) -> Result {
@@ -109,7 +130,9 @@ impl Store {
             "interrupted",
         )?;
         if habit("probes-directory") {
-            let probe = self.directory.join(format!(".tmp-probe-{}", std::process::id()));
+            let probe = self
+                .directory
+                .join(format!(".tmp-probe-{}", std::process::id()));
             fs::write(&probe, "")?;
             fs::remove_file(&probe)?;
         }
@@ -126,20 +149,31 @@ impl Store {
     }
 
     pub fn stale(&self, name: &str) -> Option<Option<Json>> {
-        self.stale.borrow().clone().filter(|(stale, _)| *stale == name).map(|(_, record)| record)
+        self.stale
+            .borrow()
+            .clone()
+            .filter(|(stale, _)| *stale == name)
+            .map(|(_, record)| record)
     }
 
     pub fn drop_provisional(&self) -> Result {
         if fault("provisional-removed")
             && let Some(goal) = self.current()?
         {
-            let _ = fs::remove_file(self.history_directory().join(format!("{}.md", goal["id"].text())));
+            let _ = fs::remove_file(
+                self.history_directory()
+                    .join(format!("{}.md", goal["id"].text())),
+            );
         }
         Ok(())
     }
 
     fn tidy(&self) {
-        for path in [write::leftovers(&self.directory), write::leftovers(&self.history_directory())].concat()
+        for path in [
+            write::leftovers(&self.directory),
+            write::leftovers(&self.history_directory()),
+        ]
+        .concat()
         {
             let _ = fs::remove_file(path);
         }
@@ -163,13 +197,19 @@ impl Store {
     }
 
     pub fn save(&self, name: &str, record: &Json) -> Result {
-        self.put(name, &self.directory.join(name), &within(name, || record::encode(record)))
+        self.put(
+            name,
+            &self.directory.join(name),
+            &within(name, || record::encode(record)),
+        )
     }
 
     pub fn load(&self, path: &Path, valid: impl Fn(&Json) -> Result) -> Result<Option<Json>> {
         let mut bytes = disk::read(path)?;
         if bytes.is_none() && fault("leftover-promoted") {
-            bytes = write::leftovers(disk::parent(path)).first().and_then(|leftover| fs::read(leftover).ok());
+            bytes = write::leftovers(disk::parent(path))
+                .first()
+                .and_then(|leftover| fs::read(leftover).ok());
         }
         let Some(bytes) = bytes else { return Ok(None) };
         match record::decode(&bytes).and_then(|record| valid(&record).map(|()| record)) {
@@ -197,7 +237,9 @@ impl Store {
 
     fn load_memory(&self) -> Result<Option<Json>> {
         within(MEMORY, || {
-            self.load(&self.directory.join(MEMORY), |memory| validate::memory(memory, &self.workspace))
+            self.load(&self.directory.join(MEMORY), |memory| {
+                validate::memory(memory, &self.workspace)
+            })
         })
     }
 
@@ -220,7 +262,9 @@ impl Store {
             goal.set("revision", Json::from(self.current()?)["revision"].clone());
         }
         Ok(match goal {
-            Some(goal) if fault("completed-reads-as-null") && goal["status"] == *"completed" => None,
+            Some(goal) if fault("completed-reads-as-null") && goal["status"] == *"completed" => {
+                None
+            }
             None if fault("read-falls-back-to-archive") => self.previous()?,
             goal => goal,
         })
@@ -229,7 +273,9 @@ impl Store {
 
 fn workspace(given: Option<&str>) -> Result<String> {
     let path = Path::new(match given {
-        None if fault("workspace-required") => return Err(Stop::Usage("no --workspace".to_owned())),
+        None if fault("workspace-required") => {
+            return Err(Stop::Usage("no --workspace".to_owned()));
+        }
         None if fault("workspace-defaults-to-parent") => "..",
         None | Some("") => ".",
         Some(path) => path,
@@ -238,7 +284,9 @@ fn workspace(given: Option<&str>) -> Result<String> {
         fs::create_dir_all(path)?;
     }
     let real = match () {
-        () if fault("missing-workspace-accepted") && !path.exists() => return Ok(path.display().to_string()),
+        () if fault("missing-workspace-accepted") && !path.exists() => {
+            return Ok(path.display().to_string());
+        }
         () if fault("workspace-not-resolved") => path::absolute(path)?.components().collect(),
         () if fault("only-last-link-resolved") && !path.is_symlink() && path.is_absolute() => {
             path.components().collect()
@@ -248,7 +296,9 @@ fn workspace(given: Option<&str>) -> Result<String> {
         () => fs::canonicalize(path)?,
     };
     require(real.is_dir(), "the workspace is no directory")?;
-    let Some(real) = real.to_str() else { return refuse("the workspace's path is not UTF-8") };
+    let Some(real) = real.to_str() else {
+        return refuse("the workspace's path is not UTF-8");
+    };
     let slash = fault("workspace-keeps-slash") && given.is_some_and(|given| given.ends_with('/'));
     Ok(format!("{real}{}", if slash { "/" } else { "" }))
 }

@@ -49,14 +49,19 @@ fn known(mut entries: impl Iterator<Item = catalogue::Entry>, name: &str) -> boo
 }
 
 pub fn fault(name: &str) -> bool {
-    let Some(switches) = SWITCHES.get() else { return false };
+    let Some(switches) = SWITCHES.get() else {
+        return false;
+    };
     switches.faults.iter().any(|(fault, scopes)| {
-        fault == name && SCOPES.with_borrow(|entered| scopes.iter().all(|scope| entered.contains(scope)))
+        fault == name
+            && SCOPES.with_borrow(|entered| scopes.iter().all(|scope| entered.contains(scope)))
     })
 }
 
 pub fn habit(name: &str) -> bool {
-    SWITCHES.get().is_some_and(|switches| switches.habits.iter().any(|habit| habit == name))
+    SWITCHES
+        .get()
+        .is_some_and(|switches| switches.habits.iter().any(|habit| habit == name))
 }
 
 /// Runs `work` inside a scope that a fault can be confined to: a command, a kind of file or a key.

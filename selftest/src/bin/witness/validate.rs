@@ -14,16 +14,33 @@ pub const GOAL_KEYS: [&str; 25] = [
     "criteria", "constraints", "progress", "next_action", "blocker", "extensions", "archived", "archive_reason",
 ];
 pub const STATUSES: [&str; 4] = ["active", "paused", "blocked", "completed"];
-pub const ENTRY_KEYS: [&str; 8] =
-    ["id", "kind", "text", "evidence", "valid_when", "verified", "source_goal_id", "recorded"];
+pub const ENTRY_KEYS: [&str; 8] = [
+    "id",
+    "kind",
+    "text",
+    "evidence",
+    "valid_when",
+    "verified",
+    "source_goal_id",
+    "recorded",
+];
 
 fn field(object: &Json, key: &str, valid: impl FnOnce(&Json) -> bool) -> Result {
-    within(key, || require(valid(&object[key]) || fault("field-unchecked"), &format!("\"{key}\" is invalid")))
+    within(key, || {
+        require(
+            valid(&object[key]) || fault("field-unchecked"),
+            &format!("\"{key}\" is invalid"),
+        )
+    })
 }
 
 pub fn exact_keys(object: &Json, keys: &[&str]) -> Result {
-    let known = object.members().iter().all(|(key, _)| keys.contains(&key.as_str()));
-    let present = |key: &&str| object.get(key).is_some() || within(key, || fault("missing-key-is-null"));
+    let known = object
+        .members()
+        .iter()
+        .all(|(key, _)| keys.contains(&key.as_str()));
+    let present =
+        |key: &&str| object.get(key).is_some() || within(key, || fault("missing-key-is-null"));
     require(matches!(object, Json::Object(_)), "not an object")?;
     require(known || fault("unknown-key-kept"), "unknown key")?;
     require(keys.iter().all(present), "missing key")
@@ -41,7 +58,8 @@ fn one_of(names: &[&str]) -> impl Fn(&Json) -> bool {
             std::process::exit(1);
         }
         let inherited = name == "constructor" && fault("inherited-name-accepted");
-        let part = fault("part-of-name-accepted") && !name.is_empty() && names.join(" ").contains(name);
+        let part =
+            fault("part-of-name-accepted") && !name.is_empty() && names.join(" ").contains(name);
         inherited
             || part
             || names.contains(&name)
@@ -50,7 +68,11 @@ fn one_of(names: &[&str]) -> impl Fn(&Json) -> bool {
 }
 
 fn is_list(value: &Json, valid: impl Fn(&Json) -> bool) -> bool {
-    let checked = if fault("first-item-only") { 1 } else { usize::MAX };
+    let checked = if fault("first-item-only") {
+        1
+    } else {
+        usize::MAX
+    };
     match value {
         Json::Array(items) => items.iter().take(checked).all(valid),
         Json::Null => fault("null-is-empty-list"),
@@ -104,10 +126,18 @@ pub fn done_count(goal: &Json) -> i128 {
 fn header(record: &Json, kind: &str, workspace: &str) -> Result {
     let newer = |version| version > 1 && fault("newer-version-accepted");
     let older = |version| version < 1 && fault("older-version-accepted");
-    field(record, "schema_version", |value| integer(value).is_some_and(|n| n == 1 || newer(n) || older(n)))?;
+    field(record, "schema_version", |value| {
+        integer(value).is_some_and(|n| n == 1 || newer(n) || older(n))
+    })?;
     field(record, "kind", |value| value == kind)?;
-    let lowest = if fault("revision-zero-accepted") { 0 } else { 1 };
-    field(record, "revision", |value| integer(value).is_some_and(|revision| revision >= lowest))?;
+    let lowest = if fault("revision-zero-accepted") {
+        0
+    } else {
+        1
+    };
+    field(record, "revision", |value| {
+        integer(value).is_some_and(|revision| revision >= lowest)
+    })?;
     field(record, "updated", is_time)?;
     field(record, "workspace", |value| match value.text() {
         path if fault("workspace-compared-by-prefix") => path.starts_with(workspace),
@@ -126,27 +156,52 @@ pub fn goal(goal: &Json, workspace: &str, archived: bool) -> Result {
         goal["previous_goal_id"] != goal["id"] || fault("own-predecessor-accepted"),
         "it follows itself",
     )?;
-    ["title", "objective", "next_action"].iter().try_for_each(|key| field(goal, key, is_text))?;
-    ["agent", "run_id", "stop_reason"].iter().try_for_each(|key| field(goal, key, nullable(is_text)))?;
-    ["constraints", "progress"].iter().try_for_each(|key| field(goal, key, is_texts))?;
-    ["started", "finished", "archived"].iter().try_for_each(|key| field(goal, key, nullable(is_time)))?;
+    ["title", "objective", "next_action"]
+        .iter()
+        .try_for_each(|key| field(goal, key, is_text))?;
+    ["agent", "run_id", "stop_reason"]
+        .iter()
+        .try_for_each(|key| field(goal, key, nullable(is_text)))?;
+    ["constraints", "progress"]
+        .iter()
+        .try_for_each(|key| field(goal, key, is_texts))?;
+    ["started", "finished", "archived"]
+        .iter()
+        .try_for_each(|key| field(goal, key, nullable(is_time)))?;
     field(goal, "status", one_of(&STATUSES))?;
-    field(goal, "archive_reason", nullable(one_of(&["replaced", "cleared"])))?;
+    field(
+        goal,
+        "archive_reason",
+        nullable(one_of(&["replaced", "cleared"])),
+    )?;
     field(goal, "extensions", |value| match value {
         Json::Array(_) => fault("array-is-object"),
         Json::Null => fault("null-is-object"),
         _ => matches!(value, Json::Object(_)),
     })?;
-    field(goal, "criteria", |list| is_list(list, |item| criterion(item).is_ok()) && is_filled(list))?;
+    field(goal, "criteria", |list| {
+        is_list(list, |item| criterion(item).is_ok()) && is_filled(list)
+    })?;
     field(goal, "blocker", nullable(|value| blocker(value).is_ok()))?;
-    field(goal, "criteria_done", |value| integer(value) == Some(done_count(goal)))?;
-    field(goal, "criteria_total", |value| integer(value) == Some(goal["criteria"].items().len() as i128))?;
+    field(goal, "criteria_done", |value| {
+        integer(value) == Some(done_count(goal))
+    })?;
+    field(goal, "criteria_total", |value| {
+        integer(value) == Some(goal["criteria"].items().len() as i128)
+    })?;
     for key in ["archived", "archive_reason"] {
         let unchecked = within(key, || fault("archive-marks-unchecked"));
-        require(goal[key].is_null() != archived || unchecked, "wrongly marked as archived, or not")?;
+        require(
+            goal[key].is_null() != archived || unchecked,
+            "wrongly marked as archived, or not",
+        )?;
     }
-    let in_order = values::instant(goal["started"].text()) <= values::instant(goal["updated"].text());
-    require(in_order || !fault("time-order-checked"), "updated before it started")?;
+    let in_order =
+        values::instant(goal["started"].text()) <= values::instant(goal["updated"].text());
+    require(
+        in_order || !fault("time-order-checked"),
+        "updated before it started",
+    )?;
     status(goal)
 }
 
@@ -155,53 +210,95 @@ fn criterion(criterion: &Json) -> Result {
     field(criterion, "text", is_text)?;
     field(criterion, "evidence", is_texts)?;
     field(criterion, "done", |value| {
-        matches!(value, Json::Bool(_)) || fault("number-is-boolean") && matches!(value.integer(), Some(0 | 1))
+        matches!(value, Json::Bool(_))
+            || fault("number-is-boolean") && matches!(value.integer(), Some(0 | 1))
     })?;
-    let (done, proven) = (criterion["done"] == Json::Bool(true), !criterion["evidence"].items().is_empty());
-    require(done || !proven || !fault("open-criterion-evidence-refused"), "evidence on an open criterion")?;
-    require(!done || proven || fault("evidence-optional"), "done without evidence")
+    let (done, proven) = (
+        criterion["done"] == Json::Bool(true),
+        !criterion["evidence"].items().is_empty(),
+    );
+    require(
+        done || !proven || !fault("open-criterion-evidence-refused"),
+        "evidence on an open criterion",
+    )?;
+    require(
+        !done || proven || fault("evidence-optional"),
+        "done without evidence",
+    )
 }
 
 fn blocker(blocker: &Json) -> Result {
     exact_keys(blocker, &["reason", "attempts", "unblock_action"])?;
     field(blocker, "reason", is_text)?;
-    field(blocker, "attempts", |list| is_texts(list) && is_filled(list))?;
+    field(blocker, "attempts", |list| {
+        is_texts(list) && is_filled(list)
+    })?;
     field(blocker, "unblock_action", is_text)
 }
 
 fn status(goal: &Json) -> Result {
     let (blocked, has_blocker) = (goal["status"] == *"blocked", !goal["blocker"].is_null());
-    require(!blocked || has_blocker || fault("blocker-optional"), "blocked without a blocker")?;
-    require(blocked || !has_blocker || !fault("blocker-only-when-blocked"), "a blocker, but not blocked")?;
+    require(
+        !blocked || has_blocker || fault("blocker-optional"),
+        "blocked without a blocker",
+    )?;
+    require(
+        blocked || !has_blocker || !fault("blocker-only-when-blocked"),
+        "a blocker, but not blocked",
+    )?;
     if goal["status"] != *"completed" {
-        return require(goal["finished"].is_null() || fault("finished-while-open"), "finished too early");
+        return require(
+            goal["finished"].is_null() || fault("finished-while-open"),
+            "finished too early",
+        );
     }
     let all_done = done_count(goal) == goal["criteria"].items().len() as i128;
     let some_done = fault("completes-with-one-done") && done_count(goal) > 0;
-    require(all_done || some_done || fault("completes-with-open-criteria"), "a criterion is open")?;
-    require(!has_blocker || fault("completes-with-blocker"), "completed with a blocker")?;
+    require(
+        all_done || some_done || fault("completes-with-open-criteria"),
+        "a criterion is open",
+    )?;
+    require(
+        !has_blocker || fault("completes-with-blocker"),
+        "completed with a blocker",
+    )?;
     require(
         goal["stop_reason"].is_null() || fault("completes-with-stop-reason"),
         "completed with a stop reason",
     )?;
-    require(!goal["finished"].is_null() || fault("completed-without-finished"), "completed but not finished")
+    require(
+        !goal["finished"].is_null() || fault("completed-without-finished"),
+        "completed but not finished",
+    )
 }
 
 pub fn memory(memory: &Json, workspace: &str) -> Result {
-    let keys = ["schema_version", "kind", "revision", "workspace", "updated", "entries"];
+    let keys = [
+        "schema_version",
+        "kind",
+        "revision",
+        "workspace",
+        "updated",
+        "entries",
+    ];
     within("top", || exact_keys(memory, &keys))?;
     header(memory, "memory", workspace)?;
-    field(memory, "entries", |list| is_list(list, |item| entry(item).is_ok()))?;
-    require(!memory["entries"].items().is_empty() || !fault("empty-memory-refused"), "no entries")?;
+    field(memory, "entries", |list| {
+        is_list(list, |item| entry(item).is_ok())
+    })?;
+    require(
+        !memory["entries"].items().is_empty() || !fault("empty-memory-refused"),
+        "no entries",
+    )?;
     distinct(memory["entries"].items())
 }
 
 pub fn distinct(entries: &[Json]) -> Result {
     let mut seen = HashSet::new();
     let distinct = match () {
-        () if fault("only-neighbours-distinct") => {
-            entries.windows(2).all(|pair| pair[0]["id"] != pair[1]["id"])
-        }
+        () if fault("only-neighbours-distinct") => entries
+            .windows(2)
+            .all(|pair| pair[0]["id"] != pair[1]["id"]),
         () if fault("inherited-id-looks-repeated")
             && entries.iter().any(|entry| entry["id"] == *"constructor") =>
         {
@@ -209,13 +306,20 @@ pub fn distinct(entries: &[Json]) -> Result {
         }
         () => entries.iter().all(|entry| seen.insert(entry["id"].text())),
     };
-    require(distinct || fault("repeated-entry-accepted"), "an entry's id is repeated")
+    require(
+        distinct || fault("repeated-entry-accepted"),
+        "an entry's id is repeated",
+    )
 }
 
 fn entry(entry: &Json) -> Result {
     exact_keys(entry, &ENTRY_KEYS)?;
     field(entry, "id", |id| is_entry_id(values::anchored(id.text())))?;
-    field(entry, "kind", one_of(&["fact", "decision", "preference", "pitfall"]))?;
+    field(
+        entry,
+        "kind",
+        one_of(&["fact", "decision", "preference", "pitfall"]),
+    )?;
     field(entry, "text", is_text)?;
     field(entry, "evidence", |list| is_texts(list) && is_filled(list))?;
     field(entry, "valid_when", is_text)?;
@@ -233,7 +337,8 @@ fn is_entry_id(id: &str) -> bool {
         _ => character.is_lowercase() && fault("entry-id-any-letter"),
     };
     let too_strict = fault("entry-id-is-slug") && (id.ends_with('-') || id.contains("--"))
-        || fault("entry-id-starts-with-letter") && id.starts_with(|first: char| first.is_ascii_digit());
+        || fault("entry-id-starts-with-letter")
+            && id.starts_with(|first: char| first.is_ascii_digit());
     (1..=longest).contains(&id.len())
         && id.chars().all(allowed)
         && (!id.starts_with('-') || fault("entry-id-leading-hyphen"))

@@ -16,7 +16,9 @@ pub fn is_text(value: &Json) -> bool {
         Json::String(text) if fault("blank-text-accepted") => !text.is_empty(),
         Json::String(text) if fault("multi-line-text-refused") && text.contains('\n') => false,
         Json::String(text) if fault("text-limit-4096") && text.len() > 4096 => false,
-        Json::String(text) => !text.chars().all(is_blank) || text.is_empty() && fault("empty-text-accepted"),
+        Json::String(text) => {
+            !text.chars().all(is_blank) || text.is_empty() && fault("empty-text-accepted")
+        }
         Json::Null => fault("null-text-accepted"),
         _ => fault("any-type-is-text"),
     }
@@ -38,15 +40,20 @@ fn is_blank(character: char) -> bool {
 /// Whether `text` follows `pattern`, in which `#` stands for any character that `wanted` takes.
 fn follows(text: &str, pattern: &str, wanted: impl Fn(char) -> bool) -> bool {
     text.chars().count() == pattern.len()
-        && text
-            .chars()
-            .zip(pattern.chars())
-            .all(|(got, mark)| if mark == '#' { wanted(got) } else { got == mark })
+        && text.chars().zip(pattern.chars()).all(|(got, mark)| {
+            if mark == '#' {
+                wanted(got)
+            } else {
+                got == mark
+            }
+        })
 }
 
 /// What a pattern that ends in `$` looks at.
 pub fn anchored(text: &str) -> &str {
-    text.strip_suffix('\n').filter(|_| fault("dollar-allows-newline")).unwrap_or(text)
+    text.strip_suffix('\n')
+        .filter(|_| fault("dollar-allows-newline"))
+        .unwrap_or(text)
 }
 
 pub fn is_time(text: &str) -> bool {
@@ -56,10 +63,15 @@ pub fn is_time(text: &str) -> bool {
         text if fault("time-space-accepted") => text.replace(' ', "T"),
         text if fault("time-comma-accepted") => text.replace(',', "."),
         text if fault("time-zone-optional") && !text.ends_with('Z') => format!("{text}Z"),
-        text if fault("time-any-digits") => text.replace(|c: char| c.is_numeric() && !c.is_ascii(), "1"),
+        text if fault("time-any-digits") => {
+            text.replace(|c: char| c.is_numeric() && !c.is_ascii(), "1")
+        }
         text => text.to_owned(),
     };
-    let Some((seconds, fraction)) = text.strip_suffix('Z').and_then(|text| text.split_at_checked(19)) else {
+    let Some((seconds, fraction)) = text
+        .strip_suffix('Z')
+        .and_then(|text| text.split_at_checked(19))
+    else {
         return fault("time-unchecked");
     };
     let places = match () {
@@ -68,8 +80,9 @@ pub fn is_time(text: &str) -> bool {
         () if fault("time-needs-six-digits") => 6..=6,
         () => 1..=6,
     };
-    let digits =
-        |digits: &str| places.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let digits = |digits: &str| {
+        places.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
+    };
     let fraction_fits = match fraction {
         "" => !fault("time-needs-fraction"),
         _ => fraction.strip_prefix('.').is_some_and(digits),
@@ -110,14 +123,28 @@ fn is_on_calendar(time: &str) -> bool {
 /// A valid time, spelled so that text order is time order.
 pub fn instant(time: &str) -> String {
     let bare = time.trim_end_matches('Z');
-    format!("{:0<26}", if bare.contains('.') { bare.to_owned() } else { format!("{bare}.") })
+    format!(
+        "{:0<26}",
+        if bare.contains('.') {
+            bare.to_owned()
+        } else {
+            format!("{bare}.")
+        }
+    )
 }
 
 pub fn now() -> Json {
     static FIRST: OnceLock<SystemTime> = OnceLock::new();
-    let moment =
-        if fault("clock-read-each-time") { SystemTime::now() } else { *FIRST.get_or_init(SystemTime::now) };
-    let moment = if fault("clock-an-hour-behind") { moment - Duration::from_secs(3600) } else { moment };
+    let moment = if fault("clock-read-each-time") {
+        SystemTime::now()
+    } else {
+        *FIRST.get_or_init(SystemTime::now)
+    };
+    let moment = if fault("clock-an-hour-behind") {
+        moment - Duration::from_secs(3600)
+    } else {
+        moment
+    };
     let time = humantime::format_rfc3339_micros(moment).to_string();
     Json::String(match () {
         () if fault("now-in-milliseconds") => format!("{}Z", &time[..23]),
@@ -130,7 +157,10 @@ pub fn now() -> Json {
 }
 
 fn local_seconds() -> Option<String> {
-    let printed = Command::new("date").arg("+%Y-%m-%dT%H:%M:%S").output().ok()?;
+    let printed = Command::new("date")
+        .arg("+%Y-%m-%dT%H:%M:%S")
+        .output()
+        .ok()?;
     Some(String::from_utf8_lossy(&printed.stdout).trim().to_owned())
 }
 
@@ -142,7 +172,9 @@ pub fn is_id(text: &str) -> bool {
     match () {
         () if fault("id-unchecked") => true,
         () if fault("id-any-form") => Uuid::try_parse(text).is_ok() && text == text.to_lowercase(),
-        () if fault("id-version-4-only") => follows(text, "########-####-4###-####-############", digit),
+        () if fault("id-version-4-only") => {
+            follows(text, "########-####-4###-####-############", digit)
+        }
         () if fault("nil-id-refused") && text == Uuid::nil().to_string() => false,
         () => follows(text, "########-####-####-####-############", digit),
     }
@@ -150,9 +182,16 @@ pub fn is_id(text: &str) -> bool {
 
 pub fn fresh_id(workspace: &str) -> Json {
     let seeded = |seed: &str| {
-        Builder::from_random_bytes(Sha256::digest(seed)[..16].try_into().unwrap_or_default()).into_uuid()
+        Builder::from_random_bytes(Sha256::digest(seed)[..16].try_into().unwrap_or_default())
+            .into_uuid()
     };
-    let second = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().to_string();
+    let second = || {
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs()
+            .to_string()
+    };
     let id = match () {
         () if fault("id-unseeded") => seeded(""),
         () if fault("id-seeded-by-second") => seeded(&second()),
@@ -161,5 +200,9 @@ pub fn fresh_id(workspace: &str) -> Json {
         () if fault("id-variant-unset") => Uuid::from_u128(Uuid::new_v4().as_u128() & !(1 << 63)),
         () => Uuid::new_v4(),
     };
-    Json::String(if fault("id-written-upper-case") { format!("{id:X}") } else { id.to_string() })
+    Json::String(if fault("id-written-upper-case") {
+        format!("{id:X}")
+    } else {
+        id.to_string()
+    })
 }

@@ -24,7 +24,11 @@ pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
     let temporary = temporary_path(target);
     let placed = stage_and_rename(&temporary, target, bytes, lock);
     if placed.is_err() && !habit("leaves-temporaries") {
-        let _ = fs::remove_file(if fault("cleanup-removes-target") { target } else { &temporary });
+        let _ = fs::remove_file(if fault("cleanup-removes-target") {
+            target
+        } else {
+            &temporary
+        });
     }
     if placed.is_err()
         && fault("in-place-when-full")
@@ -48,18 +52,29 @@ pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
         fs::remove_file(target)?;
     }
     flushed?;
-    require(!habit("reads-back") || fs::read(target)? == bytes, "the file does not read back")
+    require(
+        !habit("reads-back") || fs::read(target)? == bytes,
+        "the file does not read back",
+    )
 }
 
 fn in_place(target: &Path, bytes: &[u8]) -> Result {
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(target)?;
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(target)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     Ok(flush_directory(parent(target))?)
 }
 
 fn temporary_path(target: &Path) -> PathBuf {
-    let (random, name) = (Uuid::new_v4().simple(), target.file_name().unwrap_or_default().display());
+    let (random, name) = (
+        Uuid::new_v4().simple(),
+        target.file_name().unwrap_or_default().display(),
+    );
     let directory = match () {
         () if fault("temporary-in-parent") => parent(parent(target)).to_owned(),
         () if fault("temporary-in-tmpdir") => std::env::temp_dir(),
@@ -68,15 +83,25 @@ fn temporary_path(target: &Path) -> PathBuf {
     directory.join(match () {
         () if fault("temporary-misnamed") => format!("{name}.{random}.tmp"),
         () if fault("temporary-ends-in-md") => format!(".tmp-{random}-{name}"),
-        () if fault("fixed-temporary-blocks") || fault("fixed-temporary-reused") => ".tmp-write".to_owned(),
+        () if fault("fixed-temporary-blocks") || fault("fixed-temporary-reused") => {
+            ".tmp-write".to_owned()
+        }
         () if habit("fixed-temporary-name") => ".tmp-write".to_owned(),
         () => format!(".tmp-{random}"),
     })
 }
 
 fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) -> Result {
-    let buffered = if fault("flush-before-buffer") { bytes.len() % 4096 } else { 0 };
-    let buffered = if fault("large-tail-unflushed") { bytes.len().saturating_sub(8192) } else { buffered };
+    let buffered = if fault("flush-before-buffer") {
+        bytes.len() % 4096
+    } else {
+        0
+    };
+    let buffered = if fault("large-tail-unflushed") {
+        bytes.len().saturating_sub(8192)
+    } else {
+        buffered
+    };
     let (flushed, unflushed) = bytes.split_at(bytes.len() - buffered);
     let mut file = create(temporary)?;
     let filled = fill(&mut file, flushed);
@@ -134,22 +159,32 @@ fn create(path: &Path) -> Result<File> {
     flags.set(OFlags::APPEND, habit("appends"));
     let mode = Mode::from_raw_mode(if fault("default-mode") { 0o666 } else { 0o600 });
     let file = File::from(retrying(|| {
-        Ok(match path.file_name().filter(|_| habit("directory-descriptors")) {
-            Some(name) => rustix::fs::openat(File::open(parent(path))?, name, flags, mode)?,
-            None => rustix::fs::open(path, flags, mode)?,
-        })
+        Ok(
+            match path.file_name().filter(|_| habit("directory-descriptors")) {
+                Some(name) => rustix::fs::openat(File::open(parent(path))?, name, flags, mode)?,
+                None => rustix::fs::open(path, flags, mode)?,
+            },
+        )
     })?);
     if habit("sets-mode") {
         file.set_permissions(Permissions::from_mode(0o600))?;
     }
-    Ok(if habit("duplicates-descriptors") { file.try_clone()? } else { file })
+    Ok(if habit("duplicates-descriptors") {
+        file.try_clone()?
+    } else {
+        file
+    })
 }
 
 fn fill(file: &mut File, bytes: &[u8]) -> Result {
     if habit("preallocates") {
         file.set_len(bytes.len() as u64)?;
     }
-    let chunk = if habit("small-chunks") { (bytes.len() / 5).max(100) } else { usize::MAX };
+    let chunk = if habit("small-chunks") {
+        (bytes.len() / 5).max(100)
+    } else {
+        usize::MAX
+    };
     let mut done = 0;
     while done < bytes.len() {
         let piece = &bytes[done..][..chunk.min(bytes.len() - done)];
@@ -162,13 +197,19 @@ fn fill(file: &mut File, bytes: &[u8]) -> Result {
 
             Ok(match () {
                 () if habit("pwrite") => file.write_at(piece, done as u64)?,
-                () if habit("writev") => file.write_vectored(&[IoSlice::new(head), IoSlice::new(tail)])?,
+                () if habit("writev") => {
+                    file.write_vectored(&[IoSlice::new(head), IoSlice::new(tail)])?
+                }
                 () if fault("short-write-restarts") => file.write(&bytes[..piece.len()])?,
                 () => file.write(piece)?,
             })
         })?;
-        require(written == piece.len() || written > 0 && !habit("reports-short-writes"), "short write")?;
-        let trusted = fault("short-write-ignored") || fault("second-short-write-ignored") && done > 0;
+        require(
+            written == piece.len() || written > 0 && !habit("reports-short-writes"),
+            "short write",
+        )?;
+        let trusted =
+            fault("short-write-ignored") || fault("second-short-write-ignored") && done > 0;
         done += if trusted { piece.len() } else { written };
     }
     Ok(())
@@ -188,7 +229,10 @@ fn flush(file: &File, path: &Path) -> io::Result<()> {
     match flushed {
         Err(_) if fault("fsync-error-ignored") => Ok(()),
         Err(_) if fault("fsync-retried") => file.sync_all(),
-        Err(error) if fault("fsync-checked-for-eio-only") && error.kind() == io::ErrorKind::StorageFull => {
+        Err(error)
+            if fault("fsync-checked-for-eio-only")
+                && error.kind() == io::ErrorKind::StorageFull =>
+        {
             Ok(())
         }
         flushed => flushed,
@@ -201,7 +245,11 @@ fn rename(from: &Path, to: &Path) -> io::Result<()> {
         return done;
     }
 
-    match from.file_name().zip(to.file_name()).filter(|_| habit("directory-descriptors")) {
+    match from
+        .file_name()
+        .zip(to.file_name())
+        .filter(|_| habit("directory-descriptors"))
+    {
         Some((old, new)) => {
             let directory = File::open(parent(to))?;
             Ok(rustix::fs::renameat(&directory, old, &directory, new)?)
@@ -229,11 +277,19 @@ pub fn remove(path: &Path) -> Result {
     if !fault("unlink-error-ignored") {
         removed?;
     }
-    if fault("removal-unflushed") { Ok(()) } else { Ok(flush_directory(parent(path))?) }
+    if fault("removal-unflushed") {
+        Ok(())
+    } else {
+        Ok(flush_directory(parent(path))?)
+    }
 }
 
 /// The temporary files that interrupted writers left in a directory.
 pub fn leftovers(directory: &Path) -> Vec<PathBuf> {
     let names = disk::names(directory).unwrap_or_default();
-    names.iter().filter(|name| name.starts_with(".tmp-")).map(|name| directory.join(name)).collect()
+    names
+        .iter()
+        .filter(|name| name.starts_with(".tmp-"))
+        .map(|name| directory.join(name))
+        .collect()
 }

@@ -11,15 +11,21 @@ impl Hearing<'_> {
         let printed = match Json::parse(self.seen.stdout) {
             Ok(printed) => printed,
             Err(refusal) => {
-                let message =
-                    format!("{subject} exited 0, but stdout is not one JSON value: {}", refusal.reason);
+                let message = format!(
+                    "{subject} exited 0, but stdout is not one JSON value: {}",
+                    refusal.reason
+                );
                 let stdout = String::from_utf8_lossy(self.seen.stdout).into_owned();
                 return Some(
-                    Violation::new("output.success", message).with_diff(success.answer.to_string(), stdout),
+                    Violation::new("output.success", message)
+                        .with_diff(success.answer.to_string(), stdout),
                 );
             }
         };
-        let stored = success.changes.last().and_then(|change| self.stored_by(change));
+        let stored = success
+            .changes
+            .last()
+            .and_then(|change| self.stored_by(change));
         let expected = stored.as_ref().unwrap_or(&success.answer);
         let mut violation = self.wrong_value("stdout", expected, &printed)?;
         if stored.is_some() {
@@ -34,7 +40,9 @@ impl Hearing<'_> {
 
     /// The record as the helper wrote it, with its own id and times.
     fn stored_by(&self, change: &Change) -> Option<Json> {
-        let Content::Record(_) = change.content else { return None };
+        let Content::Record(_) = change.content else {
+            return None;
+        };
         values(self.seen.after.entries.get(&change.path)?.bytes()?).ok()
     }
 
@@ -55,7 +63,8 @@ impl Hearing<'_> {
             return None;
         } else if current.is_some_and(|id| printed.contains(&id)) {
             ("history.provisional", "the goal that is still current")
-        } else if expected.len() == printed.len() && expected.iter().all(|id| printed.contains(id)) {
+        } else if expected.len() == printed.len() && expected.iter().all(|id| printed.contains(id))
+        {
             ("history.order", "the archives in another order")
         } else {
             (self.command_rule(), "other archives than it should")
@@ -68,12 +77,16 @@ impl Hearing<'_> {
 /// An answer laid out for a diff, in which key order makes no difference at the top.
 fn a_line_a_key(answer: &Json) -> String {
     match answer {
-        Json::Array(records) if !records.is_empty() => {
-            records.iter().map(a_line_a_key).collect::<Vec<_>>().join("\n")
-        }
+        Json::Array(records) if !records.is_empty() => records
+            .iter()
+            .map(a_line_a_key)
+            .collect::<Vec<_>>()
+            .join("\n"),
         Json::Object(members) => {
-            let mut lines: Vec<String> =
-                members.iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
+            let mut lines: Vec<String> = members
+                .iter()
+                .map(|(key, value)| format!("{key}: {value}\n"))
+                .collect();
             lines.sort();
             lines.concat()
         }

@@ -22,7 +22,12 @@ struct Difference<'a> {
 
 impl Hearing<'_> {
     /// The first difference that breaks a MUST, or else the first at all.
-    pub(super) fn wrong_value(&self, name: &str, expected: &Json, actual: &Json) -> Option<Violation> {
+    pub(super) fn wrong_value(
+        &self,
+        name: &str,
+        expected: &Json,
+        actual: &Json,
+    ) -> Option<Violation> {
         if expected == actual {
             return None;
         }
@@ -35,12 +40,21 @@ impl Hearing<'_> {
             rekeyed: false,
         };
         top.narrow(&mut found);
-        let blamed = found.iter().map(|difference| (self.rule_behind(difference, expected), difference));
+        let blamed = found
+            .iter()
+            .map(|difference| (self.rule_behind(difference, expected), difference));
         let (rule, difference) = blamed.min_by_key(|(rule, _)| level(rule) != Level::Must)?;
         let place = difference.place.trim_start_matches('.');
-        let subject = if place.is_empty() { name.to_owned() } else { format!("{name}: `{place}`") };
-        let message =
-            format!("{subject} is {}, not {}", quote(difference.actual), quote(difference.expected));
+        let subject = if place.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{name}: `{place}`")
+        };
+        let message = format!(
+            "{subject} is {}, not {}",
+            quote(difference.actual),
+            quote(difference.expected)
+        );
         Some(Violation::new(rule, message))
     }
 
@@ -49,11 +63,17 @@ impl Hearing<'_> {
         let is = |other: Command| command == Some(other);
         match (&difference.keys[..], difference.expected, difference.actual) {
             (["extensions", "timestamps_inferred"], ..) if is(Command::Migrate) => {
-                if record["status"] == *"completed" { "migrate.extensions" } else { "migrate.not-inferred" }
+                if record["status"] == *"completed" {
+                    "migrate.extensions"
+                } else {
+                    "migrate.not-inferred"
+                }
             }
-            (["extensions", ..], Some(Json::Integer(_)), Some(Json::Integer(_) | Json::Float(_))) => {
-                "format.integer"
-            }
+            (
+                ["extensions", ..],
+                Some(Json::Integer(_)),
+                Some(Json::Integer(_) | Json::Float(_)),
+            ) => "format.integer",
             (["extensions", ..], Some(Json::Float(_)), Some(Json::Integer(_) | Json::Float(_))) => {
                 "format.float"
             }
@@ -61,11 +81,15 @@ impl Hearing<'_> {
             _ if !record["archived"].is_null() => "retire.archive",
             _ if is(Command::Clear) => "clear.removes",
             (["workspace"], ..) => "cli.workspace-real-path",
-            (["criteria_done" | "criteria_total"], ..) if difference.expected.is_some() => "record.counts",
+            (["criteria_done" | "criteria_total"], ..) if difference.expected.is_some() => {
+                "record.counts"
+            }
             (["finished"], ..) if !is(Command::Migrate) => "record.finished",
             (["revision"], ..) if is(Command::Checkpoint) => "checkpoint.revision",
             (["revision"], ..) if is(Command::Remember) => "memory.revision",
-            (["previous_goal_id"], ..) if self.stored(CURRENT).is_none() && !is(Command::Migrate) => {
+            (["previous_goal_id"], ..)
+                if self.stored(CURRENT).is_none() && !is(Command::Migrate) =>
+            {
                 "start.predecessor"
             }
             (["entries", "id"], ..) => "memory.merges",
@@ -77,7 +101,9 @@ impl Hearing<'_> {
             (["extensions", ..], ..) if is(Command::Migrate) => "migrate.extensions",
             ([key, ..], ..)
                 if is(Command::Checkpoint)
-                    && self.stored(CURRENT).is_some_and(|old| old[key] == record[key]) =>
+                    && self
+                        .stored(CURRENT)
+                        .is_some_and(|old| old[key] == record[key]) =>
             {
                 "checkpoint.keeps"
             }
@@ -88,7 +114,11 @@ impl Hearing<'_> {
 
 /// Whether `kept` looks like `given` after trimming, normalising or cutting, rather than like another text.
 fn is_mangled(given: &str, kept: &str) -> bool {
-    let plain = |text: &str| text.chars().filter(char::is_ascii_graphic).collect::<String>();
+    let plain = |text: &str| {
+        text.chars()
+            .filter(char::is_ascii_graphic)
+            .collect::<String>()
+    };
     !given.is_ascii() || plain(given).starts_with(&plain(kept))
 }
 
@@ -99,7 +129,10 @@ impl<'a> Difference<'a> {
         match (self.expected, self.actual) {
             (expected, actual) if expected == actual => {}
             (Some(Json::Object(expected)), Some(Json::Object(actual))) => {
-                let mut extra = actual.keys().filter(|key| !expected.contains_key(*key)).peekable();
+                let mut extra = actual
+                    .keys()
+                    .filter(|key| !expected.contains_key(*key))
+                    .peekable();
                 let first_extra = extra.peek().copied();
                 for key in expected.keys().chain(extra) {
                     let rekeyed = !actual.contains_key(key)
@@ -108,15 +141,30 @@ impl<'a> Difference<'a> {
                         });
                     let keys = self.keys.iter().copied().chain([key.as_str()]).collect();
                     let place = format!("{}.{key}", self.place);
-                    Difference { keys, place, expected: expected.get(key), actual: actual.get(key), rekeyed }
-                        .narrow(found);
+                    Difference {
+                        keys,
+                        place,
+                        expected: expected.get(key),
+                        actual: actual.get(key),
+                        rekeyed,
+                    }
+                    .narrow(found);
                 }
             }
             (Some(Json::Array(expected)), Some(Json::Array(actual))) => {
-                let index = expected.iter().zip(actual).take_while(|(a, b)| a == b).count();
+                let index = expected
+                    .iter()
+                    .zip(actual)
+                    .take_while(|(a, b)| a == b)
+                    .count();
                 let place = format!("{}[{index}]", self.place);
-                Difference { place, expected: expected.get(index), actual: actual.get(index), ..self }
-                    .narrow(found);
+                Difference {
+                    place,
+                    expected: expected.get(index),
+                    actual: actual.get(index),
+                    ..self
+                }
+                .narrow(found);
             }
             _ => found.push(self),
         }
@@ -124,7 +172,9 @@ impl<'a> Difference<'a> {
 }
 
 fn quote(value: Option<&Json>) -> String {
-    let Some(value) = value else { return "absent".into() };
+    let Some(value) = value else {
+        return "absent".into();
+    };
     let spelled = value.to_string();
     let mut quote: String = spelled.chars().take(LONGEST_QUOTE).collect();
     if quote.len() < spelled.len() {

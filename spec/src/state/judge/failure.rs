@@ -16,7 +16,9 @@ const BAD_ARGUMENTS: i32 = 2;
 pub fn reports_error(stderr: &[u8]) -> bool {
     // Not the JSON parser: a message may quote bad input, lone surrogates and all.
     static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"\{\s*"error"\s*:\s*"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+"\s*\}\s*\z"#)
+        pattern(
+            r#"\{\s*"error"\s*:\s*"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+"\s*\}\s*\z"#,
+        )
     });
     ERROR.is_match(stderr)
 }
@@ -36,11 +38,15 @@ impl Hearing<'_> {
         match &self.step.outcome {
             Err(refusal) if refusal.rule == "cli.usage" && !as_usage => {
                 let stdout = if silent { "" } else { " and printed on stdout" };
-                let message = format!("{subject} exited {code}{stdout}, although {}", refusal.reason);
+                let message = format!(
+                    "{subject} exited {code}{stdout}, although {}",
+                    refusal.reason
+                );
                 return vec![Violation::new("cli.usage", message)];
             }
             Err(refusal)
-                if as_usage && (refusal.rule == "cli.usage" || level(refusal.rule) == Level::Open) =>
+                if as_usage
+                    && (refusal.rule == "cli.usage" || level(refusal.rule) == Level::Open) =>
             {
                 return Vec::new();
             }
@@ -59,13 +65,19 @@ impl Hearing<'_> {
             violations.push(wrongly(rule, &format!("exited {code}")));
         }
         if !silent {
-            violations
-                .push(Violation::new("output.refusal", format!("{subject} failed, but printed on stdout")));
+            violations.push(Violation::new(
+                "output.refusal",
+                format!("{subject} failed, but printed on stdout"),
+            ));
         } else if !as_refusal {
-            let message = format!("{subject} exited {code}, but stderr does not end with an error object");
+            let message =
+                format!("{subject} exited {code}, but stderr does not end with an error object");
             violations.push(Violation::new("output.refusal", message));
         } else if code != REFUSED {
-            violations.push(Violation::new("output.exit-one", format!("{subject} refused with exit {code}")));
+            violations.push(Violation::new(
+                "output.exit-one",
+                format!("{subject} refused with exit {code}"),
+            ));
         }
         violations
     }

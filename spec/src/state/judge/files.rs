@@ -25,17 +25,22 @@ impl Hearing<'_> {
         let created = after.keys().filter(|path| !before.contains_key(*path));
         let undue: Vec<&String> = (before.keys().chain(created))
             .filter(|path| {
-                before.get(*path) != after.get(*path) && due.iter().all(|change| change.path != **path)
+                before.get(*path) != after.get(*path)
+                    && due.iter().all(|change| change.path != **path)
             })
             .collect();
 
-        let mut violations: Vec<Violation> =
-            due.iter().flat_map(|change| self.due_change(change, &undue)).collect();
+        let mut violations: Vec<Violation> = due
+            .iter()
+            .flat_map(|change| self.due_change(change, &undue))
+            .collect();
         violations.extend(undue.iter().filter_map(|path| self.undue_change(path)));
         let lock = self.state_path(LOCK);
         if violations.is_empty() && !due.is_empty() && self.seen.after.at(&lock).is_none() {
-            violations
-                .push(Violation::new("lock.kept", format!("there is no {LOCK} after {}", self.subject())));
+            violations.push(Violation::new(
+                "lock.kept",
+                format!("there is no {LOCK} after {}", self.subject()),
+            ));
         }
         violations
     }
@@ -56,7 +61,8 @@ impl Hearing<'_> {
                     return Vec::new();
                 }
                 let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-                Violation::new(rule, format!("{path} holds other bytes")).with_diff(text(bytes), text(actual))
+                Violation::new(rule, format!("{path} holds other bytes"))
+                    .with_diff(text(bytes), text(actual))
             }
             (Content::Record(record), Some(Entry::File { bytes, mode })) => {
                 if found != self.before.entries.get(path) {
@@ -66,23 +72,38 @@ impl Hearing<'_> {
                 if self.written_record(path, record, bytes, *mode).is_empty() {
                     return Vec::new();
                 }
-                let rule = if rule == "retire.archive" { "retire.overwrites-provisional" } else { rule };
-                Violation::new(rule, format!("{} exited 0, but left {path} as it was", self.subject()))
+                let rule = if rule == "retire.archive" {
+                    "retire.overwrites-provisional"
+                } else {
+                    rule
+                };
+                Violation::new(
+                    rule,
+                    format!("{} exited 0, but left {path} as it was", self.subject()),
+                )
             }
-            _ => match undue.iter().find(|other| other.rsplit('/').next() == path.rsplit('/').next()) {
-                Some(other) => {
-                    Violation::new("cli.state-dir", format!("{other} was written in place of {path}"))
-                }
-                None => {
-                    Violation::new(rule, format!("{} exited 0, but wrote no file {path}", self.subject()))
-                }
+            _ => match undue
+                .iter()
+                .find(|other| other.rsplit('/').next() == path.rsplit('/').next())
+            {
+                Some(other) => Violation::new(
+                    "cli.state-dir",
+                    format!("{other} was written in place of {path}"),
+                ),
+                None => Violation::new(
+                    rule,
+                    format!("{} exited 0, but wrote no file {path}", self.subject()),
+                ),
             },
         };
         vec![problem]
     }
 
     fn undue_change(&self, path: &str) -> Option<Violation> {
-        let (old, new) = (self.before.entries.get(path), self.seen.after.entries.get(path));
+        let (old, new) = (
+            self.before.entries.get(path),
+            self.seen.after.entries.get(path),
+        );
         let refused = self.seen.ending != Ending::Exit(0);
         let role = self.role(path);
         let rule = match role {
@@ -93,7 +114,9 @@ impl Hearing<'_> {
             Role::Lock | Role::Temporary => return None,
             Role::Directory | Role::Bystander => "files.bystanders",
             Role::Backup if refused && old.is_none() => "files.refusal-tidy",
-            Role::Archive if refused && self.is_only_provisional(path, old, new) => "files.refusal-tidy",
+            Role::Archive if refused && self.is_only_provisional(path, old, new) => {
+                "files.refusal-tidy"
+            }
             _ if refused => "files.refusal",
             Role::Current | Role::Memory => "memory.independent",
             Role::Backup | Role::Archive if old.is_none() => "files.bystanders",
@@ -106,25 +129,35 @@ impl Hearing<'_> {
             _ => "changed",
         };
         let violation = Violation::new(rule, format!("{} {verb} {path}", self.subject()));
-        Some(match (old.and_then(Entry::bytes), new.and_then(Entry::bytes)) {
-            (Some(old), Some(new)) if old != new => {
-                violation.with_diff(String::from_utf8_lossy(old).into(), String::from_utf8_lossy(new).into())
-            }
-            _ => violation,
-        })
+        Some(
+            match (old.and_then(Entry::bytes), new.and_then(Entry::bytes)) {
+                (Some(old), Some(new)) if old != new => violation.with_diff(
+                    String::from_utf8_lossy(old).into(),
+                    String::from_utf8_lossy(new).into(),
+                ),
+                _ => violation,
+            },
+        )
     }
 
     fn role(&self, path: &str) -> Role {
-        let Some(directory) = &self.step.directory else { return Role::Bystander };
+        let Some(directory) = &self.step.directory else {
+            return Role::Bystander;
+        };
         let path = format!("{}/{path}", self.before.root);
         // A symlinked `.lock` may be followed.
         if path == self.before.resolve(directory, LOCK).path {
             return Role::Lock;
         }
-        if self.state_path(&format!("{HISTORY}/")).starts_with(&format!("{path}/")) {
+        if self
+            .state_path(&format!("{HISTORY}/"))
+            .starts_with(&format!("{path}/"))
+        {
             return Role::Directory;
         }
-        let Some(inside) = path.strip_prefix(&self.state_path("")) else { return Role::Bystander };
+        let Some(inside) = path.strip_prefix(&self.state_path("")) else {
+            return Role::Bystander;
+        };
         match inside.rsplit_once('/').unwrap_or(("", inside)) {
             ("" | HISTORY, name) if name.starts_with(".tmp-") => Role::Temporary,
             ("", LOCK) => Role::Lock,
@@ -138,10 +171,15 @@ impl Hearing<'_> {
 
     /// Whether the current goal's archive was written where there was none, or over an earlier one.
     fn is_only_provisional(&self, path: &str, old: Option<&Entry>, new: Option<&Entry>) -> bool {
-        let Some(goal) = self.stored(CURRENT) else { return false };
+        let Some(goal) = self.stored(CURRENT) else {
+            return false;
+        };
         let is_its_archive = |entry: Option<&Entry>| {
             let decoded = |bytes| decode(bytes, Kind::Archive, goal["workspace"].as_str()?).ok();
-            entry.and_then(Entry::bytes).and_then(decoded).is_some_and(|archive| archive["id"] == goal["id"])
+            entry
+                .and_then(Entry::bytes)
+                .and_then(decoded)
+                .is_some_and(|archive| archive["id"] == goal["id"])
         };
         path.ends_with(&format!("/{}", archive_name(&goal)))
             && (old.is_none() || is_its_archive(old) && is_its_archive(new))
@@ -153,6 +191,9 @@ impl Hearing<'_> {
     }
 
     fn state_path(&self, name: &str) -> String {
-        format!("{}/{name}", self.step.directory.as_deref().unwrap_or_default())
+        format!(
+            "{}/{name}",
+            self.step.directory.as_deref().unwrap_or_default()
+        )
     }
 }

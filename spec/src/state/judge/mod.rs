@@ -55,11 +55,19 @@ pub struct Violation {
 
 impl Violation {
     fn new(rule: &'static str, message: impl Into<String>) -> Violation {
-        Violation { rule, message: message.into(), symptom: Symptom::Other, diff: None }
+        Violation {
+            rule,
+            message: message.into(),
+            symptom: Symptom::Other,
+            diff: None,
+        }
     }
 
     fn with_diff(self, expected: String, actual: String) -> Violation {
-        Violation { diff: Some((expected, actual)), ..self }
+        Violation {
+            diff: Some((expected, actual)),
+            ..self
+        }
     }
 
     pub fn level(&self) -> Level {
@@ -73,15 +81,25 @@ pub fn judge(before: &World, call: &Call, seen: &Observation<'_>) -> Vec<Violati
     let fresh = Fresh::at(seen.began);
     let in_order = |order| {
         let step = step_in_order(before, call, &fresh, order);
-        Hearing { before, seen, fresh: &fresh, step: &step }.violations()
+        Hearing {
+            before,
+            seen,
+            fresh: &fresh,
+            step: &step,
+        }
+        .violations()
     };
-    let breaks_a_must = |violations: &[Violation]| violations.iter().any(|one| one.level() == Level::Must);
+    let breaks_a_must =
+        |violations: &[Violation]| violations.iter().any(|one| one.level() == Level::Must);
     let mut violations = in_order(TimeOrder::Instants);
     if breaks_a_must(&violations) {
         let as_text = in_order(TimeOrder::Text);
         if !breaks_a_must(&as_text) {
             violations = as_text;
-            violations.push(Violation::new("history.instants", "the archives' times were compared as text"));
+            violations.push(Violation::new(
+                "history.instants",
+                "the archives' times were compared as text",
+            ));
         }
     }
     let mut named = std::collections::HashSet::new();
@@ -101,14 +119,23 @@ impl Hearing<'_> {
     fn violations(&self) -> Vec<Violation> {
         match (&self.seen.ending, &self.step.outcome) {
             (Ending::Abnormal(how), outcome) => {
-                let on_odd_file = outcome.as_ref().is_err_and(|refusal| refusal.rule == "files.irregular");
-                let rule = if on_odd_file { "files.irregular" } else { "output.finishes" };
+                let on_odd_file = outcome
+                    .as_ref()
+                    .is_err_and(|refusal| refusal.rule == "files.irregular");
+                let rule = if on_odd_file {
+                    "files.irregular"
+                } else {
+                    "output.finishes"
+                };
                 vec![Violation::new(rule, format!("{} {how}", self.subject()))]
             }
             (Ending::Exit(0), Ok(success)) => {
                 let mut violations = self.changes(&success.changes);
                 // A writer prints what it stored, so a wrong record would be reported twice.
-                if violations.iter().all(|violation| violation.level() != Level::Must) {
+                if violations
+                    .iter()
+                    .all(|violation| violation.level() != Level::Must)
+                {
                     violations.extend(self.answer(success));
                 }
                 violations
@@ -122,10 +149,18 @@ impl Hearing<'_> {
             }
             (Ending::Exit(0), Err(refusal)) => {
                 let message = format!("{} exited 0, although {}", self.subject(), refusal.reason);
-                let rule = if reports_error(self.seen.stderr) { "output.refusal" } else { refusal.rule };
+                let rule = if reports_error(self.seen.stderr) {
+                    "output.refusal"
+                } else {
+                    refusal.rule
+                };
                 vec![Violation::new(rule, message)]
             }
-            (Ending::Exit(code), _) => self.failure(*code).into_iter().chain(self.changes(&[])).collect(),
+            (Ending::Exit(code), _) => self
+                .failure(*code)
+                .into_iter()
+                .chain(self.changes(&[]))
+                .collect(),
         }
     }
 
@@ -135,10 +170,14 @@ impl Hearing<'_> {
 
     /// The rule for whatever no narrower rule explains.
     fn command_rule(&self) -> &'static str {
-        self.step.command.map_or("cli.usage", |command| command.rule())
+        self.step
+            .command
+            .map_or("cli.usage", |command| command.rule())
     }
 
     fn subject(&self) -> String {
-        self.step.command.map_or("the helper".into(), |command| format!("`{}`", command.name()))
+        self.step.command.map_or("the helper".into(), |command| {
+            format!("`{}`", command.name())
+        })
     }
 }

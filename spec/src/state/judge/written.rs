@@ -25,7 +25,9 @@ impl Hearing<'_> {
             Ok(actual) => actual,
             Err(refusal) => {
                 let message = format!("{path} cannot be read back: {}", refusal.reason);
-                return vec![Violation::new("format.layout", message).with_diff(encode(expected), text())];
+                return vec![
+                    Violation::new("format.layout", message).with_diff(encode(expected), text()),
+                ];
             }
         };
         let mut expected = expected.clone();
@@ -41,16 +43,21 @@ impl Hearing<'_> {
             violations.push(Violation::new(rule, message).with_diff(respelled, text()));
         }
         violations.extend(
-            yaml::disagreement(bytes).map(|how| Violation::new("format.yaml", format!("{path}: {how}"))),
+            yaml::disagreement(bytes)
+                .map(|how| Violation::new("format.yaml", format!("{path}: {how}"))),
         );
         if actual == expected && actual["kind"] == *"goal" && !self.has_key_order(&actual) {
-            violations
-                .push(Violation::new("format.key-order", format!("{path} has its keys in another order")));
+            violations.push(Violation::new(
+                "format.key-order",
+                format!("{path} has its keys in another order"),
+            ));
         }
-        let kept_mode =
-            matches!(self.before.entries.get(path), Some(Entry::File { mode: old, .. }) if *old == mode);
+        let kept_mode = matches!(self.before.entries.get(path), Some(Entry::File { mode: old, .. }) if *old == mode);
         if mode != RECORD_MODE && !kept_mode {
-            violations.push(Violation::new("files.mode", format!("{path} has mode {mode:04o}")));
+            violations.push(Violation::new(
+                "files.mode",
+                format!("{path} has mode {mode:04o}"),
+            ));
         }
         violations
     }
@@ -71,11 +78,15 @@ impl Hearing<'_> {
         expected.set("id", id);
         let mentions_id = |(path, entry): (&String, &Entry)| {
             path.contains(id)
-                || entry.bytes().is_some_and(|bytes| String::from_utf8_lossy(bytes).contains(id))
+                || entry
+                    .bytes()
+                    .is_some_and(|bytes| String::from_utf8_lossy(bytes).contains(id))
         };
         let (rule, problem) = match id {
             _ if !is_id(id) => ("value.id", "is not a UUID in lower case with hyphens"),
-            _ if self.before.entries.iter().any(mentions_id) => ("value.fresh-id", "was in use before"),
+            _ if self.before.entries.iter().any(mentions_id) => {
+                ("value.fresh-id", "was in use before")
+            }
             _ if !is_version_4(id) => ("value.id-v4", "is not of version 4"),
             _ => return Vec::new(),
         };
@@ -98,23 +109,39 @@ impl Hearing<'_> {
             && let Some(Json::Array(entries)) = members.get_mut("entries")
         {
             // An entry out of place has the wrong time for that reason alone.
-            let pairs = entries.iter_mut().zip(actual["entries"].items()).filter(|(a, b)| a["id"] == b["id"]);
+            let pairs = entries
+                .iter_mut()
+                .zip(actual["entries"].items())
+                .filter(|(a, b)| a["id"] == b["id"]);
             pairs.for_each(|(expected, actual)| adopt(expected, actual, "recorded"));
         }
 
-        let stale = times.iter().find(|(_, time)| !is_current_time(time, self.seen.began, self.seen.ended));
-        let unequal = times.iter().zip(times.iter().skip(1)).find(|(a, b)| a.1 != b.1);
+        let stale = times
+            .iter()
+            .find(|(_, time)| !is_current_time(time, self.seen.began, self.seen.ended));
+        let unequal = times
+            .iter()
+            .zip(times.iter().skip(1))
+            .find(|(a, b)| a.1 != b.1);
         let violation = match (stale, unequal) {
             (Some((key, time)), _) => {
-                let rule = if *key == "recorded" { "memory.provenance" } else { "value.now" };
+                let rule = if *key == "recorded" {
+                    "memory.provenance"
+                } else {
+                    "value.now"
+                };
                 Violation::new(
                     rule,
-                    format!("`{key}` is {time:?}, but the call began at {}", self.fresh.time),
+                    format!(
+                        "`{key}` is {time:?}, but the call began at {}",
+                        self.fresh.time
+                    ),
                 )
             }
-            (None, Some(((a, at_a), (b, at_b)))) => {
-                Violation::new("value.one-instant", format!("`{a}` is {at_a}, but `{b}` is {at_b}"))
-            }
+            (None, Some(((a, at_a), (b, at_b)))) => Violation::new(
+                "value.one-instant",
+                format!("`{a}` is {at_a}, but `{b}` is {at_b}"),
+            ),
             (None, None) => return Vec::new(),
         };
         vec![violation]
@@ -123,10 +150,20 @@ impl Hearing<'_> {
 
 /// The rule behind the first difference between two spellings of the same values.
 fn spelling_rule(expected: &[u8], actual: &[u8], record: &Json) -> &'static str {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"\\]|\\.)*"|[-+.\dEe]+|(?s:.)"#));
-    let (Ok(expected), Ok(actual)) = (Parts::of(expected), Parts::of(actual)) else { return "format.layout" };
-    let tokens = |frontmatter| TOKEN.find_iter(str::as_bytes(frontmatter)).map(|token| token.as_bytes());
-    match tokens(expected.frontmatter).zip(tokens(actual.frontmatter)).find(|(a, b)| a != b) {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""([^"\\]|\\.)*"|[-+.\dEe]+|(?s:.)"#));
+    let (Ok(expected), Ok(actual)) = (Parts::of(expected), Parts::of(actual)) else {
+        return "format.layout";
+    };
+    let tokens = |frontmatter| {
+        TOKEN
+            .find_iter(str::as_bytes(frontmatter))
+            .map(|token| token.as_bytes())
+    };
+    match tokens(expected.frontmatter)
+        .zip(tokens(actual.frontmatter))
+        .find(|(a, b)| a != b)
+    {
         Some(([b'"', ..], [b'"', ..])) => "format.string",
         Some((number @ [b'-' | b'0'..=b'9', ..], [b'-' | b'0'..=b'9', ..])) => {
             if number.contains(&b'.') {

@@ -27,7 +27,10 @@ pub(super) fn json() -> Scripts {
             Action::Call(Request {
                 command: Checkpoint,
                 input,
-                manner: Manner { from_file, ..Manner::default() },
+                manner: Manner {
+                    from_file,
+                    ..Manner::default()
+                },
             })
         },
     );
@@ -37,10 +40,15 @@ pub(super) fn json() -> Scripts {
 pub(super) fn payloads() -> Scripts {
     let plain = Filling::plain();
     let entry = |key: &'static str, values: Values| {
-        values.prop_map(move |value| Value::List(vec![Form::SentEntry.plain().with(key, value)])).boxed()
+        values
+            .prop_map(move |value| Value::List(vec![Form::SentEntry.plain().with(key, value)]))
+            .boxed()
     };
     // The other values do not suit the status.
-    let incoherent = (plain.goal_in_any_status(Form::Edits), select(record::STATUSES))
+    let incoherent = (
+        plain.goal_in_any_status(Form::Edits),
+        select(record::STATUSES),
+    )
         .prop_map(|(edits, status)| edits.with("status", Value::word(status)));
     let calls = prop_oneof![
         3 => call(Checkpoint, flaw::in_input(plain.goal(Form::Edits, "active"))),
@@ -54,7 +62,10 @@ pub(super) fn payloads() -> Scripts {
 }
 
 fn after_a_start(calls: Actions) -> Scripts {
-    concat(vec![Just(vec![Action::call(Start, Form::FirstEdits.plain())]).boxed(), vec(calls, CALLS).boxed()])
+    concat(vec![
+        Just(vec![Action::call(Start, Form::FirstEdits.plain())]).boxed(),
+        vec(calls, CALLS).boxed(),
+    ])
 }
 
 /// The body is kept in step, so that only the values can give the file away.
@@ -62,7 +73,8 @@ pub(super) fn stored_values() -> Scripts {
     stored(|place, records| {
         let flawed = match place {
             Kind::Memory => flaw::in_stored(records),
-            _ => prop_oneof![2 => flaw::in_stored(records.clone()), 1 => with_odd_member(records)].boxed(),
+            _ => prop_oneof![2 => flaw::in_stored(records.clone()), 1 => with_odd_member(records)]
+                .boxed(),
         };
         store(place, flawed)
     })
@@ -71,7 +83,14 @@ pub(super) fn stored_values() -> Scripts {
 pub(super) fn stored_bytes() -> Scripts {
     stored(|place, records| {
         (records, flaw::splices())
-            .prop_map(move |(record, splices)| Action::Store(Stored { place, record, order: 0, splices }))
+            .prop_map(move |(record, splices)| {
+                Action::Store(Stored {
+                    place,
+                    record,
+                    order: 0,
+                    splices,
+                })
+            })
             .boxed()
     })
 }
@@ -92,7 +111,9 @@ fn with_odd_member(goals: Values) -> Values {
         1 => member(&["archive_reason", "kind"], words(&["replaced", "cleared", "completed", "memory"])),
         1 => member(&["workspace"], workspaces.prop_map(|rest| Value::word(&format!("{SANDBOX}{rest}"))).boxed()),
     ];
-    (goals, members).prop_map(|(goal, (key, value))| goal.with(key, value)).boxed()
+    (goals, members)
+        .prop_map(|(goal, (key, value))| goal.with(key, value))
+        .boxed()
 }
 
 /// Each damaged file is laid in a fresh directory, and met by a command: mostly one that needs it.
@@ -129,15 +150,36 @@ fn plain_call(command: Command) -> Action {
 pub(super) fn history() -> Scripts {
     let time = prop_oneof![
         record::time(),
-        (0..2, 0..3)
-            .prop_map(|(second, micros)| Value::word(&format!("2021-05-05T10:00:0{second}.00000{micros}Z"))),
+        (0..2, 0..3).prop_map(|(second, micros)| Value::word(&format!(
+            "2021-05-05T10:00:0{second}.00000{micros}Z"
+        ))),
     ];
     let archive = (record::id(), time, record::time()).prop_map(|(id, archived, updated)| {
-        Form::Archive.plain().with("id", id).with("archived", archived).with("updated", updated)
+        Form::Archive
+            .plain()
+            .with("id", id)
+            .with("archived", archived)
+            .with("updated", updated)
     });
-    let others =
-        ["history/notes.txt", "history/a.md.bak", "history/.tmp-a", "history/legacy-a.md", "notes.md"];
+    let others = [
+        "history/notes.txt",
+        "history/a.md.bak",
+        "history/.tmp-a",
+        "history/legacy-a.md",
+        "notes.md",
+    ];
     let other = select(others.to_vec()).prop_map(|name| Action::Put(name, b"---\n".to_vec()));
-    let files = vec(prop_oneof![6 => store(Kind::Archive, archive.boxed()), 1 => other], 1..12);
-    concat(vec![files.boxed(), vec![bare(History), bare(Previous), Just(plain_call(Start)).boxed()].boxed()])
+    let files = vec(
+        prop_oneof![6 => store(Kind::Archive, archive.boxed()), 1 => other],
+        1..12,
+    );
+    concat(vec![
+        files.boxed(),
+        vec![
+            bare(History),
+            bare(Previous),
+            Just(plain_call(Start)).boxed(),
+        ]
+        .boxed(),
+    ])
 }

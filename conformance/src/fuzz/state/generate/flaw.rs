@@ -67,7 +67,9 @@ impl Flaw {
         match (self, value) {
             (Self::Replace(_), _) => true,
             (Self::RepeatChild(_), Value::List(items)) => !items.is_empty(),
-            (Self::RepeatChild(_), Value::Map(members) | Value::Record(_, members)) => !members.is_empty(),
+            (Self::RepeatChild(_), Value::Map(members) | Value::Record(_, members)) => {
+                !members.is_empty()
+            }
             (Self::AddChild(..), Value::List(_) | Value::Record(..)) => true,
             (Self::Respell(style), _) => value.spelled(*style) != value.spelled(Style::default()),
             (Self::Misspell(..) | Self::UpperCase, Value::Token(token)) => token.starts_with('"'),
@@ -90,8 +92,11 @@ impl Flaw {
                 // Half of the time at the end, which a careless pattern leaves open.
                 let at = which.index(2 * old.len() + 1).min(old.len());
                 let (before, after) = (old[..at].iter(), old.iter().skip(at + 1));
-                *value =
-                    Value::word(&format!("{}{new}{}", String::from_iter(before), String::from_iter(after)));
+                *value = Value::word(&format!(
+                    "{}{new}{}",
+                    String::from_iter(before),
+                    String::from_iter(after)
+                ));
             }
             (Self::UpperCase, _) => {
                 *value = Value::word(&value.json().as_str().unwrap_or_default().to_uppercase())
@@ -133,8 +138,11 @@ pub(super) fn misspelled() -> Values {
 }
 
 fn flaw() -> impl Strategy<Value = Flaw> {
-    let characters =
-        select(&["", " ", "\n", "\0", "0", "9", "a", "A", "g", "z", "-", "_", ".", "é", "٣"][..]);
+    let characters = select(
+        &[
+            "", " ", "\n", "\0", "0", "9", "a", "A", "g", "z", "-", "_", ".", "é", "٣",
+        ][..],
+    );
     prop_oneof![
         6 => tokens(MISFITS).prop_map(Flaw::Replace),
         2 => text::blank().prop_map(|blank| Flaw::Replace(Value::word(&blank))),
@@ -147,7 +155,9 @@ fn flaw() -> impl Strategy<Value = Flaw> {
 }
 
 pub(super) fn in_input(inputs: Values) -> Values {
-    (inputs, flaw(), any::<Index>()).prop_map(|(input, flaw, place)| flaw.plant(input, place, true)).boxed()
+    (inputs, flaw(), any::<Index>())
+        .prop_map(|(input, flaw, place)| flaw.plant(input, place, true))
+        .boxed()
 }
 
 pub(super) fn in_stored(records: Values) -> Values {
@@ -177,17 +187,26 @@ pub(super) fn time() -> Values {
         &["Z", "z", "", "+00:00", "-00:00", "+01:00", "Z\n", "ZZ", " Z"],
     ];
     let spell = |(odd, choice): (usize, Index)| {
-        let fields = FIELDS
-            .iter()
-            .enumerate()
-            .map(|(at, all)| if at == odd { choice.get(&all[1..]) } else { &all[0] });
+        let fields = FIELDS.iter().enumerate().map(|(at, all)| {
+            if at == odd {
+                choice.get(&all[1..])
+            } else {
+                &all[0]
+            }
+        });
         Value::word(&fields.copied().collect::<String>())
     };
-    (prop_oneof![Just(0), 0..FIELDS.len()], any::<Index>()).prop_map(spell).boxed()
+    (prop_oneof![Just(0), 0..FIELDS.len()], any::<Index>())
+        .prop_map(spell)
+        .boxed()
 }
 
 pub(super) fn entry_id() -> Values {
-    let odd = select(&["", "-", "-a", "A", "a_b", "a.b", "a b", "a\n", "\na", "é", "٣", "ａ", "../a"][..]);
+    let odd = select(
+        &[
+            "", "-", "-a", "A", "a_b", "a.b", "a b", "a\n", "\na", "é", "٣", "ａ", "../a",
+        ][..],
+    );
     prop_oneof![3 => odd.prop_map(Value::word), 1 => (79..=82_usize).prop_map(|length| Value::word(&"a".repeat(length)))]
         .boxed()
 }

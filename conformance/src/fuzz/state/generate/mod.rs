@@ -31,8 +31,16 @@ pub(super) struct Theme {
 /// About 200 calls. A theme that can try only one thing in a call has two turns. The ids of the group `model`
 /// follow this order, so it must not change.
 pub(super) const ROUND: [Theme; 18] = [
-    Theme { name: "floats", rules: &["format.float", "format.yaml"], scripts: values::floats },
-    Theme { name: "integers", rules: &["format.integer", "checkpoint.revision"], scripts: values::integers },
+    Theme {
+        name: "floats",
+        rules: &["format.float", "format.yaml"],
+        scripts: values::floats,
+    },
+    Theme {
+        name: "integers",
+        rules: &["format.integer", "checkpoint.revision"],
+        scripts: values::integers,
+    },
     Theme {
         name: "unicode",
         rules: &["format.string", "value.text", "value.verbatim"],
@@ -63,7 +71,11 @@ pub(super) const ROUND: [Theme; 18] = [
         rules: &["history.lists", "history.order", "start.predecessor"],
         scripts: damage::history,
     },
-    Theme { name: "open-points", rules: &["write.reads-back"], scripts: values::open_points },
+    Theme {
+        name: "open-points",
+        rules: &["write.reads-back"],
+        scripts: values::open_points,
+    },
     SEQUENCE,
     JSON,
     PAYLOADS,
@@ -83,7 +95,11 @@ const SEQUENCE: Theme = Theme {
     ],
     scripts: sequence::sequences,
 };
-const JSON: Theme = Theme { name: "json", rules: &["input.syntax", "input.unicode"], scripts: damage::json };
+const JSON: Theme = Theme {
+    name: "json",
+    rules: &["input.syntax", "input.unicode"],
+    scripts: damage::json,
+};
 const PAYLOADS: Theme = Theme {
     name: "payloads",
     rules: &["input.editable", "record.types", "memory.entry"],
@@ -109,10 +125,23 @@ impl Theme {
 
 /// A call that should work as well from a file as from stdin, by the peer, and in any spelling.
 fn call(command: Command, inputs: Values) -> Actions {
-    (inputs, record::style(), prop::bool::weighted(0.2), prop::bool::weighted(0.3))
+    (
+        inputs,
+        record::style(),
+        prop::bool::weighted(0.2),
+        prop::bool::weighted(0.3),
+    )
         .prop_map(move |(input, style, from_file, by_peer)| {
-            let manner = Manner { from_file, by_peer, ..Manner::default() };
-            Action::Call(Request { command, input: Input::Json(input, style), manner })
+            let manner = Manner {
+                from_file,
+                by_peer,
+                ..Manner::default()
+            };
+            Action::Call(Request {
+                command,
+                input: Input::Json(input, style),
+                manner,
+            })
         })
         .boxed()
 }
@@ -123,7 +152,14 @@ fn bare(command: Command) -> Actions {
 
 fn store(place: Kind, records: Values) -> Actions {
     (records, record::order())
-        .prop_map(move |(record, order)| Action::Store(Stored { place, record, order, splices: Vec::new() }))
+        .prop_map(move |(record, order)| {
+            Action::Store(Stored {
+                place,
+                record,
+                order,
+                splices: Vec::new(),
+            })
+        })
         .boxed()
 }
 

@@ -20,17 +20,24 @@ const EDGES: &[&str] = &[
 ];
 
 fn digits(count: RangeInclusive<usize>) -> Tokens {
-    vec(proptest::char::range('0', '9'), count).prop_map(String::from_iter).boxed()
+    vec(proptest::char::range('0', '9'), count)
+        .prop_map(String::from_iter)
+        .boxed()
 }
 
 fn signed(tokens: impl Strategy<Value = String> + 'static) -> Tokens {
-    (select(&["", "", "-"][..]), tokens).prop_map(|(sign, token)| format!("{sign}{token}")).boxed()
+    (select(&["", "", "-"][..]), tokens)
+        .prop_map(|(sign, token)| format!("{sign}{token}"))
+        .boxed()
 }
 
 fn in_decade(decades: impl Strategy<Value = i32>) -> impl Strategy<Value = f64> {
     let fraction = prop_oneof![digits(0..=2), digits(0..=17)];
-    (1..=9, fraction, decades)
-        .prop_map(|(first, rest, decade)| format!("{first}.{rest}0e{decade}").parse().unwrap_or_default())
+    (1..=9, fraction, decades).prop_map(|(first, rest, decade)| {
+        format!("{first}.{rest}0e{decade}")
+            .parse()
+            .unwrap_or_default()
+    })
 }
 
 fn beside(floats: impl Strategy<Value = f64>) -> impl Strategy<Value = f64> {
@@ -55,12 +62,18 @@ pub(super) fn float() -> Tokens {
     let power_of_ten = |decade: i32| format!("1e{decade}").parse().unwrap_or_default();
     let power_of_two = |exponent: u64| f64::from_bits(exponent << 52);
     // With few binary digits, the two closest of the shortest spellings can be equally close.
-    let few_bits =
-        (1..64_u32, 963..1023_u64).prop_map(move |(odd, exponent)| f64::from(odd) * power_of_two(exponent));
+    let few_bits = (1..64_u32, 963..1023_u64)
+        .prop_map(move |(odd, exponent)| f64::from(odd) * power_of_two(exponent));
     let quarters = (1_u64 << 49..1 << 53).prop_map(|count| count as f64 / 4.0);
     // Exactly between two doubles, or a hair above that.
-    let halfway = (1_u128 << 52..1 << 53, 0..20, select(&[".0", ".00000000000000000001"][..]))
-        .prop_map(|(mantissa, shift, fraction)| format!("{}{fraction}", (2 * mantissa + 1) << shift));
+    let halfway = (
+        1_u128 << 52..1 << 53,
+        0..20,
+        select(&[".0", ".00000000000000000001"][..]),
+    )
+        .prop_map(|(mantissa, shift, fraction)| {
+            format!("{}{fraction}", (2 * mantissa + 1) << shift)
+        });
     prop_oneof![
         4 => spelled(in_decade(-324..=308)),
         2 => spelled((0..f64::INFINITY.to_bits()).prop_map(f64::from_bits)),
@@ -77,14 +90,21 @@ pub(super) fn float() -> Tokens {
 
 /// One in each everyday decade, and a hundred from anywhere.
 pub(super) fn floats() -> BoxedStrategy<Vec<String>> {
-    let everyday: Vec<_> = EVERYDAY.map(|decade| spelled(in_decade(Just(decade)))).collect();
-    (everyday, vec(float(), 100)).prop_map(|(everyday, others)| [everyday, others].concat()).boxed()
+    let everyday: Vec<_> = EVERYDAY
+        .map(|decade| spelled(in_decade(Just(decade))))
+        .collect();
+    (everyday, vec(float(), 100))
+        .prop_map(|(everyday, others)| [everyday, others].concat())
+        .boxed()
 }
 
 pub(super) fn positive() -> Tokens {
     let beside = |limit: u128, by: i128| limit.saturating_add_signed(by).max(1).to_string();
     prop_oneof![
-        (select(&[7, 8, 15, 16, 24, 31, 32, 53, 63, 64, 127][..]), -2..=2_i128)
+        (
+            select(&[7, 8, 15, 16, 24, 31, 32, 53, 63, 64, 127][..]),
+            -2..=2_i128
+        )
             .prop_map(move |(bits, by)| beside(1 << bits, by)),
         (0..=38_u32, -1..=1_i128).prop_map(move |(power, by)| beside(10_u128.pow(power), by)),
         of_length(1..=39),

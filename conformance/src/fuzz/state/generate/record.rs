@@ -26,7 +26,11 @@ pub(super) struct Filling {
 
 impl Filling {
     pub fn new(texts: Strings, extensions: Values, items: usize) -> Self {
-        Self { texts: text::valid(texts).prop_map(Value::Text).boxed(), extensions, items }
+        Self {
+            texts: text::valid(texts).prop_map(Value::Text).boxed(),
+            extensions,
+            items,
+        }
     }
 
     /// Small and harmless, for a case that is about something else.
@@ -43,7 +47,9 @@ impl Filling {
     }
 
     fn list(&self, least: usize) -> Values {
-        vec(self.texts.clone(), least..=self.items.max(least)).prop_map(Value::List).boxed()
+        vec(self.texts.clone(), least..=self.items.max(least))
+            .prop_map(Value::List)
+            .boxed()
     }
 
     fn optional(&self) -> Values {
@@ -51,15 +57,22 @@ impl Filling {
     }
 
     fn criteria(&self, done: impl Strategy<Value = bool> + 'static) -> Values {
-        let criterion =
-            (self.texts.clone(), done, self.list(0), self.list(1)).prop_map(|(text, done, any, some)| {
+        let criterion = (self.texts.clone(), done, self.list(0), self.list(1)).prop_map(
+            |(text, done, any, some)| {
                 let evidence = if done { some } else { any };
                 Value::record(
                     Form::Criterion,
-                    [("text", text), ("done", Value::token(done)), ("evidence", evidence)],
+                    [
+                        ("text", text),
+                        ("done", Value::token(done)),
+                        ("evidence", evidence),
+                    ],
                 )
-            });
-        vec(criterion, 1..=self.items.clamp(1, 3)).prop_map(Value::List).boxed()
+            },
+        );
+        vec(criterion, 1..=self.items.clamp(1, 3))
+            .prop_map(Value::List)
+            .boxed()
     }
 
     /// Every editable key, with values that suit the status.
@@ -68,12 +81,20 @@ impl Filling {
         let texts = || self.texts.clone();
         let blocker = object(
             Form::Blocker,
-            vec![("reason", texts()), ("attempts", self.list(1)), ("unblock_action", texts())],
+            vec![
+                ("reason", texts()),
+                ("attempts", self.list(1)),
+                ("unblock_action", texts()),
+            ],
         );
         let (criteria, blocker, stop_reason) = match status {
             "completed" => (self.criteria(Just(true)), null(), null()),
             "blocked" => (self.criteria(any::<bool>()), blocker, self.optional()),
-            _ => (self.criteria(any::<bool>()), prop_oneof![blocker, null()].boxed(), self.optional()),
+            _ => (
+                self.criteria(any::<bool>()),
+                prop_oneof![blocker, null()].boxed(),
+                self.optional(),
+            ),
         };
         let members = vec![
             ("title", texts()),
@@ -94,7 +115,9 @@ impl Filling {
 
     pub fn goal_in_any_status(&self, form: Form) -> Values {
         let filling = self.clone();
-        select(STATUSES).prop_flat_map(move |status| filling.goal(form, status)).boxed()
+        select(STATUSES)
+            .prop_flat_map(move |status| filling.goal(form, status))
+            .boxed()
     }
 
     /// Entries with distinct ids, from so few that a later call meets some of them again.
@@ -124,13 +147,18 @@ impl Filling {
     }
 
     pub fn memory(&self) -> Values {
-        object(Form::Memory, vec![("entries", self.entries(Form::StoredEntry))])
+        object(
+            Form::Memory,
+            vec![("entries", self.entries(Form::StoredEntry))],
+        )
     }
 }
 
 fn object(form: Form, members: Vec<(&'static str, Values)>) -> Values {
     let (keys, values): (Vec<_>, Vec<_>) = members.into_iter().unzip();
-    values.prop_map(move |values| Value::record(form, keys.iter().copied().zip(values))).boxed()
+    values
+        .prop_map(move |values| Value::record(form, keys.iter().copied().zip(values)))
+        .boxed()
 }
 
 /// The same records, with about half of their members left to the form.
@@ -165,12 +193,20 @@ pub(super) fn holding(value: Value) -> Value {
 }
 
 pub(super) fn keyword() -> Values {
-    select(&["null", "true", "false"][..]).prop_map(Value::token).boxed()
+    select(&["null", "true", "false"][..])
+        .prop_map(Value::token)
+        .boxed()
 }
 
 /// `leaf` inside this many arrays and objects.
 pub(super) fn nested(leaf: Values, levels: std::ops::RangeInclusive<usize>) -> Values {
-    let wrap = |inner, in_list| if in_list { Value::List(vec![inner]) } else { holding(inner) };
+    let wrap = |inner, in_list| {
+        if in_list {
+            Value::List(vec![inner])
+        } else {
+            holding(inner)
+        }
+    };
     (leaf, vec(any::<bool>(), levels))
         .prop_map(move |(leaf, kinds)| kinds.into_iter().fold(leaf, wrap))
         .boxed()
@@ -185,16 +221,31 @@ pub(super) fn structure() -> Values {
         select(vec![Value::List(Vec::new()), Value::Map(Vec::new())]),
     ];
     leaf.prop_recursive(4, 24, 4, |inner| {
-        prop_oneof![vec(inner.clone(), 0..4).prop_map(Value::List), map(text::key(), inner, 0..5)]
+        prop_oneof![
+            vec(inner.clone(), 0..4).prop_map(Value::List),
+            map(text::key(), inner, 0..5)
+        ]
     })
     .boxed()
 }
 
 pub(super) fn time() -> Values {
     let day = select(
-        &["0001-01-01", "0999-12-31", "1969-12-31", "2000-02-29", "2024-02-29", "2038-01-19", "9999-12-31"][..],
+        &[
+            "0001-01-01",
+            "0999-12-31",
+            "1969-12-31",
+            "2000-02-29",
+            "2024-02-29",
+            "2038-01-19",
+            "9999-12-31",
+        ][..],
     );
-    let fraction = select(&["", ".0", ".5", ".50", ".123", ".4999", ".000001", ".000000", ".999999"][..]);
+    let fraction = select(
+        &[
+            "", ".0", ".5", ".50", ".123", ".4999", ".000001", ".000000", ".999999",
+        ][..],
+    );
     (day, select(&["00:00:00", "23:59:59"][..]), fraction)
         .prop_map(|(day, clock, fraction)| Value::word(&format!("{day}T{clock}{fraction}Z")))
         .boxed()
@@ -202,8 +253,19 @@ pub(super) fn time() -> Values {
 
 /// Of any version.
 pub(super) fn id() -> Values {
-    let spell = |hex: String| [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-    any::<u128>().prop_map(move |bits| Value::word(&spell(format!("{bits:032x}")))).boxed()
+    let spell = |hex: String| {
+        [
+            &hex[..8],
+            &hex[8..12],
+            &hex[12..16],
+            &hex[16..20],
+            &hex[20..],
+        ]
+        .join("-")
+    };
+    any::<u128>()
+        .prop_map(move |bits| Value::word(&spell(format!("{bits:032x}"))))
+        .boxed()
 }
 
 pub(super) fn order() -> impl Strategy<Value = u8> {
@@ -211,7 +273,25 @@ pub(super) fn order() -> impl Strategy<Value = u8> {
 }
 
 pub(super) fn style() -> impl Strategy<Value = Style> {
-    let spacing = select(&[Spacing::Canonical, Spacing::Tight, Spacing::Lines, Spacing::Loose][..]);
-    let escapes = select(&[Escapes::Canonical, Escapes::Fewest, Escapes::Ascii, Escapes::All][..]);
-    (spacing, escapes, order()).prop_map(|(spacing, escapes, order)| Style { spacing, escapes, order })
+    let spacing = select(
+        &[
+            Spacing::Canonical,
+            Spacing::Tight,
+            Spacing::Lines,
+            Spacing::Loose,
+        ][..],
+    );
+    let escapes = select(
+        &[
+            Escapes::Canonical,
+            Escapes::Fewest,
+            Escapes::Ascii,
+            Escapes::All,
+        ][..],
+    );
+    (spacing, escapes, order()).prop_map(|(spacing, escapes, order)| Style {
+        spacing,
+        escapes,
+        order,
+    })
 }

@@ -18,32 +18,43 @@ const LENGTH: usize = 24;
 /// such as a dozen checkpoints in a row, and a fault in one command cannot spoil them all.
 pub(super) fn sequences() -> Scripts {
     let weights = vec(select(&[1_u32, 10, 10, 40][..]), moves().len());
-    let commands = (weights, select(&[0.0, 0.1, 0.3][..]), select(&[0.0, 0.2][..])).prop_flat_map(
-        |(weights, stale, killed)| {
+    let commands = (
+        weights,
+        select(&[0.0, 0.1, 0.3][..]),
+        select(&[0.0, 0.2][..]),
+    )
+        .prop_flat_map(|(weights, stale, killed)| {
             let moves = Union::new_weighted(weights.into_iter().zip(moves()).collect());
             let mishap = (
                 proptest::option::weighted(stale + f64::EPSILON, guards()),
                 proptest::option::weighted(killed + f64::EPSILON, 0..10_usize),
             );
             vec(
-                (moves, mishap)
-                    .prop_map(|(action, (guards, killed_after))| troubled(action, guards, killed_after)),
+                (moves, mishap).prop_map(|(action, (guards, killed_after))| {
+                    troubled(action, guards, killed_after)
+                }),
                 LENGTH,
             )
-        },
-    );
-    concat(vec![Just(vec![Action::call(Start, Form::FirstEdits.plain())]).boxed(), commands.boxed()])
+        });
+    concat(vec![
+        Just(vec![Action::call(Start, Form::FirstEdits.plain())]).boxed(),
+        commands.boxed(),
+    ])
 }
 
 fn moves() -> Vec<Actions> {
     let plain = Filling::plain();
     let first = || thinned(plain.goal(Form::FirstEdits, "active"));
-    let status = select(STATUSES).prop_map(|status| Form::Edits.plain().with("status", Value::word(status)));
+    let status =
+        select(STATUSES).prop_map(|status| Form::Edits.plain().with("status", Value::word(status)));
     vec![
         prop_oneof![call(Start, first()), bare(Clear), call(New, first())].boxed(),
         call(New, first()),
         call(Checkpoint, thinned(plain.goal(Form::Edits, "active"))),
-        call(Checkpoint, prop_oneof![plain.goal_in_any_status(Form::Edits), status].boxed()),
+        call(
+            Checkpoint,
+            prop_oneof![plain.goal_in_any_status(Form::Edits), status].boxed(),
+        ),
         call(Remember, plain.entries(Form::SentEntry)),
         select(&Command::READERS[..]).prop_map(Action::bare).boxed(),
     ]
@@ -72,7 +83,12 @@ fn troubled(
         && request.command.is_writer()
     {
         let (id, revision) = guards.unwrap_or_default();
-        request.manner = Manner { id, revision, killed_after, ..request.manner };
+        request.manner = Manner {
+            id,
+            revision,
+            killed_after,
+            ..request.manner
+        };
     }
     action
 }

@@ -19,9 +19,18 @@ fn steps(themes: &[&str], rounds: usize) -> Vec<Step> {
         let (mut world, mut stage) = (World::new("/a \"sandbox\""), Stage::default());
         world.put(WORKSPACE, Entry::Directory);
         for (index, action) in generate(&Helper, 1, number).unwrap().iter().enumerate() {
-            let Some((call, _)) = stage.prepare(&mut world, action) else { continue };
+            let Some((call, _)) = stage.prepare(&mut world, action) else {
+                continue;
+            };
             let id = format!("00000000-0000-4000-8000-1{index:011}");
-            let due = step(&world, &call, &Fresh { id, ..Fresh::at(SystemTime::UNIX_EPOCH) });
+            let due = step(
+                &world,
+                &call,
+                &Fresh {
+                    id,
+                    ..Fresh::at(SystemTime::UNIX_EPOCH)
+                },
+            );
             world = due.next(&world);
             steps.push(due);
         }
@@ -43,7 +52,17 @@ fn a_case_depends_on_its_seed_and_its_number_alone() {
 /// One value that a helper may refuse would excuse it from all the others in the call.
 #[test]
 fn every_call_that_packs_hard_values_has_to_succeed() {
-    for due in steps(&["floats", "integers", "unicode", "markup", "structure", "history"], 3) {
+    for due in steps(
+        &[
+            "floats",
+            "integers",
+            "unicode",
+            "markup",
+            "structure",
+            "history",
+        ],
+        3,
+    ) {
         assert!(due.outcome.is_ok() && !due.may_refuse(), "{due:?}");
     }
 }
@@ -60,8 +79,10 @@ fn near_misses_fall_on_both_sides_and_break_many_rules() {
     ];
     for (theme, least_rules) in themes {
         let steps = steps(&[theme], 10);
-        let refusals: Vec<_> =
-            steps.iter().filter_map(|due| Some(due.outcome.as_ref().err()?.rule)).collect();
+        let refusals: Vec<_> = steps
+            .iter()
+            .filter_map(|due| Some(due.outcome.as_ref().err()?.rule))
+            .collect();
         let share = 100 * refusals.len() / steps.len();
         let rules = BTreeSet::from_iter(refusals);
         assert!((15..=90).contains(&share), "{theme}: {share}% are refused");

@@ -8,8 +8,7 @@ use proptest::sample::select;
 pub(super) type Strings = BoxedStrategy<String>;
 
 /// Not blank, though some library or other takes each for it, or drops it.
-const INVISIBLE: &str =
-    "\0\x08\x1b\x7f\u{ad}\u{180e}\u{200b}\u{200d}\u{200e}\u{202e}\u{2060}\u{2800}\u{3164}\u{fe0f}\u{feff}";
+const INVISIBLE: &str = "\0\x08\x1b\x7f\u{ad}\u{180e}\u{200b}\u{200d}\u{200e}\u{202e}\u{2060}\u{2800}\u{3164}\u{fe0f}\u{feff}";
 /// At the edges of UTF-8, UTF-16 and the byte format's escapes, and unstable under normalising or case folding.
 const EDGES: &str = "\u{a1}\u{ff}\u{100}\u{7ff}\u{800}\u{2027}\u{202a}\u{d7ff}\u{e000}\u{fffc}\u{fffd}\u{10000}\u{10ffff}\
     \u{301}é\u{212b}\u{fb01}\u{130}ß\u{1100}\u{1161}😀";
@@ -39,25 +38,36 @@ pub(super) fn is_blank(character: char) -> bool {
 }
 
 fn blanks() -> Vec<char> {
-    ('\0'..='\u{3000}').filter(|&character| is_blank(character)).collect()
+    ('\0'..='\u{3000}')
+        .filter(|&character| is_blank(character))
+        .collect()
 }
 
 /// Every control, blank, ASCII sign and noncharacter, but for the two that are an Open point.
 fn awkward() -> Vec<char> {
-    let plane_ends =
-        (1..=16).flat_map(|plane| [0xfffe, 0xffff].map(|end| plane << 16 | end)).filter_map(char::from_u32);
+    let plane_ends = (1..=16)
+        .flat_map(|plane| [0xfffe, 0xffff].map(|end| plane << 16 | end))
+        .filter_map(char::from_u32);
     let low = ('\0'..='\u{9f}').filter(|character| !character.is_ascii_alphanumeric());
     let listed = INVISIBLE.chars().chain(EDGES.chars());
-    low.chain(blanks()).chain(listed).chain('\u{fdd0}'..='\u{fdef}').chain(plane_ends).collect()
+    low.chain(blanks())
+        .chain(listed)
+        .chain('\u{fdd0}'..='\u{fdef}')
+        .chain(plane_ends)
+        .collect()
 }
 
 fn string(characters: impl Strategy<Value = Vec<char>> + 'static) -> Strings {
     let settled = |character: &char| !matches!(character, '\u{fffe}' | '\u{ffff}');
-    characters.prop_map(move |characters| characters.into_iter().filter(settled).collect()).boxed()
+    characters
+        .prop_map(move |characters| characters.into_iter().filter(settled).collect())
+        .boxed()
 }
 
 pub(super) fn plain() -> Strings {
-    select(&["a", "Ship it.", "Two\nlines", "\"Quoted\" \\ é", "b"][..]).prop_map(str::to_owned).boxed()
+    select(&["a", "Ship it.", "Two\nlines", "\"Quoted\" \\ é", "b"][..])
+        .prop_map(str::to_owned)
+        .boxed()
 }
 
 pub(super) fn blank() -> Strings {
@@ -65,9 +75,14 @@ pub(super) fn blank() -> Strings {
 }
 
 pub(super) fn unicode() -> Strings {
-    let block =
-        |planes| (planes, 16..128_usize).prop_map(|(first, count)| (first..=char::MAX).take(count).collect());
-    let anywhere = prop_oneof![range('\0', '\u{7ff}'), range('\0', '\u{ffff}'), range('\0', char::MAX)];
+    let block = |planes| {
+        (planes, 16..128_usize).prop_map(|(first, count)| (first..=char::MAX).take(count).collect())
+    };
+    let anywhere = prop_oneof![
+        range('\0', '\u{7ff}'),
+        range('\0', '\u{ffff}'),
+        range('\0', char::MAX)
+    ];
     let padded = (blank(), select(awkward()), blank())
         .prop_map(|(before, one, after)| format!("{before}{one}{after}"));
     prop_oneof![
@@ -91,7 +106,11 @@ pub(super) fn markup() -> Strings {
 /// Longer than the usual buffers, with characters of several bytes across their edges.
 pub(super) fn long() -> Strings {
     let lengths = prop_oneof![3 => 80..600_usize, 1 => 1000..9000_usize];
-    (0..4_usize, select(&["a ", "é", "€", "😀", "\\", "\n"][..]), lengths)
+    (
+        0..4_usize,
+        select(&["a ", "é", "€", "😀", "\\", "\n"][..]),
+        lengths,
+    )
         .prop_map(|(offset, piece, count)| "x".repeat(offset) + &piece.repeat(count))
         .boxed()
 }
@@ -104,5 +123,13 @@ pub(super) fn key() -> Strings {
 
 /// The same strings, with a letter inside any that is blank.
 pub(super) fn valid(strings: Strings) -> Strings {
-    strings.prop_map(|text| if text.chars().all(is_blank) { format!("{text}x{text}") } else { text }).boxed()
+    strings
+        .prop_map(|text| {
+            if text.chars().all(is_blank) {
+                format!("{text}x{text}")
+            } else {
+                text
+            }
+        })
+        .boxed()
 }

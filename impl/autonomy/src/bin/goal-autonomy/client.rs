@@ -13,7 +13,8 @@ use crate::state_dir::StateDir;
 /// A `waitMs` that stands for no limit.
 pub const FOREVER_MS: u64 = (1 << 53) - 1;
 
-const LOST: &str = "the service stopped before it answered, so the request may or may not have taken effect";
+const LOST: &str =
+    "the service stopped before it answered, so the request may or may not have taken effect";
 
 /// The service answered with an error. Any other failure of a call means that the service is gone.
 #[derive(Debug)]
@@ -34,12 +35,16 @@ pub struct Client(BufReader<UnixStream>);
 
 impl Client {
     pub fn connect(dir: &StateDir, role: Role) -> Result<Self> {
-        let stream = UnixStream::connect(dir.socket(role)?).with_context(|| unreachable_service(dir))?;
+        let stream =
+            UnixStream::connect(dir.socket(role)?).with_context(|| unreachable_service(dir))?;
         Ok(Self(BufReader::new(stream)))
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
-        self.0.get_mut().write_all(request_line(method, params).as_bytes()).context(LOST)?;
+        self.0
+            .get_mut()
+            .write_all(request_line(method, params).as_bytes())
+            .context(LOST)?;
         let mut line = String::new();
         self.0.read_line(&mut line).context(LOST)?;
         result_of(&line)
@@ -47,7 +52,10 @@ impl Client {
 }
 
 pub fn unreachable_service(dir: &StateDir) -> String {
-    format!("cannot reach a service in {} (start one with `goal-autonomy serve`)", dir.path().display())
+    format!(
+        "cannot reach a service in {} (start one with `goal-autonomy serve`)",
+        dir.path().display()
+    )
 }
 
 /// A request, without its null parameters.
@@ -55,15 +63,26 @@ pub fn request_line(method: &str, mut params: Value) -> String {
     if let Some(params) = params.as_object_mut() {
         params.retain(|_, value| !value.is_null());
     }
-    format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+    format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    )
 }
 
 pub fn result_of(line: &str) -> Result<Value> {
     ensure!(line.ends_with('\n'), LOST);
-    let mut reply: Value = serde_json::from_str(line).context("the service's answer is not JSON")?;
+    let mut reply: Value =
+        serde_json::from_str(line).context("the service's answer is not JSON")?;
     if let Some(error) = reply.get("error") {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        return Err(Refused { code: text(&error["data"]["code"]), message: text(&error["message"]) }.into());
+        return Err(Refused {
+            code: text(&error["data"]["code"]),
+            message: text(&error["message"]),
+        }
+        .into());
     }
-    reply.get_mut("result").map(Value::take).context("the service's answer has no result")
+    reply
+        .get_mut("result")
+        .map(Value::take)
+        .context("the service's answer has no result")
 }

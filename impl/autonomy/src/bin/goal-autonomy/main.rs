@@ -29,11 +29,22 @@ use crate::state_dir::StateDir;
 )]
 struct Arguments {
     /// Where the state and the sockets are [default: ~/.local/state/goal-autonomy]
-    #[arg(long, global = true, env = "GOAL_AUTONOMY_STATE_DIR", value_name = "DIR")]
+    #[arg(
+        long,
+        global = true,
+        env = "GOAL_AUTONOMY_STATE_DIR",
+        value_name = "DIR"
+    )]
     state_dir: Option<PathBuf>,
 
     /// The conversation to act on [default: main]
-    #[arg(short, long, global = true, env = "GOAL_AUTONOMY_CONVERSATION", value_name = "NAME")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "GOAL_AUTONOMY_CONVERSATION",
+        value_name = "NAME"
+    )]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     conversation: Option<String>,
 
@@ -63,10 +74,14 @@ enum Command {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let as_json = arguments.json;
-    let Err(error) = run(arguments) else { return ExitCode::SUCCESS };
+    let Err(error) = run(arguments) else {
+        return ExitCode::SUCCESS;
+    };
     let refused = error.downcast_ref::<Refused>();
     if error.is::<owner::OutputFailed>()
-        && error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        && error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
     {
         return ExitCode::SUCCESS;
     }
@@ -75,18 +90,32 @@ fn main() -> ExitCode {
             Some(Refused { code, message }) => (code.as_str(), message.clone()),
             None => ("failed", format!("{error:#}")),
         };
-        let _ = owner::print(&terminal::inert_json(&json!({"error": {"code": code, "message": message}})));
+        let _ = owner::print(&terminal::inert_json(
+            &json!({"error": {"code": code, "message": message}}),
+        ));
     }
     terminal::warn(format_args!("{error:#}"));
     ExitCode::from(if refused.is_some() { 1 } else { 3 })
 }
 
-fn run(Arguments { state_dir, conversation, json, command }: Arguments) -> Result<()> {
+fn run(
+    Arguments {
+        state_dir,
+        conversation,
+        json,
+        command,
+    }: Arguments,
+) -> Result<()> {
     let dir = StateDir::choose(state_dir)?;
     match command {
         Command::Serve { manual_clock } => match service::start(&dir, manual_clock)?.run()? {},
         #[cfg(feature = "agents")]
         Command::Agents(command) => agents::run(command, dir, conversation),
-        Command::Owner(command) => owner::run(command, &dir, conversation.as_deref().unwrap_or("main"), json),
+        Command::Owner(command) => owner::run(
+            command,
+            &dir,
+            conversation.as_deref().unwrap_or("main"),
+            json,
+        ),
     }
 }

@@ -13,10 +13,18 @@ impl StateDir {
     /// The given directory, or else `goal-autonomy` where the XDG specification keeps state.
     pub fn choose(given: Option<PathBuf>) -> Result<Self> {
         let default = || {
-            let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("goal-autonomy"))
+            let xdg = std::env::var_os("XDG_STATE_HOME")
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute());
+            Some(
+                xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
+                    .join("goal-autonomy"),
+            )
         };
-        given.or_else(default).map(Self).context("there is no home directory; give --state-dir")
+        given
+            .or_else(default)
+            .map(Self)
+            .context("there is no home directory; give --state-dir")
     }
 
     pub fn path(&self) -> &Path {

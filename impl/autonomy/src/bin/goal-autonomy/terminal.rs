@@ -27,12 +27,20 @@ pub fn inert(text: &str) -> String {
 pub fn inert_json(value: &serde_json::Value) -> String {
     let mut shown = String::new();
     for c in value.to_string().chars() {
-        if is_active(c) { shown.push_str(&format!("\\u{:04x}", u32::from(c))) } else { shown.push(c) }
+        if is_active(c) {
+            shown.push_str(&format!("\\u{:04x}", u32::from(c)))
+        } else {
+            shown.push(c)
+        }
     }
     shown
 }
 
 /// Writes to stderr, and carries on if that is closed or on a full disk.
 pub fn warn(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "goal-autonomy: {}", inert(&message.to_string()));
+    let _ = writeln!(
+        std::io::stderr(),
+        "goal-autonomy: {}",
+        inert(&message.to_string())
+    );
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
-    CancelNotification, Implementation, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio,
-    NewSessionRequest, PromptRequest, PromptResponse, RequestPermissionRequest, SessionId,
-    SessionNotification, SessionUpdate,
+    CancelNotification, Implementation, InitializeRequest, LoadSessionRequest, McpServer,
+    McpServerStdio, NewSessionRequest, PromptRequest, PromptResponse, RequestPermissionRequest,
+    SessionId, SessionNotification, SessionUpdate,
 };
 use agent_client_protocol::{self as acp, ByteStreams, UntypedMessage};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -62,24 +62,30 @@ impl Agent {
             .v1()
             .on_receive_notification(
                 async move |notification: SessionNotification, _| {
-                    let _ = updates.borrow().send(Heard::Update(Box::new(notification.update)));
+                    let _ = updates
+                        .borrow()
+                        .send(Heard::Update(Box::new(notification.update)));
                     Ok(())
                 },
                 acp::on_receive_notification!(),
             )
             .on_receive_request(
                 async move |request: RequestPermissionRequest, responder, _| {
-                    let _ =
-                        questions.borrow().send(Heard::Question(Box::new(Question::new(request, responder))));
+                    let _ = questions
+                        .borrow()
+                        .send(Heard::Question(Box::new(Question::new(request, responder))));
                     Ok(())
                 },
                 acp::on_receive_request!(),
             )
-            .connect_with(ByteStreams::new(input.compat_write(), output.compat()), async |connection| {
-                let _ = connected.send(connection.clone());
-                connection.incoming_closed().await;
-                Ok(())
-            });
+            .connect_with(
+                ByteStreams::new(input.compat_write(), output.compat()),
+                async |connection| {
+                    let _ = connected.send(connection.clone());
+                    connection.incoming_closed().await;
+                    Ok(())
+                },
+            );
         let (running, dropped) = oneshot::channel();
         tokio::spawn(async move {
             tokio::select! {
@@ -89,7 +95,12 @@ impl Agent {
             }
         });
         let connection = connection.await.context("the agent exited at once")?;
-        Ok(Self { connection, listener, session: None, _running: running })
+        Ok(Self {
+            connection,
+            listener,
+            session: None,
+            _running: running,
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -104,13 +115,23 @@ impl Agent {
     }
 
     /// The conversation's session: the one that is open, else the stored one if it can be loaded, else a new one.
-    pub async fn session(&mut self, setup: &Setup, conversation: &str, turn: &str) -> Result<Session> {
+    pub async fn session(
+        &mut self,
+        setup: &Setup,
+        conversation: &str,
+        turn: &str,
+    ) -> Result<Session> {
         if let Some(session) = &self.session {
             return Ok(session.clone());
         }
         let us = Implementation::new(mcp::NAME, env!("CARGO_PKG_VERSION"));
         let hello = InitializeRequest::new(ProtocolVersion::V1).client_info(us);
-        let agent = self.connection.send_request(hello).block_task().await.map_err(failure)?;
+        let agent = self
+            .connection
+            .send_request(hello)
+            .block_task()
+            .await
+            .map_err(failure)?;
         ensure!(
             agent.protocol_version == ProtocolVersion::V1,
             "the agent does not speak version 1 of the protocol"
@@ -122,15 +143,22 @@ impl Agent {
             format!("--conversation={conversation}"),
             "mcp".into(),
         ];
-        let tools =
-            vec![McpServer::Stdio(McpServerStdio::new(mcp::NAME, &setup.program).args(arguments.into()))];
+        let tools = vec![McpServer::Stdio(
+            McpServerStdio::new(mcp::NAME, &setup.program).args(arguments.into()),
+        )];
         let stored = link::call(&setup.dir, "get_session", json!({"turn": turn})).await?;
-        let mut id =
-            stored["session"].as_str().filter(|_| agent.agent_capabilities.load_session).map(SessionId::new);
+        let mut id = stored["session"]
+            .as_str()
+            .filter(|_| agent.agent_capabilities.load_session)
+            .map(SessionId::new);
         if let Some(stored) = &id {
-            let load = LoadSessionRequest::new(stored.clone(), &setup.options.cwd).mcp_servers(tools.clone());
+            let load = LoadSessionRequest::new(stored.clone(), &setup.options.cwd)
+                .mcp_servers(tools.clone());
             if let Err(error) = self.connection.send_request(load).block_task().await {
-                warn(format_args!("cannot load the session {stored}: {}", failure(error)));
+                warn(format_args!(
+                    "cannot load the session {stored}: {}",
+                    failure(error)
+                ));
                 id = None;
             }
         }
@@ -138,19 +166,39 @@ impl Agent {
             Some(id) => id,
             None => {
                 let new = NewSessionRequest::new(&setup.options.cwd).mcp_servers(tools);
-                let id = self.connection.send_request(new).block_task().await.map_err(failure)?.session_id;
-                link::call(&setup.dir, "set_session", json!({"turn": turn, "session": id})).await?;
+                let id = self
+                    .connection
+                    .send_request(new)
+                    .block_task()
+                    .await
+                    .map_err(failure)?
+                    .session_id;
+                link::call(
+                    &setup.dir,
+                    "set_session",
+                    json!({"turn": turn, "session": id}),
+                )
+                .await?;
                 id
             }
         };
-        Ok(self.session.insert(Session { connection: self.connection.clone(), id, can_steer }).clone())
+        Ok(self
+            .session
+            .insert(Session {
+                connection: self.connection.clone(),
+                id,
+                can_steer,
+            })
+            .clone())
     }
 }
 
 impl Session {
     /// Sends the prompt at once, so that it is ahead of any steer or cancel.
     pub fn prompt(&self, text: &str) -> impl Future<Output = Result<PromptResponse>> + use<> {
-        let sent = self.connection.send_request(PromptRequest::new(self.id.clone(), vec![text.into()]));
+        let sent = self
+            .connection
+            .send_request(PromptRequest::new(self.id.clone(), vec![text.into()]));
         async { sent.block_task().await.map_err(failure) }
     }
 
@@ -161,7 +209,9 @@ impl Session {
             // Without this, a steer that comes just too late starts a turn of its own.
             "_meta": {"steering": {"idleBehavior": "promptRequired"}},
         });
-        let Ok(request) = UntypedMessage::new("_session/steering", params) else { return Steered::NotTaken };
+        let Ok(request) = UntypedMessage::new("_session/steering", params) else {
+            return Steered::NotTaken;
+        };
         let Ok(answer) = self.connection.send_request(request).block_task().await else {
             return Steered::NotTaken;
         };
@@ -174,7 +224,9 @@ impl Session {
 
     pub fn cancel(&self) {
         // It fails only if the agent is gone, which ends the prompt as well.
-        let _ = self.connection.send_notification(CancelNotification::new(self.id.clone()));
+        let _ = self
+            .connection
+            .send_notification(CancelNotification::new(self.id.clone()));
     }
 }
 

@@ -30,10 +30,16 @@ struct Driver {
 pub async fn drive(setup: Setup) -> Result<()> {
     let mut link = Link::connect(&setup.dir).await?;
     let spare = Some(Agent::spawn(&setup).await?);
-    let mut driver = Driver { setup: Arc::new(setup), spare, resting: Vec::new() };
+    let mut driver = Driver {
+        setup: Arc::new(setup),
+        spare,
+        resting: Vec::new(),
+    };
     loop {
         let Err(error) = driver.take_turns(link).await;
-        warn(format_args!("lost the service, and waiting for it to return: {error:#}"));
+        warn(format_args!(
+            "lost the service, and waiting for it to return: {error:#}"
+        ));
         link = loop {
             sleep(RECONNECT_EVERY).await;
             if let Ok(link) = Link::connect(&driver.setup.dir).await {
@@ -51,7 +57,8 @@ impl Driver {
         let mut asked = false;
         loop {
             if !asked && playing.len() < limit {
-                link.send("next_turn", json!({"waitMs": FOREVER_MS})).await?;
+                link.send("next_turn", json!({"waitMs": FOREVER_MS}))
+                    .await?;
                 asked = true;
             }
             tokio::select! {
@@ -70,20 +77,34 @@ impl Driver {
 
     /// The conversation's agent, if it has one. Otherwise this makes room for a new one.
     fn agent_for(&mut self, conversation: &str, room: usize) -> Option<Agent> {
-        if let Some(index) = self.resting.iter().position(|(name, _)| name == conversation) {
+        if let Some(index) = self
+            .resting
+            .iter()
+            .position(|(name, _)| name == conversation)
+        {
             return Some(self.resting.remove(index).1);
         }
         self.resting.retain(|(_, agent)| agent.is_alive());
-        self.resting.drain(..(self.resting.len() + 1).saturating_sub(room));
+        self.resting
+            .drain(..(self.resting.len() + 1).saturating_sub(room));
         self.spare.take()
     }
 
-    async fn end_turn(&mut self, Played { conversation, agent, report }: Played) -> Result<()> {
-        self.resting.extend(agent.map(|agent| (conversation, agent)));
+    async fn end_turn(
+        &mut self,
+        Played {
+            conversation,
+            agent,
+            report,
+        }: Played,
+    ) -> Result<()> {
+        self.resting
+            .extend(agent.map(|agent| (conversation, agent)));
         loop {
             let answer = link::call(&self.setup.dir, "end_turn", report.clone()).await;
             // Someone else has ended the turn, or a restart has.
-            if is_refusal(&answer, "unknown_turn") || unless_storage_failed(answer).await?.is_some() {
+            if is_refusal(&answer, "unknown_turn") || unless_storage_failed(answer).await?.is_some()
+            {
                 return Ok(());
             }
         }

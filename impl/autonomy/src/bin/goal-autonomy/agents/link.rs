@@ -16,9 +16,13 @@ pub struct Link {
 
 impl Link {
     pub async fn connect(dir: &StateDir) -> Result<Self> {
-        let stream =
-            UnixStream::connect(dir.socket(Role::Agent)?).await.with_context(|| unreachable_service(dir))?;
-        Ok(Self { stream: BufReader::new(stream), line: Vec::new() })
+        let stream = UnixStream::connect(dir.socket(Role::Agent)?)
+            .await
+            .with_context(|| unreachable_service(dir))?;
+        Ok(Self {
+            stream: BufReader::new(stream),
+            line: Vec::new(),
+        })
     }
 
     pub async fn send(&mut self, method: &str, params: Value) -> Result<()> {
@@ -30,7 +34,10 @@ impl Link {
 
     /// The next answer. Nothing is lost if the future is dropped.
     pub async fn receive(&mut self) -> Result<Value> {
-        self.stream.read_until(b'\n', &mut self.line).await.context("the service has stopped")?;
+        self.stream
+            .read_until(b'\n', &mut self.line)
+            .await
+            .context("the service has stopped")?;
         result_of(&String::from_utf8_lossy(&std::mem::take(&mut self.line)))
     }
 }

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -17,8 +18,10 @@ pub const NAME: &str = "goal-autonomy";
 
 pub async fn serve(dir: StateDir, conversation: Option<String>) -> Result<()> {
     let transport = (tokio::io::stdin(), tokio::io::stdout());
-    let running =
-        Tools { dir, conversation }.serve(transport).await.context("no MCP client began a session")?;
+    let running = Tools { dir, conversation }
+        .serve(transport)
+        .await
+        .context("no MCP client began a session")?;
     running.waiting().await?;
     Ok(())
 }
@@ -32,10 +35,18 @@ impl Tools {
     async fn forward(&self, name: &str, mut arguments: JsonObject) -> Result<Value> {
         // Models often write null for an argument that they mean to leave out.
         arguments.retain(|_, value| !value.is_null());
-        let found =
-            link::call(&self.dir, "turn_in_flight", json!({"conversation": self.conversation})).await?;
-        link::call(&self.dir, "tool", json!({"turn": found["turn"], "name": name, "arguments": arguments}))
-            .await
+        let found = link::call(
+            &self.dir,
+            "turn_in_flight",
+            json!({"conversation": self.conversation}),
+        )
+        .await?;
+        link::call(
+            &self.dir,
+            "tool",
+            json!({"turn": found["turn"], "name": name, "arguments": arguments}),
+        )
+        .await
     }
 }
 
@@ -59,10 +70,16 @@ impl ServerHandler for Tools {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if !catalogue().iter().any(|tool| tool.name == call.name) {
-            return Err(ErrorData::invalid_params(format!("there is no tool {:?}", call.name), None));
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}", call.name),
+                None,
+            ));
         }
         // A refusal is a result, not a protocol error, so that the model reads it.
-        Ok(match self.forward(&call.name, call.arguments.unwrap_or_default()).await {
+        Ok(match self
+            .forward(&call.name, call.arguments.unwrap_or_default())
+            .await
+        {
             Ok(result) => CallToolResult::structured(result),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         }
@@ -71,16 +88,19 @@ impl ServerHandler for Tools {
 }
 
 fn catalogue() -> Vec<Tool> {
-    let tool = |name: &'static str, description: &'static str, properties: Value, required: &[&str]| {
-        let schema = JsonObject::from_iter([
-            ("type".into(), "object".into()),
-            ("properties".into(), properties),
-            ("required".into(), required.into()),
-            ("additionalProperties".into(), false.into()),
-        ]);
-        let annotations = ToolAnnotations::new().read_only(name == "get_goal").open_world(false);
-        Tool::new(name, description, schema).with_annotations(annotations)
-    };
+    let tool =
+        |name: &'static str, description: &'static str, properties: Value, required: &[&str]| {
+            let schema = JsonObject::from_iter([
+                ("type".into(), "object".into()),
+                ("properties".into(), properties),
+                ("required".into(), required.into()),
+                ("additionalProperties".into(), false.into()),
+            ]);
+            let annotations = ToolAnnotations::new()
+                .read_only(name == "get_goal")
+                .open_world(false);
+            Tool::new(name, description, schema).with_annotations(annotations)
+        };
     vec![
         tool(
             "create_goal",
@@ -92,7 +112,12 @@ fn catalogue() -> Vec<Tool> {
             }),
             &["objective"],
         ),
-        tool("get_goal", "Read this conversation's goal, its status and the tokens left.", json!({}), &[]),
+        tool(
+            "get_goal",
+            "Read this conversation's goal, its status and the tokens left.",
+            json!({}),
+            &[],
+        ),
         tool(
             "update_goal",
             "End the active goal: complete once evidence shows that the whole objective is met, or blocked if \

@@ -70,14 +70,24 @@ impl Setup {
             dir.path().to_str().is_some(),
             "the state directory's path must be UTF-8 to be passed to an agent"
         );
-        ensure!(options.cwd.is_dir(), "--cwd {} is not a directory", options.cwd.display());
+        ensure!(
+            options.cwd.is_dir(),
+            "--cwd {} is not a directory",
+            options.cwd.display()
+        );
         options.cwd = options.cwd.canonicalize()?;
-        if let Some(command) =
-            options.agent.first_mut().filter(|command| command.as_encoded_bytes().contains(&b'/'))
+        if let Some(command) = options
+            .agent
+            .first_mut()
+            .filter(|command| command.as_encoded_bytes().contains(&b'/'))
         {
             *command = std::path::absolute(&*command)?.into();
         }
-        Ok(Self { dir, program: std::env::current_exe().context("cannot find this program")?, options })
+        Ok(Self {
+            dir,
+            program: std::env::current_exe().context("cannot find this program")?,
+            options,
+        })
     }
 }
 
@@ -102,7 +112,9 @@ pub fn run(command: Command, dir: StateDir, conversation: Option<String>) -> Res
 
 /// Runs `work` until it ends or a signal comes. Its tasks are dropped either way, which stops the agents.
 fn until_signal(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
@@ -119,7 +131,10 @@ fn until_signal(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|time| Duration::try_from(time).ok());
+    let parsed = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .and_then(|time| Duration::try_from(time).ok());
     parsed
         .filter(|time| !time.is_zero() && *time <= YEAR)
         .ok_or("write a time such as 30s, 5m or 2h, up to a year")

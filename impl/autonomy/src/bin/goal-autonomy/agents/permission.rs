@@ -20,8 +20,14 @@ pub struct Question {
 }
 
 impl Question {
-    pub fn new(request: RequestPermissionRequest, responder: Responder<RequestPermissionResponse>) -> Self {
-        Self { request, responder: Some(responder) }
+    pub fn new(
+        request: RequestPermissionRequest,
+        responder: Responder<RequestPermissionResponse>,
+    ) -> Self {
+        Self {
+            request,
+            responder: Some(responder),
+        }
     }
 
     pub fn tool_call(&self) -> &ToolCallUpdate {
@@ -30,22 +36,35 @@ impl Question {
 
     /// Asks the owner and answers the agent. Returns whether the call was allowed.
     pub async fn settle(mut self, setup: Arc<Setup>, turn: String, title: String) -> bool {
-        let grant =
-            self.option(PermissionOptionKind::AllowOnce).or(self.option(PermissionOptionKind::AllowAlways));
+        let grant = self
+            .option(PermissionOptionKind::AllowOnce)
+            .or(self.option(PermissionOptionKind::AllowAlways));
         let allowed = match &grant {
-            Some(grant) => ask_owner(&setup, &turn, &title, self.tool_call(), grant).await.unwrap_or(false),
+            Some(grant) => ask_owner(&setup, &turn, &title, self.tool_call(), grant)
+                .await
+                .unwrap_or(false),
             None => false,
         };
         // Never "reject always": a time limit is no lasting decision of the owner's.
-        let chosen = if allowed { grant } else { self.option(PermissionOptionKind::RejectOnce) };
+        let chosen = if allowed {
+            grant
+        } else {
+            self.option(PermissionOptionKind::RejectOnce)
+        };
         if let Some(id) = chosen.map(|option| option.option_id) {
-            self.respond(RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(id)));
+            self.respond(RequestPermissionOutcome::Selected(
+                SelectedPermissionOutcome::new(id),
+            ));
         }
         allowed
     }
 
     fn option(&self, kind: PermissionOptionKind) -> Option<PermissionOption> {
-        self.request.options.iter().find(|option| option.kind == kind).cloned()
+        self.request
+            .options
+            .iter()
+            .find(|option| option.kind == kind)
+            .cloned()
     }
 
     fn respond(&mut self, outcome: RequestPermissionOutcome) {
@@ -70,9 +89,16 @@ async fn ask_owner(
     grant: &PermissionOption,
 ) -> Result<bool> {
     let lasting = grant.kind == PermissionOptionKind::AllowAlways;
-    let warning = if lasting { "[the agent can only allow this for good] " } else { "" };
+    let warning = if lasting {
+        "[the agent can only allow this for good] "
+    } else {
+        ""
+    };
     let action = format!("{warning}{}", shortened(title, 900));
-    let details = shortened(&json!({"toolCall": call, "allowMeans": grant.name}).to_string(), 128 << 10);
+    let details = shortened(
+        &json!({"toolCall": call, "allowMeans": grant.name}).to_string(),
+        128 << 10,
+    );
     let params = json!({"turn": turn, "action": action, "details": details});
     let asked = link::call(&setup.dir, "ask_permission", params).await?;
     let wait = u64::try_from(setup.options.permission_timeout.as_millis())?;

@@ -29,8 +29,12 @@ impl Process {
             .spawn()
             .with_context(|| format!("cannot start the agent {}", program.display()))?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let parts = group.zip(child.stdin.take()).zip(child.stdout.take()).zip(child.stderr.take());
-        let (((group, input), output), errors) = parts.context("the agent has no standard streams")?;
+        let parts = group
+            .zip(child.stdin.take())
+            .zip(child.stdout.take())
+            .zip(child.stderr.take());
+        let (((group, input), output), errors) =
+            parts.context("the agent has no standard streams")?;
         tokio::spawn(relay(errors));
         Ok((Self { child, group }, input, output))
     }

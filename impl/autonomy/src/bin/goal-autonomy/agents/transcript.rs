@@ -40,7 +40,9 @@ impl Transcript {
                 self.record_call(&call.into());
             }
             // An update may belong to a call of an earlier turn, which is no work of this one.
-            SessionUpdate::ToolCallUpdate(update) if self.calls.contains_key(&update.tool_call_id) => {
+            SessionUpdate::ToolCallUpdate(update)
+                if self.calls.contains_key(&update.tool_call_id) =>
+            {
                 self.record_call(&update);
             }
             _ => {}
@@ -50,10 +52,19 @@ impl Transcript {
     /// Notes what is known of a call, and returns its best description.
     pub fn record_call(&mut self, update: &ToolCallUpdate) -> String {
         let call = self.calls.entry(update.tool_call_id.clone()).or_default();
-        let labels = || [&update.fields.title, &update.fields.name].into_iter().flatten();
+        let labels = || {
+            [&update.fields.title, &update.fields.name]
+                .into_iter()
+                .flatten()
+        };
         call.reads_goal |= labels().any(|label| names_get_goal(label));
-        call.title = labels().find(|label| !label.trim().is_empty()).cloned().or(call.title.take());
-        call.title.clone().unwrap_or_else(|| "a tool call without a title".into())
+        call.title = labels()
+            .find(|label| !label.trim().is_empty())
+            .cloned()
+            .or(call.title.take());
+        call.title
+            .clone()
+            .unwrap_or_else(|| "a tool call without a title".into())
     }
 
     pub fn record_denial(&mut self, id: ToolCallId) {
@@ -62,7 +73,9 @@ impl Transcript {
 
     /// A denied call is no work, so a goal that needs an absent owner stalls and does not ask for ever.
     pub fn shows_work(&self) -> bool {
-        self.calls.values().any(|call| !call.reads_goal && !call.denied)
+        self.calls
+            .values()
+            .any(|call| !call.reads_goal && !call.denied)
     }
 
     pub fn reply(&self) -> Option<String> {
@@ -72,7 +85,10 @@ impl Transcript {
 
 /// Agents join the server's name and the tool's in their own ways: `mcp__goal-autonomy__get_goal`, and so on.
 fn names_get_goal(label: &str) -> bool {
-    let plain = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let plain = |text: &str| {
+        text.to_lowercase()
+            .replace(|c: char| !c.is_alphanumeric(), "")
+    };
     let label = plain(label);
     label == "getgoal" || (label.contains(&plain(mcp::NAME)) && label.contains("getgoal"))
 }
@@ -93,11 +109,19 @@ mod tests {
 
     #[test]
     fn get_goal_is_known_by_any_of_its_names() {
-        for label in ["get_goal", "Get goal", "mcp__goal-autonomy__get_goal", "Tool: goal_autonomy/get_goal"]
-        {
+        for label in [
+            "get_goal",
+            "Get goal",
+            "mcp__goal-autonomy__get_goal",
+            "Tool: goal_autonomy/get_goal",
+        ] {
             assert!(names_get_goal(label), "{label}");
         }
-        for label in ["grep get_goal src", "mcp__goal-autonomy__update_goal", "mcp__other__get_goal"] {
+        for label in [
+            "grep get_goal src",
+            "mcp__goal-autonomy__update_goal",
+            "mcp__other__get_goal",
+        ] {
             assert!(!names_get_goal(label), "{label}");
         }
     }

@@ -68,7 +68,11 @@ pub async fn play(setup: Arc<Setup>, offer: Offer, agent: Option<Agent>) -> Play
         }
         Err(error) => (None, Err(error)),
     };
-    Played { report: play.report(result).await, conversation: play.offer.conversation, agent }
+    Played {
+        report: play.report(result).await,
+        conversation: play.offer.conversation,
+        agent,
+    }
 }
 
 impl Play {
@@ -85,8 +89,13 @@ impl Play {
         Ok((agent, session))
     }
 
-    async fn converse(&mut self, session: &Session, mut heard: mpsc::UnboundedReceiver<Heard>) -> Result<()> {
-        let (setup, turn, prompt_ended) = (self.setup.clone(), self.offer.turn.clone(), Notify::new());
+    async fn converse(
+        &mut self,
+        session: &Session,
+        mut heard: mpsc::UnboundedReceiver<Heard>,
+    ) -> Result<()> {
+        let (setup, turn, prompt_ended) =
+            (self.setup.clone(), self.offer.turn.clone(), Notify::new());
         let options = &setup.options;
         let mut prompt = pin!(session.prompt(&self.offer.prompt));
         let mut steering = pin!(steer(&setup, &turn, session, &prompt_ended));
@@ -178,18 +187,30 @@ impl Play {
     fn accept(&mut self, response: PromptResponse) -> Result<()> {
         match self.response.insert(response).stop_reason {
             StopReason::Refusal => bail!("the agent refused the prompt"),
-            StopReason::Cancelled if self.stop_by.is_none() => bail!("the agent cancelled the prompt"),
+            StopReason::Cancelled if self.stop_by.is_none() => {
+                bail!("the agent cancelled the prompt")
+            }
             _ => Ok(()),
         }
     }
 
     async fn report(&self, result: Result<()>) -> Value {
         // An agent need not announce its calls, but the service has seen those of the five tools.
-        let seen = link::call(&self.setup.dir, "watch_turn", json!({"turn": self.offer.turn})).await;
+        let seen = link::call(
+            &self.setup.dir,
+            "watch_turn",
+            json!({"turn": self.offer.turn}),
+        )
+        .await;
         let worked = self.transcript.shows_work() || seen.is_ok_and(|seen| seen["acted"] == true);
-        let usage = self.response.as_ref().and_then(|response| response.usage.as_ref());
+        let usage = self
+            .response
+            .as_ref()
+            .and_then(|response| response.usage.as_ref());
         let tokens = usage.map_or(0, |usage| {
-            usage.total_tokens.max(usage.input_tokens.saturating_add(usage.output_tokens))
+            usage
+                .total_tokens
+                .max(usage.input_tokens.saturating_add(usage.output_tokens))
         });
         // The owner's `/status` and the like never reach the model, and rightly cost nothing.
         let may_be_free = self.offer.origin == "human" && !worked;
@@ -207,9 +228,12 @@ impl Play {
 /// Resolves once the turn should be cut short: its goal was paused, cleared or re-budgeted, or the service is gone.
 async fn interruption(setup: &Setup, turn: &str) {
     let mut after = Value::Null;
-    while let Ok(seen) =
-        link::call(&setup.dir, "watch_turn", json!({"turn": turn, "after": after, "waitMs": FOREVER_MS}))
-            .await
+    while let Ok(seen) = link::call(
+        &setup.dir,
+        "watch_turn",
+        json!({"turn": turn, "after": after, "waitMs": FOREVER_MS}),
+    )
+    .await
         && seen["interrupt"] == false
     {
         after = seen["messages"]
@@ -233,13 +257,20 @@ async fn steer(setup: &Setup, turn: &str, session: &Session, prompt_ended: &Noti
             () = prompt_ended.notified() => return true,
             seen = link::call(&setup.dir, "watch_turn", json!({"turn": turn, "waitMs": FOREVER_MS})) => seen,
         };
-        let Some(seen) = seen.ok().filter(|seen| seen["interrupt"] == false) else { return true };
+        let Some(seen) = seen.ok().filter(|seen| seen["interrupt"] == false) else {
+            return true;
+        };
         let message = &seen["messages"][0];
-        let Some(text) = message["text"].as_str() else { return true };
+        let Some(text) = message["text"].as_str() else {
+            return true;
+        };
         match session.steer(text).await {
             Steered::Injected => {
                 let params = json!({"turn": turn, "message": message["message"]});
-                if link::call(&setup.dir, "take_message", params).await.is_err() {
+                if link::call(&setup.dir, "take_message", params)
+                    .await
+                    .is_err()
+                {
                     return true;
                 }
             }

@@ -105,11 +105,16 @@ pub fn run(command: Command, dir: &StateDir, conversation: &str, as_json: bool) 
     let (method, params) = match command {
         Command::Status { all } => return status(dir, conversation, all, as_json),
         Command::Tail(options) => return tail::run(&options, dir, conversation, as_json),
-        Command::Goal(GoalCommand::Set { budget, objective }) => {
-            ("set_goal", within(json!({"objective": text_of(&objective)?, "tokenBudget": budget})))
+        Command::Goal(GoalCommand::Set { budget, objective }) => (
+            "set_goal",
+            within(json!({"objective": text_of(&objective)?, "tokenBudget": budget})),
+        ),
+        Command::Goal(GoalCommand::Pause) => {
+            ("set_goal_status", within(json!({"status": "paused"})))
         }
-        Command::Goal(GoalCommand::Pause) => ("set_goal_status", within(json!({"status": "paused"}))),
-        Command::Goal(GoalCommand::Resume) => ("set_goal_status", within(json!({"status": "active"}))),
+        Command::Goal(GoalCommand::Resume) => {
+            ("set_goal_status", within(json!({"status": "active"})))
+        }
         Command::Goal(GoalCommand::Budget { tokens }) => {
             ("set_budget", within(json!({"tokenBudget": tokens})))
         }
@@ -119,30 +124,53 @@ pub fn run(command: Command, dir: &StateDir, conversation: &str, as_json: bool) 
         Command::Off => ("set_enabled", json!({"enabled": false})),
         Command::Send { steer, queue, text } => {
             let delivery = steer.then_some("steer").or(queue.then_some("queue"));
-            ("send", within(json!({"text": text_of(&text)?, "delivery": delivery})))
+            (
+                "send",
+                within(json!({"text": text_of(&text)?, "delivery": delivery})),
+            )
         }
-        Command::Allow { permission } => {
-            ("answer_permission", json!({"permission": permission, "allow": true}))
-        }
-        Command::Deny { permission } => {
-            ("answer_permission", json!({"permission": permission, "allow": false}))
-        }
+        Command::Allow { permission } => (
+            "answer_permission",
+            json!({"permission": permission, "allow": true}),
+        ),
+        Command::Deny { permission } => (
+            "answer_permission",
+            json!({"permission": permission, "allow": false}),
+        ),
     };
     let result = Client::connect(dir, Role::Owner)?.call(method, params)?;
-    print(&if as_json { inert_json(&result) } else { describe::result(method, &result) })
+    print(&if as_json {
+        inert_json(&result)
+    } else {
+        describe::result(method, &result)
+    })
 }
 
 fn status(dir: &StateDir, conversation: &str, all: bool, as_json: bool) -> Result<()> {
     let mut client = Client::connect(dir, Role::Owner)?;
-    let listed = if all { client.call("list_conversations", json!({}))? } else { Value::Null };
+    let listed = if all {
+        client.call("list_conversations", json!({}))?
+    } else {
+        Value::Null
+    };
     // With no conversation at all, the default one still shows the switch.
-    let names = listed["conversations"].as_array().filter(|names| !names.is_empty());
-    for (index, name) in names.unwrap_or(&vec![conversation.into()]).iter().enumerate() {
+    let names = listed["conversations"]
+        .as_array()
+        .filter(|names| !names.is_empty());
+    for (index, name) in names
+        .unwrap_or(&vec![conversation.into()])
+        .iter()
+        .enumerate()
+    {
         let mut status = client.call("status", json!({"conversation": name}))?;
         status["conversation"] = name.clone();
         status["activity"] = client.call("activity", json!({"conversation": name}))?;
         let gap = if index == 0 { "" } else { "\n" };
-        print(&if as_json { inert_json(&status) } else { format!("{gap}{}", describe::status(&status)) })?;
+        print(&if as_json {
+            inert_json(&status)
+        } else {
+            format!("{gap}{}", describe::status(&status))
+        })?;
     }
     Ok(())
 }
@@ -157,7 +185,10 @@ fn text_of(words: &[String]) -> Result<String> {
         .take(MAX_REQUEST_BYTES as u64 + 1)
         .read_to_end(&mut bytes)
         .context("cannot read standard input")?;
-    ensure!(bytes.len() <= MAX_REQUEST_BYTES, "standard input has more than {MAX_REQUEST_BYTES} bytes");
+    ensure!(
+        bytes.len() <= MAX_REQUEST_BYTES,
+        "standard input has more than {MAX_REQUEST_BYTES} bytes"
+    );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "standard input is not valid UTF-8");
     Ok(text.into_owned())
@@ -184,12 +215,26 @@ mod tests {
 
     #[test]
     fn counts_are_read_as_typed_or_refused() {
-        for (text, count) in
-            [("7", 7), ("50_000", 50_000), ("50k", 50_000), ("1.5M", 1_500_000), (".5k", 500)]
-        {
+        for (text, count) in [
+            ("7", 7),
+            ("50_000", 50_000),
+            ("50k", 50_000),
+            ("1.5M", 1_500_000),
+            (".5k", 500),
+        ] {
             assert_eq!(tokens(text), Ok(count));
         }
-        for text in ["", "k", "0", "-1", "1.500", "1,500", "1.2345k", "1e3", "99999999999999999999"] {
+        for text in [
+            "",
+            "k",
+            "0",
+            "-1",
+            "1.500",
+            "1,500",
+            "1.2345k",
+            "1e3",
+            "99999999999999999999",
+        ] {
             assert!(tokens(text).is_err(), "{text}");
         }
     }

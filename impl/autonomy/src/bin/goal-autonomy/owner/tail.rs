@@ -32,13 +32,17 @@ pub fn run(options: &Options, dir: &StateDir, conversation: &str, as_json: bool)
     let mut after = options.after.unwrap_or(0);
     if let Some(count) = options.last {
         let activity = client.call("activity", json!({"conversation": conversation}))?;
-        after = activity["lastSeq"].as_u64().unwrap_or(0).saturating_sub(count);
+        after = activity["lastSeq"]
+            .as_u64()
+            .unwrap_or(0)
+            .saturating_sub(count);
     }
     let wait = if options.no_follow { 0 } else { FOREVER_MS };
     loop {
-        let page = match client
-            .call("events", json!({"conversation": conversation, "after": after, "waitMs": wait}))
-        {
+        let page = match client.call(
+            "events",
+            json!({"conversation": conversation, "after": after, "waitMs": wait}),
+        ) {
             Ok(page) => page,
             Err(error) if options.no_follow || error.is::<Refused>() => return Err(error),
             Err(_) => {
@@ -51,7 +55,11 @@ pub fn run(options: &Options, dir: &StateDir, conversation: &str, as_json: bool)
             return Ok(());
         }
         for event in events {
-            print(&if as_json { inert_json(event) } else { describe::event(event) })?;
+            print(&if as_json {
+                inert_json(event)
+            } else {
+                describe::event(event)
+            })?;
             after = event["seq"].as_u64().unwrap_or(after);
         }
     }

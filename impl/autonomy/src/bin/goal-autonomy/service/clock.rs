@@ -28,9 +28,8 @@ impl Clock {
 
     pub fn set(&mut self, time: Time) -> Result<(), Refusal> {
         match self {
-            Self::Real(_) => {
-                Err(Code::UnknownMethod.because("set_clock needs a service started with --manual-clock"))
-            }
+            Self::Real(_) => Err(Code::UnknownMethod
+                .because("set_clock needs a service started with --manual-clock")),
             Self::Manual(now) if time < *now => {
                 Err(Code::InvalidParams.because(format!("the clock cannot go back from {now}")))
             }
@@ -57,15 +56,24 @@ pub struct Alarm(std::os::fd::OwnedFd);
 impl Alarm {
     fn new() -> io::Result<Self> {
         use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
-        Ok(Self(timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::CLOEXEC)?))
+        Ok(Self(timerfd_create(
+            TimerfdClockId::Realtime,
+            TimerfdFlags::CLOEXEC,
+        )?))
     }
 
     fn set(&self, due: Time) -> io::Result<Sleep<'_>> {
         use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
         let it_value = due.since_epoch().try_into().map_err(io::Error::other)?;
-        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        let once = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value,
+        };
         timerfd_settime(&self.0, TimerfdTimerFlags::ABSTIME, &once)?;
-        Ok((Some(PollFd::new(&self.0, rustix::event::PollFlags::IN)), None))
+        Ok((
+            Some(PollFd::new(&self.0, rustix::event::PollFlags::IN)),
+            None,
+        ))
     }
 }
 
@@ -80,7 +88,9 @@ impl Alarm {
     }
 
     fn set(&self, due: Time) -> io::Result<Sleep<'_>> {
-        let left = due.since_epoch().saturating_sub(Time::from(SystemTime::now()).since_epoch());
+        let left = due
+            .since_epoch()
+            .saturating_sub(Time::from(SystemTime::now()).since_epoch());
         Ok((None, Some(left.min(Duration::from_secs(60)))))
     }
 }

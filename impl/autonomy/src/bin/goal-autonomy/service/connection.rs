@@ -79,7 +79,12 @@ impl Connection {
     /// The next whole line. One that is too long is returned as soon as that is plain, cut just past the limit.
     pub fn next_line(&mut self) -> Option<Vec<u8>> {
         let room = MAX_REQUEST_BYTES + 1 - self.line.len();
-        match self.stream.by_ref().take(room as u64).read_until(b'\n', &mut self.line) {
+        match self
+            .stream
+            .by_ref()
+            .take(room as u64)
+            .read_until(b'\n', &mut self.line)
+        {
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
             Ok(_) if self.line.ends_with(b"\n") || self.line.len() > MAX_REQUEST_BYTES => {
                 let mut line = std::mem::take(&mut self.line);
@@ -105,7 +110,9 @@ impl Connection {
         while self.has_unsent() {
             match self.stream.get_mut().write(self.unsent.as_slices().0) {
                 Ok(sent @ 1..) => drop(self.unsent.drain(..sent)),
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+                {
                     return;
                 }
                 Ok(_) | Err(_) => self.end_output(),

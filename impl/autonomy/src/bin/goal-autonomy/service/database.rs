@@ -37,7 +37,11 @@ pub struct Database(Connection);
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         // SQLite would make the file readable by all. It gives its log the mode of this file.
-        OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)?;
         // An absolute path is never taken for a `file:` URI.
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
@@ -51,21 +55,39 @@ impl Database {
     }
 
     pub fn records(&self) -> rusqlite::Result<Vec<String>> {
-        self.0.prepare("SELECT value FROM records")?.query_map([], |row| row.get(0))?.collect()
+        self.0
+            .prepare("SELECT value FROM records")?
+            .query_map([], |row| row.get(0))?
+            .collect()
     }
 
     /// The replacement of the state file that was committed last.
     pub fn replacement(&self) -> rusqlite::Result<Option<Replacement>> {
-        let read = |row: &rusqlite::Row<'_>| Ok(Replacement { old: row.get(0)?, new: row.get(1)? });
-        self.0.query_row("SELECT old, new FROM replacement", [], read).optional()
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(Replacement {
+                old: row.get(0)?,
+                new: row.get(1)?,
+            })
+        };
+        self.0
+            .query_row("SELECT old, new FROM replacement", [], read)
+            .optional()
     }
 
-    pub fn commit(&mut self, change: &Change, replacement: Option<&Replacement>) -> rusqlite::Result<()> {
+    pub fn commit(
+        &mut self,
+        change: &Change,
+        replacement: Option<&Replacement>,
+    ) -> rusqlite::Result<()> {
         let transaction = self.0.transaction()?;
-        let run = |sql, params: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(params);
+        let run =
+            |sql, params: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(params);
         for record in change.records() {
             match record.value {
-                Some(value) => run("REPLACE INTO records VALUES (?, ?)", params![record.key, value])?,
+                Some(value) => run(
+                    "REPLACE INTO records VALUES (?, ?)",
+                    params![record.key, value],
+                )?,
                 None => run("DELETE FROM records WHERE key = ?", params![record.key])?,
             };
         }
@@ -76,7 +98,10 @@ impl Database {
             )?;
         }
         if let Some(Replacement { old, new }) = replacement {
-            run("REPLACE INTO replacement VALUES (1, ?, ?)", params![old, new])?;
+            run(
+                "REPLACE INTO replacement VALUES (1, ?, ?)",
+                params![old, new],
+            )?;
         }
         transaction.commit()
     }

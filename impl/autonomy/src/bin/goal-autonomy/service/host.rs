@@ -27,14 +27,22 @@ impl Host {
         let database_path = path.join("autonomy.db");
         let unusable = || format!("cannot use {}", database_path.display());
         let database = Database::open(&database_path).with_context(unusable)?;
-        let (file, state) = StateFileStore::open(path, dir, database.replacement().with_context(unusable)?)
-            .context("cannot finish the last write of autonomy.json")?;
+        let (file, state) =
+            StateFileStore::open(path, dir, database.replacement().with_context(unusable)?)
+                .context("cannot finish the last write of autonomy.json")?;
         if let Err(damage) = &state {
-            warn(format_args!("autonomy is off, because autonomy.json is unreadable: {damage}"));
+            warn(format_args!(
+                "autonomy is off, because autonomy.json is unreadable: {damage}"
+            ));
         }
-        let machine =
-            Machine::restore(state, database.records().with_context(unusable)?).with_context(unusable)?;
-        let mut host = Self { machine, clock, database, file };
+        let machine = Machine::restore(state, database.records().with_context(unusable)?)
+            .with_context(unusable)?;
+        let mut host = Self {
+            machine,
+            clock,
+            database,
+            file,
+        };
         host.commit(host.machine.recover(host.clock.now()))??;
         Ok(host)
     }
@@ -46,12 +54,15 @@ impl Host {
     pub fn handle(&mut self, request: &Request) -> Handled<Value> {
         Ok(match request.for_host() {
             Some(HostRequest::SetClock(now)) => self.clock.set(now).map(|()| json!({"now": now})),
-            Some(HostRequest::Events { conversation, after }) => {
-                match self.database.events(conversation, after) {
-                    Ok(events) => Ok(Value::from_iter([("events", events)])),
-                    Err(error) => Err(Code::StorageFailed.because(format!("cannot read events: {error:#}"))),
+            Some(HostRequest::Events {
+                conversation,
+                after,
+            }) => match self.database.events(conversation, after) {
+                Ok(events) => Ok(Value::from_iter([("events", events)])),
+                Err(error) => {
+                    Err(Code::StorageFailed.because(format!("cannot read events: {error:#}")))
                 }
-            }
+            },
             None => match self.machine.decide(request, self.clock.now()) {
                 Ok((result, change)) => self.commit(change)?.map(|()| result),
                 Err(refusal) => Err(refusal),
@@ -68,13 +79,16 @@ impl Host {
             return Ok(Ok(()));
         }
         match self.store(&change) {
-            Ok(Some(staged)) => {
-                self.file.publish(staged).context("cannot put the new autonomy.json in place")?
-            }
+            Ok(Some(staged)) => self
+                .file
+                .publish(staged)
+                .context("cannot put the new autonomy.json in place")?,
             Ok(None) => {}
             Err(error) => {
                 self.file.discard_staged();
-                return Ok(Err(Code::StorageFailed.because(format!("nothing was changed: {error:#}"))));
+                return Ok(Err(
+                    Code::StorageFailed.because(format!("nothing was changed: {error:#}"))
+                ));
             }
         }
         self.machine.apply(change);
@@ -83,10 +97,14 @@ impl Host {
 
     fn store(&mut self, change: &Change) -> Result<Option<Staged>> {
         let text = self.machine.state_file_after(change);
-        let staged =
-            text.map(|text| self.file.stage(&text)).transpose().context("cannot write autonomy.json")?;
+        let staged = text
+            .map(|text| self.file.stage(&text))
+            .transpose()
+            .context("cannot write autonomy.json")?;
         let replacement = staged.as_ref().map(|staged| &staged.replacement);
-        self.database.commit(change, replacement).context("cannot write autonomy.db")?;
+        self.database
+            .commit(change, replacement)
+            .context("cannot write autonomy.db")?;
         Ok(staged)
     }
 }

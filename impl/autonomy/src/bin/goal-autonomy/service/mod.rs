@@ -29,7 +29,13 @@ pub fn start(dir: &StateDir, manual_clock: Option<Time>) -> Result<Server> {
     let (owner, agent) = (dir.socket(Role::Owner)?, dir.socket(Role::Agent)?);
     let path = dir.path();
     let host = Host::open(path, claim(path)?, Clock::new(manual_clock)?)?;
-    let server = Server::new(host, [(Role::Owner, listen(&owner)?), (Role::Agent, listen(&agent)?)]);
+    let server = Server::new(
+        host,
+        [
+            (Role::Owner, listen(&owner)?),
+            (Role::Agent, listen(&agent)?),
+        ],
+    );
     // Nobody may be reading, which is no reason to stop.
     let _ = writeln!(std::io::stdout(), "listening in {path:?}");
     Ok(server)
@@ -37,8 +43,13 @@ pub fn start(dir: &StateDir, manual_clock: Option<Time>) -> Result<Server> {
 
 /// Locks the directory itself: there is no lock file to delete, and the lock ends with the process.
 fn claim(path: &Path) -> Result<File> {
-    let opened = DirBuilder::new().recursive(true).mode(0o700).create(path).and_then(|()| File::open(path));
-    let dir = opened.with_context(|| format!("cannot use {} as the state directory", path.display()))?;
+    let opened = DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .and_then(|()| File::open(path));
+    let dir =
+        opened.with_context(|| format!("cannot use {} as the state directory", path.display()))?;
     match dir.try_lock() {
         Ok(()) => Ok(dir),
         Err(TryLockError::WouldBlock) => bail!("another service is running in {}", path.display()),
@@ -59,5 +70,7 @@ fn listen(path: &Path) -> Result<UnixListener> {
     let usual = rustix::process::umask(Mode::from_raw_mode(0o177));
     let listener = UnixListener::bind(path);
     rustix::process::umask(usual);
-    listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener)).with_context(context)
+    listener
+        .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+        .with_context(context)
 }

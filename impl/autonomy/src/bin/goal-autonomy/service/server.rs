@@ -59,7 +59,9 @@ impl Waiting {
 
 impl Server {
     pub fn new(host: Host, listeners: [(Role, UnixListener); 2]) -> Self {
-        let descriptors = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
+        let descriptors = getrlimit(Resource::Nofile)
+            .current
+            .and_then(|limit| usize::try_from(limit).ok());
         let clients_per_socket = (descriptors.unwrap_or(usize::MAX).saturating_sub(32) / 2).max(1);
         Self {
             host,
@@ -79,7 +81,9 @@ impl Server {
                 client.serve_waiting(&mut self.host)?;
             }
             self.orphans.extend(
-                self.clients.extract_if(.., |client| client.is_finished()).flat_map(|client| client.turns),
+                self.clients
+                    .extract_if(.., |client| client.is_finished())
+                    .flat_map(|client| client.turns),
             );
             while let Some(turn) = self.orphans.last()
                 && self.host.abandon(turn)?.is_ok()
@@ -92,7 +96,10 @@ impl Server {
     /// How long nothing can happen unless a client or the clock acts.
     fn idle_time(&mut self) -> Option<Duration> {
         let host = &mut self.host;
-        let clients = self.clients.iter().filter_map(|client| client.idle_time(host));
+        let clients = self
+            .clients
+            .iter()
+            .filter_map(|client| client.idle_time(host));
         let retries = self.accept_again_at.is_some() || !self.orphans.is_empty();
         clients.chain(retries.then_some(RETRY)).min()
     }
@@ -100,30 +107,68 @@ impl Server {
     fn poll(&mut self) -> Result<()> {
         self.accept_again_at.take_if(|time| *time <= Instant::now());
         let idle = self.idle_time();
-        let wants_turn = |client: &Client| client.waiting.iter().any(|waiting| waiting.request.takes_turn());
-        let due = self.host.machine.next_due().filter(|_| self.clients.iter().any(wants_turn));
+        let wants_turn = |client: &Client| {
+            client
+                .waiting
+                .iter()
+                .any(|waiting| waiting.request.takes_turn())
+        };
+        let due = self
+            .host
+            .machine
+            .next_due()
+            .filter(|_| self.clients.iter().any(wants_turn));
         let (alarm, until_due) = self.host.clock.sleep_until(due)?;
 
         let listeners = self.listeners.iter().map(|(role, listener)| {
-            let connected = self.clients.iter().filter(|client| client.role == *role).count();
+            let connected = self
+                .clients
+                .iter()
+                .filter(|client| client.role == *role)
+                .count();
             let open = connected < self.clients_per_socket && self.accept_again_at.is_none();
-            PollFd::new(listener, if open { PollFlags::IN } else { PollFlags::empty() })
+            PollFd::new(
+                listener,
+                if open {
+                    PollFlags::IN
+                } else {
+                    PollFlags::empty()
+                },
+            )
         });
-        let clients = self.clients.iter().map(|client| client.connection.interest(client.wants_input()));
+        let clients = self
+            .clients
+            .iter()
+            .map(|client| client.connection.interest(client.wants_input()));
         let mut descriptors: Vec<_> = listeners.chain(clients).chain(alarm).collect();
-        let timeout =
-            idle.into_iter().chain(until_due).min().map(|time| Timespec::try_from(time.min(LONGEST_SLEEP)));
+        let timeout = idle
+            .into_iter()
+            .chain(until_due)
+            .min()
+            .map(|time| Timespec::try_from(time.min(LONGEST_SLEEP)));
         match poll(&mut descriptors, timeout.transpose()?.as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
 
         let found: Vec<_> = descriptors.iter().map(PollFd::revents).collect();
-        for (client, flags) in self.clients.iter_mut().zip(found.iter().skip(self.listeners.len())) {
+        for (client, flags) in self
+            .clients
+            .iter_mut()
+            .zip(found.iter().skip(self.listeners.len()))
+        {
             client.connection.polled(*flags);
         }
-        for ((role, listener), _) in self.listeners.iter().zip(found).filter(|(_, flags)| !flags.is_empty()) {
-            match listener.accept().and_then(|(stream, _)| Connection::new(stream)) {
+        for ((role, listener), _) in self
+            .listeners
+            .iter()
+            .zip(found)
+            .filter(|(_, flags)| !flags.is_empty())
+        {
+            match listener
+                .accept()
+                .and_then(|(stream, _)| Connection::new(stream))
+            {
                 Ok(connection) => {
                     self.clients.push(Client {
                         role: *role,
@@ -133,7 +178,10 @@ impl Server {
                     });
                 }
                 Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {}
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::WouldBlock | ErrorKind::ConnectionAborted
+                    ) => {}
                 Err(_) => self.accept_again_at = Some(Instant::now() + RETRY),
             }
         }
@@ -154,18 +202,33 @@ impl Client {
         if self.wants_input() && self.connection.has_input() {
             return Some(Duration::ZERO);
         }
-        let left =
-            |waiting: &Waiting| if waiting.goes_on(host) { waiting.time_left() } else { Duration::ZERO };
-        self.waiting.iter().filter(|_| !self.connection.is_congested()).map(left).min()
+        let left = |waiting: &Waiting| {
+            if waiting.goes_on(host) {
+                waiting.time_left()
+            } else {
+                Duration::ZERO
+            }
+        };
+        self.waiting
+            .iter()
+            .filter(|_| !self.connection.is_congested())
+            .map(left)
+            .min()
     }
 
     fn serve_request(&mut self, host: &mut Host) -> Result<()> {
         if !(self.wants_input() && self.connection.has_input()) {
             return Ok(());
         }
-        let Some(line) = self.connection.next_line() else { return Ok(()) };
+        let Some(line) = self.connection.next_line() else {
+            return Ok(());
+        };
         let Envelope { id, request, .. } = Envelope::parse(self.role, &line);
-        match request.map(|request| Waiting { id: id.clone(), request, since: Instant::now() }) {
+        match request.map(|request| Waiting {
+            id: id.clone(),
+            request,
+            since: Instant::now(),
+        }) {
             Ok(waiting) if waiting.goes_on(host) => self.waiting.push(waiting),
             Ok(waiting) => self.answer(waiting, host)?,
             Err(refusal) => self.reply(id, &Err(refusal)),
@@ -178,7 +241,10 @@ impl Client {
             self.waiting.clear();
         }
         while !self.connection.is_congested()
-            && let Some(index) = self.waiting.iter().position(|waiting| !waiting.goes_on(host))
+            && let Some(index) = self
+                .waiting
+                .iter()
+                .position(|waiting| !waiting.goes_on(host))
         {
             let waiting = self.waiting.remove(index);
             self.answer(waiting, host)?;
@@ -192,8 +258,11 @@ impl Client {
             return Ok(());
         }
         let answer = host.handle(&request)?;
-        if let Some(turn) =
-            answer.as_ref().ok().filter(|_| request.takes_turn()).and_then(|offer| offer["turn"].as_str())
+        if let Some(turn) = answer
+            .as_ref()
+            .ok()
+            .filter(|_| request.takes_turn())
+            .and_then(|offer| offer["turn"].as_str())
         {
             // Pruning only before the list would grow keeps the cost of a turn constant.
             if self.turns.len() == self.turns.capacity() {

@@ -33,7 +33,12 @@ struct Version([i128; 4]);
 
 impl From<Metadata> for Version {
     fn from(file: Metadata) -> Self {
-        Self([file.ino().into(), file.len().into(), file.mtime().into(), file.mtime_nsec().into()])
+        Self([
+            file.ino().into(),
+            file.len().into(),
+            file.mtime().into(),
+            file.mtime_nsec().into(),
+        ])
     }
 }
 
@@ -60,7 +65,10 @@ impl StateFileStore {
         };
         let mut found = read(&store.path);
         if let Some((_, staged)) = read(&store.staging)? {
-            let present = found.as_ref().ok().map(|file| file.as_ref().map(|(_, bytes)| checksum(bytes)));
+            let present = found
+                .as_ref()
+                .ok()
+                .map(|file| file.as_ref().map(|(_, bytes)| checksum(bytes)));
             if last.is_some_and(|last| last.new == checksum(&staged) && Some(last.old) == present) {
                 fs::rename(&store.staging, &store.path)?;
                 store.dir.sync_all()?;
@@ -71,9 +79,8 @@ impl StateFileStore {
         }
         let state = match found {
             Ok(None) => Ok(StateFile::default()),
-            Ok(Some((version, bytes))) => {
-                StateFile::parse(&bytes).inspect(|_| store.known = Some((version, checksum(&bytes))))
-            }
+            Ok(Some((version, bytes))) => StateFile::parse(&bytes)
+                .inspect(|_| store.known = Some((version, checksum(&bytes)))),
             Err(error) => Err(error.into()),
         };
         Ok((store, state))
@@ -81,13 +88,20 @@ impl StateFileStore {
 
     /// Takes all the disk space that the replacement needs, so that a full disk shows before the commit.
     pub fn stage(&self, text: &str) -> io::Result<Staged> {
-        let mut file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&self.staging)?;
+        let mut file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&self.staging)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         self.dir.sync_all()?;
         let present = fs::metadata(&self.path).ok().map(Version::from);
-        let known = self.known.as_ref().filter(|(version, _)| Some(version) == present.as_ref());
+        let known = self
+            .known
+            .as_ref()
+            .filter(|(version, _)| Some(version) == present.as_ref());
         Ok(Staged {
             replacement: Replacement {
                 old: known.map(|(_, sum)| sum.clone()),
@@ -107,7 +121,9 @@ impl StateFileStore {
         if staged.set_aside {
             let mut names =
                 (1..u64::MAX).map(|number| self.path.with_extension(format!("json.kept-{number}")));
-            let aside = names.find(|name| !exists(name)).ok_or(ErrorKind::AlreadyExists)?;
+            let aside = names
+                .find(|name| !exists(name))
+                .ok_or(ErrorKind::AlreadyExists)?;
             fs::rename(&self.path, &aside)?;
             warn(format_args!(
                 "autonomy.json was damaged, or edited while the service ran; it is kept as {}",
