@@ -31,7 +31,7 @@ struct Schema {
 impl Schema {
     fn load(name: &str) -> Schema {
         let path = format!(
-            "{}/../spec/schemas/{name}.schema.json",
+            "{}/../../spec/schemas/{name}.schema.json",
             env!("CARGO_MANIFEST_DIR")
         );
         let mut schemas = boon::Schemas::new();

@@ -97,7 +97,7 @@ fn main() -> Result<ExitCode> {
 
 /// Builds the products as a user does, then this crate's programs, and gives their directory.
 fn build() -> Result<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     for selection in [&[][..], &["-p", "goal-bench"]] {
         let built = Command::new(env!("CARGO"))
             .current_dir(&root)

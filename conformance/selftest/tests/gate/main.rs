@@ -118,8 +118,7 @@ fn assert_fits_the_schema(report: &Value) {
             .flat_map(|object| object.values_mut())
             .for_each(close);
     }
-    let mut schema =
-        serde_json::from_str(include_str!("../../../conformance/report.schema.json")).unwrap();
+    let mut schema = serde_json::from_str(include_str!("../../../report.schema.json")).unwrap();
     close(&mut schema);
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:report", schema).unwrap();

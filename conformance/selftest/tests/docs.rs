@@ -4,7 +4,7 @@
 use goal_spec::rules;
 use goal_spec::state::{Json, record};
 
-const GUIDE: &str = include_str!("../../docs/porting.md");
+const GUIDE: &str = include_str!("../../../docs/porting.md");
 
 /// The cells of each row of the table under a heading.
 fn rows(heading: &str) -> Vec<Vec<&'static str>> {
