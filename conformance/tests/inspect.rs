@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use goal_spec::state::{Call, Entry, Fresh, World, record, step};
+use goal_spec::state::{Call, Entry, Files, Fresh, record, step};
 use predicates::str::contains;
 use tempfile::TempDir;
 
@@ -20,19 +20,19 @@ fn id(number: usize) -> String {
 
 struct Workspace {
     _keep: TempDir,
-    world: World,
+    files: Files,
 }
 
 impl Workspace {
     fn new() -> Self {
         let keep = tempfile::tempdir().unwrap();
-        let mut world = World::new(keep.path().canonicalize().unwrap().to_str().unwrap());
-        world.put("ws", Entry::Directory);
-        Self { _keep: keep, world }
+        let mut files = Files::new(keep.path().canonicalize().unwrap().to_str().unwrap());
+        files.put("ws", Entry::Directory);
+        Self { _keep: keep, files }
     }
 
     fn path(&self) -> String {
-        format!("{}/ws", self.world.root)
+        format!("{}/ws", self.files.root)
     }
 
     fn goal(&self, number: usize) -> String {
@@ -41,7 +41,7 @@ impl Workspace {
             id: id(number),
             time: "2024-01-01T00:00:00.000000Z".into(),
         };
-        record::encode(&step(&self.world, &call, &fresh).outcome.unwrap().answer)
+        record::encode(&step(&self.files, &call, &fresh).outcome.unwrap().answer)
     }
 
     fn archive(&self, number: usize) -> String {
@@ -95,7 +95,7 @@ fn each_file_gets_its_cause_its_line_and_a_way_out() {
 
     let stdout =
         String::from_utf8(workspace.inspect().code(1).get_output().stdout.clone()).unwrap();
-    insta::assert_snapshot!(stdout.replace(&workspace.world.root, "ROOT"));
+    insta::assert_snapshot!(stdout.replace(&workspace.files.root, "ROOT"));
     assert!(
         !Path::new(&workspace.path())
             .join(".use-goal/.lock")

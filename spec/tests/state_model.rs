@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use goal_spec::state::record::{self, Kind};
 use goal_spec::state::{
-    Call, Ending, Entry, Fresh, Json, Observation, World, is_current_time, judge, reports_error,
+    Call, Ending, Entry, Files, Fresh, Json, Observation, is_current_time, judge, reports_error,
     step, yaml,
 };
 
@@ -17,18 +17,18 @@ fn noon() -> SystemTime {
 }
 
 /// An empty workspace, a `start` in it, and the file that should come of it.
-fn a_start() -> (World, Call, String) {
-    let mut world = World::new("/box");
-    world.put("ws", Entry::Directory);
+fn a_start() -> (Files, Call, String) {
+    let mut files = Files::new("/box");
+    files.put("ws", Entry::Directory);
     let call = Call::new(["--workspace", "ws", "start", "--input", "-"]).with_stdin(INPUT);
     let fresh = Fresh {
         id: "0a1b2c3d-0000-4000-8000-000000000001".into(),
         ..Fresh::at(noon())
     };
-    let file = step(&world, &call, &fresh)
+    let file = step(&files, &call, &fresh)
         .outcome
         .map(|success| record::encode(&success.answer));
-    (world, call, file.unwrap_or_default())
+    (files, call, file.unwrap_or_default())
 }
 
 fn rules_broken_by_writing(old: &str, new: &str) -> Vec<&'static str> {

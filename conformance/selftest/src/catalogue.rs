@@ -5,9 +5,9 @@
 //! `memory.md`, `archive`, `backup`) or a key.
 
 const FAULTS: [&str; 3] = [
-    include_str!("../catalogue/faults-interface.txt"),
-    include_str!("../catalogue/faults-records.txt"),
-    include_str!("../catalogue/faults-commands.txt"),
+    include_str!("../catalogue/defects-interface.txt"),
+    include_str!("../catalogue/defects-records.txt"),
+    include_str!("../catalogue/defects-commands.txt"),
 ];
 const HABITS: &str = include_str!("../catalogue/habits.txt");
 

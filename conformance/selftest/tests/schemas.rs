@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use goal_fixtures::{Entry as Laid, Step};
 use goal_spec::state::record::{self, Kind};
-use goal_spec::state::{Call, Entry, Fresh, Json, Refusal, World, legacy, step};
+use goal_spec::state::{Call, Entry, Files, Fresh, Json, Refusal, legacy, step};
 
 const ROOT: &str = "/sandbox";
 const WORKSPACE: &str = "/sandbox/ws";
@@ -79,23 +79,23 @@ fn steps() -> impl Iterator<Item = Step> {
         .flat_map(|case| case.steps(ROOT).unwrap())
 }
 
-fn run(world: &World, args: &[&str], input: &str) -> Result<World, Refusal> {
+fn run(files: &Files, args: &[&str], input: &str) -> Result<Files, Refusal> {
     let call = Call::new([&["--workspace", WORKSPACE], args, &["--input", "-"]].concat())
         .with_stdin(input);
     let step = step(
-        world,
+        files,
         &call,
         &Fresh {
             id: SOME_ID.into(),
             ..Fresh::at(UNIX_EPOCH)
         },
     );
-    step.outcome.clone().map(|_| step.next(world))
+    step.outcome.clone().map(|_| step.next(files))
 }
 
 #[test]
 fn input_schemas_agree_with_the_model() {
-    let mut empty = World::new(ROOT);
+    let mut empty = Files::new(ROOT);
     empty.put("ws", Entry::Directory);
     let plain = r#"{"title": "T", "objective": "O", "next_action": "N",
         "criteria": [{"text": "C", "done": false, "evidence": []}]}"#;

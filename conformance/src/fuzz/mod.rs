@@ -2,21 +2,20 @@
 //!
 //! The search knows nothing of goals. Each suite supplies a [`Target`].
 
-mod faults;
 mod search;
 pub(crate) mod shrink;
-pub(crate) mod state;
+mod triage;
 
 use std::fmt::Debug;
 
 use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-pub(crate) use faults::Fault;
 pub(crate) use search::{Limits, search};
+pub(crate) use triage::Discovery;
 
-use crate::case::CaseResult;
-use crate::context::Context;
+use crate::helper::context::Context;
+use crate::run::case::CaseResult;
 
 /// What the search needs to know about one suite.
 pub(crate) trait Target: Sync {
@@ -50,7 +49,7 @@ pub(crate) trait Target: Sync {
         &self,
         context: &Context,
         id: &str,
-        fault: &Fault<Self::Input>,
+        fault: &Discovery<Self::Input>,
     ) -> anyhow::Result<String>;
 }
 

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::Context as _;
 use indicatif::ProgressBar;
 
-use super::faults::{Announce, Faults};
+use super::triage::{Announce, Triage};
 use super::{Target, generate};
-use crate::context::Context;
-use crate::execute::STACK_SIZE;
-use crate::visible::counted;
+use crate::helper::context::Context;
+use crate::run::STACK_SIZE;
+use crate::text::visible::counted;
 
 /// Past this, more faults are no help to anyone.
 const MOST_FAULTS: usize = 20;
@@ -51,7 +51,7 @@ struct Search<'a, T: Target> {
     progress: &'a ProgressBar,
     tally: Mutex<Tally>,
     case_finished: Condvar,
-    faults: Mutex<Faults<'a, T>>,
+    faults: Mutex<Triage<'a, T>>,
 }
 
 pub(crate) fn search<T: Target>(
@@ -69,7 +69,7 @@ pub(crate) fn search<T: Target>(
         progress,
         tally: Mutex::default(),
         case_finished: Condvar::new(),
-        faults: Mutex::new(Faults::new(target, announce)),
+        faults: Mutex::new(Triage::new(target, announce)),
     };
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(limits.jobs)

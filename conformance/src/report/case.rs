@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::case::Case;
-use crate::timeline::Timeline;
+use crate::report::timeline::Timeline;
 
 /// Best first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,17 +53,6 @@ pub(crate) struct CaseReport {
 }
 
 impl CaseReport {
-    pub fn not_run(case: &Case, why: &str) -> Self {
-        Self {
-            id: case.id.clone(),
-            outcome: Outcome::NotRun,
-            message: why.to_owned(),
-            enforces: case.rules.clone(),
-            origin: case.origin.clone(),
-            ..Self::default()
-        }
-    }
-
     pub fn group(&self) -> &str {
         self.id.split('/').next().unwrap_or_default()
     }

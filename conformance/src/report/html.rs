@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::causes::{self, Cause};
-use super::standing::{self, Row};
+use super::rule_status::{self, Row};
 use super::{CaseReport, Outcome, Report, summary};
-use crate::timeline::{Step, Timeline};
-use crate::visible::{self, counted};
+use crate::report::timeline::{Step, Timeline};
+use crate::text::visible::{self, counted};
 
 const STYLE: &str = include_str!("page.css");
 const CAUSES_OPEN: usize = 3;
@@ -135,7 +135,7 @@ fn prose(sentence: &str) -> Markup {
 }
 
 fn rules(reports: &[Report]) -> Markup {
-    let rows = standing::rows(reports);
+    let rows = rule_status::rows(reports);
     html! {
         h2 { "Rules by area" }
         @for area in rows.chunk_by(|one, next| one.rule.area == next.rule.area) { (rules_of_area(area, reports)) }
@@ -148,7 +148,7 @@ fn rules_of_area(rows: &[Row], reports: &[Report]) -> Markup {
             summary {
                 b { @if let Some(row) = rows.first() { (row.rule.area) } } " "
                 @for row in rows {
-                    @let worst = row.standings.iter().filter_map(|standing| standing.outcome()).max();
+                    @let worst = row.statuses.iter().filter_map(|rule_status| rule_status.outcome()).max();
                     span class={ "pip " (class(worst)) } title=(row.rule.id) {}
                 }
             }
@@ -156,7 +156,7 @@ fn rules_of_area(rows: &[Row], reports: &[Report]) -> Markup {
                 tr {
                     th.rule { "Rule" }
                     @for report in reports {
-                        th.standing { @if reports.len() > 1 { (visible::line(&report.name)) } @else { "Cases" } }
+                        th.status { @if reports.len() > 1 { (visible::line(&report.name)) } @else { "Cases" } }
                     }
                 }
                 @for row in rows {
@@ -165,8 +165,8 @@ fn rules_of_area(rows: &[Row], reports: &[Report]) -> Markup {
                             code { b { (row.rule.id) } } " " span.quiet { (row.rule.level) }
                             br; (prose(&row.rule.summary))
                         }
-                        @for standing in &row.standings {
-                            td { span class={ "tag " (class(standing.outcome())) } { (standing.label()) } }
+                        @for rule_status in &row.statuses {
+                            td { span class={ "tag " (class(rule_status.outcome())) } { (rule_status.label()) } }
                         }
                     }
                 }

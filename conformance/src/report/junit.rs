@@ -7,7 +7,7 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::{CaseReport, Outcome, Report, summary};
-use crate::visible;
+use crate::text::visible;
 
 struct Test {
     name: String,

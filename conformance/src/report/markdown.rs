@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{Outcome, Report, causes, standing, summary};
-use crate::visible::{self, counted};
+use super::{Outcome, Report, causes, rule_status, summary};
+use crate::text::visible::{self, counted};
 
 /// GitHub takes 1 MiB of job summary.
 const CAUSES_SHOWN: usize = 15;
@@ -71,7 +71,7 @@ fn write_causes(out: &mut dyn Write, report: &Report, outcome: Outcome) -> io::R
 }
 
 fn write_rules(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
-    let rows = standing::rows(reports);
+    let rows = rule_status::rows(reports);
     let mut notable = rows.iter().filter(|row| row.is_notable()).peekable();
     if notable.peek().is_some() {
         // A table splits its cells before it looks for code spans.
@@ -87,9 +87,9 @@ fn write_rules(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
         )?;
         for row in notable {
             let cells: String = row
-                .standings
+                .statuses
                 .iter()
-                .map(|standing| format!(" {} |", standing.label()))
+                .map(|rule_status| format!(" {} |", rule_status.label()))
                 .collect();
             writeln!(out, "| `{}` | {} |{cells}", row.rule.id, row.rule.level)?;
         }

@@ -7,9 +7,13 @@ mod junit;
 mod markdown;
 mod merge;
 mod outputs;
-mod standing;
+mod rule_status;
+mod shard;
+mod suite;
 mod summary;
 mod text;
+pub(crate) mod timeline;
+pub(crate) mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
@@ -21,9 +25,8 @@ pub(crate) use case::{CaseReport, FindingReport, Outcome};
 pub(crate) use merge::merge;
 pub(crate) use outputs::OutputArgs;
 
-use crate::select::Shard;
-use crate::suite::Suite;
-use crate::version;
+pub(crate) use shard::Shard;
+pub(crate) use suite::Suite;
 
 pub(crate) const NOTHING_SELECTED: &str = "no case is selected; `goal-conform list` shows them";
 

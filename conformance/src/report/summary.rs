@@ -3,10 +3,10 @@
 use goal_spec::rules;
 
 use super::causes::{Cause, by_frequency};
-use super::standing::Row;
+use super::rule_status::Row;
 use super::{CaseReport, FindingReport, Outcome, Report};
-use crate::timeline::{Step, Timeline};
-use crate::visible::{self, counted};
+use crate::report::timeline::{Step, Timeline};
+use crate::text::visible::{self, counted};
 
 const NAMES_LISTED: usize = 5;
 /// From this many rules on, a cause's leading rule says little about the fault.
@@ -28,7 +28,7 @@ pub(super) fn verdict(report: &Report) -> String {
 pub(super) fn other_rules(rows: &[Row]) -> String {
     let all = |outcome| {
         rows.iter()
-            .filter(|row| row.standings.iter().all(|at| at.outcome() == outcome))
+            .filter(|row| row.statuses.iter().all(|at| at.outcome() == outcome))
             .count()
     };
     format!(

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::causes::{self, Cause};
-use super::{Outcome, Report, Verdict, standing, summary};
-use crate::visible::{self, counted};
+use super::{Outcome, Report, Verdict, rule_status, summary};
+use crate::text::visible::{self, counted};
 
 const FAILURES_IN_FULL: usize = 4;
 const WARNINGS_IN_FULL: usize = 2;
@@ -71,7 +71,7 @@ pub(super) fn write_side_by_side(
     reports: &[Report],
     verbose: bool,
 ) -> io::Result<()> {
-    let rows = standing::rows(reports);
+    let rows = rule_status::rows(reports);
     let width = rows
         .iter()
         .map(|row| row.rule.id.len())
@@ -90,10 +90,10 @@ pub(super) fn write_side_by_side(
     )?;
     for row in rows.iter().filter(|row| verbose || row.is_notable()) {
         write!(out, "{:width$}  {:6}", row.rule.id, row.rule.level)?;
-        for (index, standing) in row.standings.iter().enumerate() {
-            let style = standing.outcome().map_or(DIM, style_of);
+        for (index, rule_status) in row.statuses.iter().enumerate() {
+            let style = rule_status.outcome().map_or(DIM, style_of);
             let padding = if index + 1 < reports.len() { COLUMN } else { 0 };
-            write!(out, "  {style}{:padding$}{style:#}", standing.label())?;
+            write!(out, "  {style}{:padding$}{style:#}", rule_status.label())?;
         }
         writeln!(out)?;
     }

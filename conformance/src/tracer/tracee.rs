@@ -14,10 +14,10 @@ use std::{fmt, thread};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Fault, FileCall, Outcome, platform};
-use crate::context::Context;
-use crate::interrupt;
-use crate::patience::Allowance;
-use crate::process::{Call, Exit, OUTPUT_CAP, Output};
+use crate::helper::context::Context;
+use crate::helper::interrupt;
+use crate::helper::process::{Call, Exit, OUTPUT_CAP, Output};
+use crate::helper::timeouts::TimeLimit;
 
 /// How long children that outlive the command, and hold its output open, may stay silent.
 const LINGER: Duration = Duration::from_secs(1);
@@ -110,7 +110,7 @@ pub(crate) struct Tracee {
     events: Receiver<Event>,
     orders: Option<Sender<Option<Fault>>>,
     killer: Killer,
-    allowance: Allowance,
+    time_limit: TimeLimit,
     position: Position,
     /// Runs down only while the caller waits, so a pause costs nothing.
     time_left: Option<Duration>,
@@ -144,7 +144,7 @@ impl Tracee {
         collect(stdout, sender.clone(), Event::Stdout)?;
         collect(stderr, sender, Event::Stderr)?;
         tracee.open_streams = 2;
-        tracee.time_left = Some(tracee.allowance.limit());
+        tracee.time_left = Some(tracee.time_limit.limit());
         Ok(tracee)
     }
 
@@ -176,7 +176,7 @@ impl Tracee {
             .args(arguments)
             .current_dir(&call.cwd)
             .envs(call.env.iter().cloned());
-        let allowance = context.admit(call)?;
+        let time_limit = context.admit(call)?;
         let (order, orders) = mpsc::channel();
         let killer = Killer::default();
         let link = Link {
@@ -190,7 +190,7 @@ impl Tracee {
             events,
             orders: Some(order),
             killer,
-            allowance,
+            time_limit,
             position: Position::Running,
             time_left: None,
             calls: 0,
@@ -253,11 +253,11 @@ impl Tracee {
             return Ok(None);
         };
         if matches!(exit, Exit::TimedOut(_)) {
-            self.allowance.note_timeout();
+            self.time_limit.note_timeout();
         }
         // The pipes close with the last process, unless it has passed them on.
         while self.open_streams > 0
-            && let Ok(event) = self.events.recv_timeout(self.allowance.limit())
+            && let Ok(event) = self.events.recv_timeout(self.time_limit.limit())
         {
             self.note(event);
         }
@@ -292,7 +292,7 @@ impl Tracee {
                 Ok(stop @ (Event::Before(_) | Event::After(_))) => return Some(stop),
                 Ok(event) => self.note(event),
                 Err(RecvTimeoutError::Timeout) => {
-                    let late = Exit::TimedOut(self.allowance.limit());
+                    let late = Exit::TimedOut(self.time_limit.limit());
                     self.ending = Some(Ending::ByItself(self.exit.map_or(late, Exit::from)));
                 }
                 Err(RecvTimeoutError::Disconnected) => self.ending = Some(Ending::Killed),

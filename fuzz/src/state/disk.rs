@@ -12,8 +12,8 @@ use goal_state::{Disk, EntryKind};
 
 use super::ROOT;
 
-/// Entries by their path below [`ROOT`], as in the model's world.
-pub(super) type Files = BTreeMap<String, Entry>;
+/// Entries by their path below [`ROOT`], as in the model's files.
+pub(super) type Entries = BTreeMap<String, Entry>;
 
 #[derive(Clone, Debug, Default)]
 pub(super) enum Fault {
@@ -27,7 +27,7 @@ pub(super) enum Fault {
     Locked,
     /// Before each call, and each name listed, the files move on by the next of `strides` through `future`.
     Race {
-        future: VecDeque<Files>,
+        future: VecDeque<Entries>,
         strides: fastrand::Rng,
     },
 }
@@ -40,7 +40,7 @@ struct Update {
 }
 
 impl Update {
-    fn apply(&self, files: &mut Files) {
+    fn apply(&self, files: &mut Entries) {
         for (path, entry) in &self.entries {
             match entry {
                 Some(entry) => files.insert(path.clone(), entry.clone()),
@@ -52,11 +52,11 @@ impl Update {
 
 #[derive(Clone, Debug, Default)]
 struct State {
-    files: Files,
-    durable: Files,
+    files: Entries,
+    durable: Entries,
     unflushed: Vec<Update>,
     /// The files before each update.
-    past: Vec<Files>,
+    past: Vec<Entries>,
     fault: Fault,
     calls: usize,
 }
@@ -76,7 +76,7 @@ fn parent(path: &str) -> &str {
 }
 
 impl MemoryDisk {
-    pub fn new(files: Files) -> Self {
+    pub fn new(files: Entries) -> Self {
         Self(RefCell::new(State {
             durable: files.clone(),
             files,
@@ -84,12 +84,12 @@ impl MemoryDisk {
         }))
     }
 
-    pub fn files(&self) -> Files {
+    pub fn files(&self) -> Entries {
         self.0.borrow().files.clone()
     }
 
     /// Every state of the files since the disk was made, the present one last.
-    pub fn timeline(&self) -> Vec<Files> {
+    pub fn timeline(&self) -> Vec<Entries> {
         let state = self.0.borrow();
         state.past.iter().chain([&state.files]).cloned().collect()
     }
@@ -110,7 +110,7 @@ impl MemoryDisk {
     }
 
     /// What is left when the unflushed updates that `survives` picks, and no others, have reached the disk.
-    pub fn after_power_loss(&self, mut survives: impl FnMut() -> bool) -> Files {
+    pub fn after_power_loss(&self, mut survives: impl FnMut() -> bool) -> Entries {
         let state = self.0.borrow();
         let mut files = state.durable.clone();
         state
@@ -118,7 +118,7 @@ impl MemoryDisk {
             .iter()
             .filter(|_| survives())
             .for_each(|update| update.apply(&mut files));
-        let mut reachable = Files::new();
+        let mut reachable = Entries::new();
         for (path, entry) in files {
             if parent(&path).is_empty() || reachable.contains_key(parent(&path)) {
                 reachable.insert(path, entry);

@@ -1,7 +1,7 @@
 //! The targets for `goal-state`.
 
+mod differential;
 mod disk;
-mod duel;
 mod mutator;
 mod parsers;
 mod records;
@@ -12,7 +12,7 @@ mod sequences;
 mod tally;
 mod values;
 
-pub use duel::differential;
+pub use differential::differential;
 pub use mutator::Mutator;
 pub use parsers::parsers;
 pub use records::records;

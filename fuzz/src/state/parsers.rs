@@ -57,9 +57,9 @@ fn offer_to_commands(data: &[u8]) -> bool {
             .is_ok()
     };
     let holding = |name| {
-        let mut world = empty_world();
-        world.put(&place.path(name), Entry::file(data));
-        world.entries
+        let mut start = empty_world();
+        start.put(&place.path(name), Entry::file(data));
+        start.entries
     };
     // Each parser turns down what is plainly another's at its first byte, so most inputs skip the others.
     match data.first() {

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use goal_spec::state::{Call, Command, Entry, Fresh, Json, World, legacy, record};
+use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, legacy, record};
 use goal_state::{Environment, Error, Store};
 
-use super::disk::{Files, MemoryDisk};
+use super::disk::{Entries, MemoryDisk};
 use super::values::GOAL;
 use super::{ROOT, WORKSPACE};
 
@@ -40,7 +40,7 @@ impl Place {
         format!("{}/{name}", self.key)
     }
 
-    pub fn bytes<'a>(self, files: &'a Files, name: &str) -> &'a [u8] {
+    pub fn bytes<'a>(self, files: &'a Entries, name: &str) -> &'a [u8] {
         files
             .get(&self.path(name))
             .and_then(Entry::bytes)
@@ -48,19 +48,19 @@ impl Place {
     }
 
     /// The values in a file of the state directory; null if it has none.
-    pub fn values(self, files: &Files, name: &str) -> Json {
+    pub fn values(self, files: &Entries, name: &str) -> Json {
         record::values(self.bytes(files, name)).unwrap_or(Json::Null)
     }
 }
 
-pub(super) fn empty_world() -> World {
-    let mut world = World::new(ROOT);
-    world.put("ws", Entry::Directory);
-    world
+pub(super) fn empty_world() -> Files {
+    let mut start = Files::new(ROOT);
+    start.put("ws", Entry::Directory);
+    start
 }
 
 /// The files after a `start`.
-pub(super) static STARTED: LazyLock<Files> = LazyLock::new(|| {
+pub(super) static STARTED: LazyLock<Entries> = LazyLock::new(|| {
     let disk = MemoryDisk::new(empty_world().entries);
     Request::new(Command::Start, Place::DEFAULT, GOAL.as_bytes())
         .execute(&disk)
@@ -133,7 +133,7 @@ impl<'a> Request<'a> {
     }
 
     /// With the guards of a caller who has just read `files`.
-    pub fn informed(mut self, files: &Files) -> Self {
+    pub fn informed(mut self, files: &Entries) -> Self {
         let revision = |record: &Json| match &record["revision"] {
             Json::Integer(digits) => Some(digits.clone()),
             _ => None,

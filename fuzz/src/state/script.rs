@@ -3,9 +3,9 @@
 //! A frame is four header bytes, a payload, and a byte that UTF-8 never holds. An empty payload stands
 //! for a valid one, so that a few random bytes already make a meaningful sequence.
 
-use goal_spec::state::{Command, Entry, World, legacy, record};
+use goal_spec::state::{Command, Entry, Files, legacy, record};
 
-use super::disk::Files;
+use super::disk::Entries;
 use super::request::{Moment, Place, Request};
 use super::values::{GOAL, LEGACY, NOTES};
 
@@ -128,7 +128,7 @@ impl Frame {
         command: Command,
         place: Place,
         number: u64,
-        files: &Files,
+        files: &Entries,
     ) -> Request<'_> {
         let input = match command {
             _ if !self.payload.is_empty() => &self.payload,
@@ -166,8 +166,8 @@ impl Frame {
         request
     }
 
-    pub fn put(&self, slot: Slot, place: Place, world: &mut World) {
-        let current = place.bytes(&world.entries, "current.md");
+    pub fn put(&self, slot: Slot, place: Place, start: &mut Files) {
+        let current = place.bytes(&start.entries, "current.md");
         let bytes = match slot {
             _ if !self.payload.is_empty() => &self.payload,
             Slot::Current => LEGACY.as_bytes(),
@@ -192,6 +192,6 @@ impl Frame {
         } else {
             Entry::file(bytes)
         };
-        world.put(&place.path(&name), entry);
+        start.put(&place.path(&name), entry);
     }
 }

@@ -2,8 +2,8 @@
 
 use goal_spec::state::{Entry, legacy};
 
-use super::disk::{Fault, Files, MemoryDisk};
-use super::duel::duel;
+use super::differential::compare;
+use super::disk::{Entries, Fault, MemoryDisk};
 use super::request::{Place, Request, empty_world};
 use super::script::{self, Action, ERROR, Frame, KILL, LOCKED, RACE};
 
@@ -21,10 +21,10 @@ pub fn sequences(data: &[u8]) {
                 frame,
             ),
             Action::Put(slot) => {
-                let mut world = empty_world();
-                world.entries = run.disk.files();
-                frame.put(slot, place, &mut world);
-                run = Run::on(place, world.entries);
+                let mut start = empty_world();
+                start.entries = run.disk.files();
+                frame.put(slot, place, &mut start);
+                run = Run::on(place, start.entries);
             }
             Action::PowerLoss => run = Run::on(place, run.lose_power(frame.fault[1])),
         }
@@ -35,11 +35,11 @@ struct Run {
     place: Place,
     disk: MemoryDisk,
     /// What a power loss may leave: the last state reported as done, and those that failed commands left since.
-    survivable: Vec<Files>,
+    survivable: Vec<Entries>,
 }
 
 impl Run {
-    fn on(place: Place, files: Files) -> Self {
+    fn on(place: Place, files: Entries) -> Self {
         Self {
             place,
             survivable: vec![visible(place, &files)],
@@ -57,7 +57,7 @@ impl Run {
             _ => Fault::None,
         };
         let before = self.disk.files();
-        let clean = duel(request, &before, matches!(fault, Fault::Locked));
+        let clean = compare(request, &before, matches!(fault, Fault::Locked));
         self.disk.arm(fault);
         let answer = request.execute(&self.disk).ok();
         if !request.command.is_writer() {
@@ -88,7 +88,7 @@ impl Run {
     }
 
     /// Seed 0 loses all that is unflushed.
-    fn lose_power(&self, seed: u8) -> Files {
+    fn lose_power(&self, seed: u8) -> Entries {
         let mut random = fastrand::Rng::with_seed(seed.into());
         let files = self.disk.after_power_loss(|| seed != 0 && random.bool());
         assert!(
@@ -105,9 +105,9 @@ impl Run {
         let window = &timeline[timeline
             .len()
             .saturating_sub(usize::from(frame.fault[1]) + 1)..];
-        let quiet = |files: &Files| request.execute(&MemoryDisk::new(files.clone())).ok();
+        let quiet = |files: &Entries| request.execute(&MemoryDisk::new(files.clone())).ok();
         let truths: Vec<_> = window.iter().map(quiet).collect();
-        duel(request, &window[0], false);
+        compare(request, &window[0], false);
 
         let mut paces = fastrand::Rng::with_seed(frame.twist.into());
         for _ in 0..PACES {
@@ -127,7 +127,7 @@ impl Run {
 }
 
 /// The files that count. Temporary ones do not, nor a copy in `history/` of what is still current.
-fn visible(place: Place, files: &Files) -> Files {
+fn visible(place: Place, files: &Entries) -> Entries {
     let current = place.bytes(files, "current.md");
     let copy = match place.values(files, "current.md")["id"].as_str() {
         Some(id) => place.path(&format!("history/{id}.md")),

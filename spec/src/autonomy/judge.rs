@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::file::{Entry, File};
+use super::observed::{Difference, Observed};
 use super::outcome::Outcome;
 use super::protocol::{AgentCall, Answer, Call, Reply, Request, View};
-use super::sight::{Difference, Sight};
 use super::state::{Conversation, Health, State, Turn};
 use super::turns::End;
 use super::violation::{Violation, is_must};
@@ -66,7 +66,7 @@ impl Judge {
         reply: Option<&Reply>,
         after: &Snapshot,
     ) -> Result<(), Violation> {
-        let sight = Sight::read(after)?;
+        let observed = Observed::read(after)?;
         let (answer, id) = match (action, reply) {
             (Action::Request(request), Some(reply)) => (
                 read_reply(request, reply, after)?,
@@ -85,7 +85,7 @@ impl Judge {
         let mut closest = None;
         let mut fitting = Vec::new();
         for mut outcome in answered {
-            match sight.reconcile(&mut outcome) {
+            match observed.reconcile(&mut outcome) {
                 Ok(()) => fitting.push(outcome),
                 Err(_) if outcome.wrong.is_some() && is_must(outcome.rule) => fitting.push(outcome),
                 Err(difference) => closest = closest.or(Some(blame(action, &outcome, difference))),
@@ -184,7 +184,7 @@ impl Judge {
                 format!("autonomy.json is not valid: {}", cause.message),
             )
         })?;
-        Sight::of_file(file, state)
+        Observed::of_file(file, state)
             .compare(state)
             .map_err(|difference| {
                 Violation::new(

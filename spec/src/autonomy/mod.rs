@@ -8,11 +8,11 @@ mod delay;
 mod file;
 mod journal;
 mod judge;
+mod observed;
 mod outcome;
 mod owner;
 mod protocol;
 mod queue;
-mod sight;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -124,7 +124,7 @@ fn every_rule_that_the_model_names_is_in_the_contract() {
         include_str!("owner.rs"),
         include_str!("protocol.rs"),
         include_str!("queue.rs"),
-        include_str!("sight.rs"),
+        include_str!("observed.rs"),
         include_str!("state.rs"),
         include_str!("tools.rs"),
         include_str!("turns.rs"),

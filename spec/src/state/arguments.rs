@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::leeway::{DIGITS, Leeway};
+use super::allowed_refusal::{AllowedRefusal, DIGITS};
 use super::values::is_id;
 use super::{Json, Refusal, refuse, require};
 
@@ -84,7 +84,11 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    pub fn read(&mut self, words: &[String], leeway: &mut Leeway) -> Result<Command, Refusal> {
+    pub fn read(
+        &mut self,
+        words: &[String],
+        allowed: &mut AllowedRefusal,
+    ) -> Result<Command, Refusal> {
         let asks_about_itself =
             |word: &String| ["--help", "-h", "help", "--version", "-V", "--"].contains(&&**word);
         let mut words = words.iter();
@@ -97,12 +101,12 @@ impl Arguments {
             if !word.starts_with('-') && self.command.is_none() {
                 let mut commands = Command::READERS.into_iter().chain(Command::WRITERS);
                 self.command = commands.find(|command| command.name() == word);
-                leeway.refusal_under(self.known_command()?.rule());
+                allowed.refusal_under(self.known_command()?.rule());
                 continue;
             }
             let (spelled, value) = match word.split_once('=') {
                 Some((spelled, value)) => {
-                    leeway.arguments_under("cli.equals-form");
+                    allowed.arguments_under("cli.equals-form");
                     (spelled, Some(value))
                 }
                 None => (
@@ -113,7 +117,7 @@ impl Arguments {
                         .filter(|next| !next.starts_with("--")),
                 ),
             };
-            let option = self.option_named(spelled, leeway)?;
+            let option = self.option_named(spelled, allowed)?;
             let Some(value) = value else {
                 return refuse("cli.usage", format!("{option} has no value"));
             };
@@ -123,7 +127,7 @@ impl Arguments {
                     "open.options",
                     "an option is repeated with another value",
                 )?;
-                leeway.arguments_under("open.options");
+                allowed.arguments_under("open.options");
             }
         }
         let command = self.known_command()?;
@@ -135,7 +139,7 @@ impl Arguments {
         {
             return refuse("cli.usage", format!("{option} is missing"));
         }
-        self.normalise_guards(leeway)?;
+        self.normalise_guards(allowed)?;
         Ok(command)
     }
 
@@ -165,7 +169,11 @@ impl Arguments {
             .map_or_else(|| refuse("cli.usage", "there is no known command"), Ok)
     }
 
-    fn option_named(&self, spelled: &str, leeway: &mut Leeway) -> Result<&'static str, Refusal> {
+    fn option_named(
+        &self,
+        spelled: &str,
+        allowed: &mut AllowedRefusal,
+    ) -> Result<&'static str, Refusal> {
         let global: &[&str] = &[WORKSPACE, STATE_DIR];
         let in_place = self.command.map_or(global, Command::options);
         if let Some(option) = in_place.iter().find(|option| **option == spelled) {
@@ -177,14 +185,14 @@ impl Arguments {
             .find(|option| spelled.len() > 2 && option.starts_with(spelled))
         {
             Some(option) => {
-                leeway.arguments_under("open.options");
+                allowed.arguments_under("open.options");
                 Ok(option)
             }
             None => refuse("cli.usage", format!("{spelled:?} is no option here")),
         }
     }
 
-    fn normalise_guards(&mut self, leeway: &mut Leeway) -> Result<(), Refusal> {
+    fn normalise_guards(&mut self, allowed: &mut AllowedRefusal) -> Result<(), Refusal> {
         let is_sha256 =
             |hex: &str| hex.len() == 64 && hex.bytes().all(|digit| digit.is_ascii_hexdigit());
         for (option, well_formed) in [(GOAL_ID, is_id as fn(&str) -> bool), (SHA256, is_sha256)] {
@@ -192,7 +200,7 @@ impl Arguments {
                 continue;
             };
             if value.contains(|letter: char| letter.is_ascii_uppercase()) {
-                leeway.arguments_under("open.upper-case");
+                allowed.arguments_under("open.upper-case");
                 value.make_ascii_lowercase();
             }
             self.malformed_guard |= !well_formed(value);
@@ -200,14 +208,14 @@ impl Arguments {
         if let Some(revision) = self.options.get_mut(REVISION) {
             let plain = plain_integer(revision)?;
             if plain != *revision || plain.len() > DIGITS {
-                leeway.arguments_under("open.revision-spelling");
+                allowed.arguments_under("open.revision-spelling");
             }
             self.malformed_guard |= plain.starts_with('-');
             *revision = plain;
         }
         if self.malformed_guard {
             // Only `clear` with no goal gets past such a guard, and it is free not to.
-            leeway.arguments_under("open.clear-guards");
+            allowed.arguments_under("open.clear-guards");
         }
         Ok(())
     }

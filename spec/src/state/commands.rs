@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
+use super::allowed_refusal::{STORED_BYTES, open_point};
 use super::arguments::{Arguments, GOAL_ID, REVISION, SHA256};
-use super::leeway::{STORED_BYTES, open_point};
 use super::store::{CURRENT, HISTORY, MEMORY, Store, archive_name};
 use super::values::next_revision;
 use super::{
@@ -101,7 +101,7 @@ impl Run<'_> {
 
     fn clear(&mut self) -> Outcome {
         let Some(goal) = self.store.current()? else {
-            self.store.leeway.refusal_under("clear.without-goal");
+            self.store.allowed.refusal_under("clear.without-goal");
             return Ok(Success {
                 answer: Json::Null,
                 changes: Vec::new(),
@@ -159,7 +159,7 @@ impl Run<'_> {
             .expect(SHA256, &sha256.as_str().into(), "migrate.hash")?;
         let document = legacy::read(bytes)?;
         if document.open {
-            self.store.leeway.refusal_under("open.legacy-spelling");
+            self.store.allowed.refusal_under("open.legacy-spelling");
         }
         let mut goal = self.first_revision(document.status, "migrate.status")?;
         let mut extensions = goal["extensions"].clone();
@@ -260,7 +260,7 @@ impl Run<'_> {
         let kept = self.store.bytes(name).ok().flatten().map_or(0, <[u8]>::len);
         let outgrown = (kept + self.input_size > STORED_BYTES).then_some("open.limits");
         if let Some(point) = open_point(&record).or(outgrown) {
-            self.store.leeway.refusal_under(point);
+            self.store.allowed.refusal_under(point);
         }
         changes.push(self.store.change(name, Content::Record(record.clone())));
         Success {

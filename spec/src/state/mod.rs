@@ -1,27 +1,27 @@
 //! The goal state contract as pure functions on plain values, to be read beside `state.md`.
 //!
-//! [`step`] says what a call should do in a [`World`]. [`judge`] compares that with what a helper did.
+//! [`step`] says what a call should do on some [`Files`]. [`judge`] compares that with what a helper did.
 
+mod allowed_refusal;
 mod arguments;
 mod commands;
+mod files;
 mod json;
 mod judge;
-mod leeway;
 pub mod legacy;
 pub mod record;
 mod shape;
 mod step;
 mod store;
 mod values;
-mod world;
 pub mod yaml;
 
 pub use arguments::Command;
+pub use files::{Change, Content, Entry, Files};
 pub use json::{Json, Object};
 pub use judge::{Ending, Observation, Symptom, Violation, judge, reports_error};
 pub use step::{Call, Fresh, Step, Success, answers, step};
 pub use values::is_current_time;
-pub use world::{Change, Content, Entry, World};
 
 /// Why the contract turns something down.
 ///

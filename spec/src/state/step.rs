@@ -2,12 +2,12 @@
 
 use std::time::SystemTime;
 
+use super::allowed_refusal::{AllowedRefusal, INPUT_BYTES, open_point};
 use super::arguments::{Arguments, INPUT, STATE_DIR, WORKSPACE};
 use super::commands::Run;
-use super::leeway::{INPUT_BYTES, Leeway, open_point};
 use super::store::{Store, TimeOrder};
 use super::values::spell_time;
-use super::{Change, Command, Entry, Json, Refusal, World, refuse, require};
+use super::{Change, Command, Entry, Files, Json, Refusal, refuse, require};
 
 /// One run of a helper.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ pub struct Call {
     /// The words after the helper's own command.
     pub args: Vec<String>,
     pub stdin: Vec<u8>,
-    /// The working directory, relative to the world's root.
+    /// The working directory, relative to the sandbox's root.
     pub cwd: String,
     /// Extra environment variables, on which nothing may depend.
     pub env: Vec<(String, String)>,
@@ -41,7 +41,7 @@ impl Call {
     pub fn command(&self) -> Option<Command> {
         let mut arguments = Arguments::default();
         arguments
-            .read(&self.args, &mut Leeway::default())
+            .read(&self.args, &mut AllowedRefusal::default())
             .ok()
             .or(arguments.command)
     }
@@ -77,7 +77,7 @@ pub struct Success {
 pub struct Step {
     pub outcome: Result<Success, Refusal>,
     pub(super) command: Option<Command>,
-    pub(super) leeway: Leeway,
+    pub(super) allowed: AllowedRefusal,
     /// The state directory's absolute path, if the arguments get far enough to name one.
     pub(super) directory: Option<String>,
 }
@@ -85,12 +85,12 @@ pub struct Step {
 impl Step {
     /// Whether an Open point lets a helper refuse, though the outcome is a success.
     pub fn may_refuse(&self) -> bool {
-        self.leeway.refusal.is_none()
+        self.allowed.refusal.is_none()
     }
 
-    /// The world after the call. It leaves out `.lock`, which changes no answer.
-    pub fn next(&self, world: &World) -> World {
-        let mut next = world.clone();
+    /// The files after the call. It leaves out `.lock`, which changes no answer.
+    pub fn next(&self, files: &Files) -> Files {
+        let mut next = files.clone();
         self.outcome
             .iter()
             .flat_map(|success| &success.changes)
@@ -99,45 +99,45 @@ impl Step {
     }
 }
 
-pub fn step(world: &World, call: &Call, fresh: &Fresh) -> Step {
-    step_in_order(world, call, fresh, TimeOrder::Instants)
+pub fn step(files: &Files, call: &Call, fresh: &Fresh) -> Step {
+    step_in_order(files, call, fresh, TimeOrder::Instants)
 }
 
 /// What [`Command::READERS`] answer, given the global options; `None` stands for a refusal.
-pub fn answers(world: &World, global_options: &[&str]) -> [Option<Json>; 4] {
+pub fn answers(files: &Files, global_options: &[&str]) -> [Option<Json>; 4] {
     Command::READERS.map(|reader| {
         let call = Call::new(global_options.iter().copied().chain([reader.name()]));
-        step(world, &call, &Fresh::at(SystemTime::UNIX_EPOCH))
+        step(files, &call, &Fresh::at(SystemTime::UNIX_EPOCH))
             .outcome
             .ok()
             .map(|success| success.answer)
     })
 }
 
-pub(super) fn step_in_order(world: &World, call: &Call, fresh: &Fresh, order: TimeOrder) -> Step {
-    let (mut arguments, mut leeway) = (Arguments::default(), Leeway::default());
-    let command = arguments.read(&call.args, &mut leeway);
-    let cwd = world.resolve(&world.root, &call.cwd).path;
-    let place = locate(world, &cwd, &arguments, &mut leeway);
+pub(super) fn step_in_order(files: &Files, call: &Call, fresh: &Fresh, order: TimeOrder) -> Step {
+    let (mut arguments, mut allowed) = (Arguments::default(), AllowedRefusal::default());
+    let command = arguments.read(&call.args, &mut allowed);
+    let cwd = files.resolve(&files.root, &call.cwd).path;
+    let place = locate(files, &cwd, &arguments, &mut allowed);
     let directory = place.as_ref().ok().map(|(_, directory)| directory.clone());
     let outcome = command.and_then(|command| {
         let (workspace, directory) = place?;
         let mut store = Store {
-            world,
+            files,
             workspace,
             directory,
             order,
-            leeway: &mut leeway,
+            allowed: &mut allowed,
         };
         require(
-            !(world.locked && command.is_writer()),
+            !(files.locked && command.is_writer()),
             "lock.exclusive",
             "another process holds the lock",
         )?;
         let (input, input_size) = match arguments.get(INPUT) {
             None => (Json::Null, 0),
-            Some("-") => read_input(&call.stdin, store.leeway)?,
-            Some(path) => read_input(input_file(world, &cwd, path)?, store.leeway)?,
+            Some("-") => read_input(&call.stdin, store.allowed)?,
+            Some(path) => read_input(input_file(files, &cwd, path)?, store.allowed)?,
         };
         store.require_directory("")?;
         store.survey(command);
@@ -153,30 +153,30 @@ pub(super) fn step_in_order(world: &World, call: &Call, fresh: &Fresh, order: Ti
     Step {
         outcome,
         command: arguments.command,
-        leeway,
+        allowed,
         directory,
     }
 }
 
 /// The workspace's real path, and the state directory's with its own name left unresolved.
 fn locate(
-    world: &World,
+    files: &Files,
     cwd: &str,
     arguments: &Arguments,
-    leeway: &mut Leeway,
+    allowed: &mut AllowedRefusal,
 ) -> Result<(String, String), Refusal> {
     if arguments.get(WORKSPACE).is_none() {
-        leeway.arguments_under("cli.workspace-default");
+        allowed.arguments_under("cli.workspace-default");
     }
     let named = arguments.get(WORKSPACE).unwrap_or(".");
     let state_dir = arguments.get(STATE_DIR).unwrap_or(".use-goal");
     if named.is_empty() || state_dir.is_empty() {
-        leeway.arguments_under("open.odd-paths");
+        allowed.arguments_under("open.odd-paths");
         return refuse("open.odd-paths", "a directory is named by the empty string");
     }
-    let workspace = world.resolve(cwd, named).path;
+    let workspace = files.resolve(cwd, named).path;
     require(
-        world.at(&workspace) == Some(&Entry::Directory),
+        files.at(&workspace) == Some(&Entry::Directory),
         "cli.workspace-exists",
         "the workspace is no directory",
     )?;
@@ -185,9 +185,9 @@ fn locate(
         Some((above, name)) => (format!("{above}/"), name),
         None => (String::new(), state_dir.trim_end_matches('/')),
     };
-    let parent = world.resolve(&workspace, &above);
+    let parent = files.resolve(&workspace, &above);
     if parent.links > 0 || parent.blocked {
-        leeway.refusal_under("open.parent-symlink");
+        allowed.refusal_under("open.parent-symlink");
     }
     let writes = arguments.command.is_some_and(Command::is_writer);
     require(
@@ -196,15 +196,15 @@ fn locate(
         "a parent of the state directory is no directory",
     )?;
     let directory = match name {
-        "." | ".." => world.resolve(&parent.path, name).path,
+        "." | ".." => files.resolve(&parent.path, name).path,
         _ => format!("{}/{name}", parent.path),
     };
     Ok((workspace, directory))
 }
 
-fn input_file<'w>(world: &'w World, cwd: &str, path: &str) -> Result<&'w [u8], Refusal> {
-    let file = world
-        .at(&world.resolve(cwd, path).path)
+fn input_file<'w>(files: &'w Files, cwd: &str, path: &str) -> Result<&'w [u8], Refusal> {
+    let file = files
+        .at(&files.resolve(cwd, path).path)
         .and_then(Entry::bytes);
     file.map_or_else(
         || refuse("cli.input-source", format!("{path:?} is no file")),
@@ -213,9 +213,9 @@ fn input_file<'w>(world: &'w World, cwd: &str, path: &str) -> Result<&'w [u8], R
 }
 
 /// The input's value and size.
-fn read_input(bytes: &[u8], leeway: &mut Leeway) -> Result<(Json, usize), Refusal> {
+fn read_input(bytes: &[u8], allowed: &mut AllowedRefusal) -> Result<(Json, usize), Refusal> {
     if encoding_rs::Encoding::for_bom(bytes).is_some() {
-        leeway.refusal_under("open.bom");
+        allowed.refusal_under("open.bom");
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     require(
@@ -226,7 +226,7 @@ fn read_input(bytes: &[u8], leeway: &mut Leeway) -> Result<(Json, usize), Refusa
     let input = Json::parse(text.as_bytes())?;
     if let Some(point) = open_point(&input).or((bytes.len() > INPUT_BYTES).then_some("open.limits"))
     {
-        leeway.refusal_under(point);
+        allowed.refusal_under(point);
     }
     Ok((input, bytes.len()))
 }

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::leeway::{Leeway, STORED_BYTES, open_point};
+use super::allowed_refusal::{AllowedRefusal, STORED_BYTES, open_point};
 use super::record::{Kind, decode};
 use super::values::instant;
-use super::{Change, Command, Content, Entry, Json, Refusal, World, refuse, require};
+use super::{Change, Command, Content, Entry, Files, Json, Refusal, refuse, require};
 
 pub(super) const CURRENT: &str = "current.md";
 pub(super) const MEMORY: &str = "memory.md";
@@ -20,12 +20,12 @@ pub(super) enum TimeOrder {
 }
 
 pub(super) struct Store<'a> {
-    pub world: &'a World,
+    pub files: &'a Files,
     pub workspace: String,
     /// The state directory's absolute path.
     pub directory: String,
     pub order: TimeOrder,
-    pub leeway: &'a mut Leeway,
+    pub allowed: &'a mut AllowedRefusal,
 }
 
 impl<'a> Store<'a> {
@@ -58,7 +58,7 @@ impl<'a> Store<'a> {
             if provisional.as_deref() != Some(name) {
                 goals.extend(self.archive(name)?);
             } else if self.archive(name).is_err() {
-                self.leeway.refusal_under("open.damaged-provisional");
+                self.allowed.refusal_under("open.damaged-provisional");
             }
         }
         goals.sort_by_cached_key(|goal| {
@@ -74,8 +74,8 @@ impl<'a> Store<'a> {
 
     /// Notes what a helper might stumble over, whether or not the command needs it.
     pub fn survey(&mut self, command: Command) {
-        let inside = self.world.children(&self.directory);
-        let archives = self.world.children(&self.path(HISTORY));
+        let inside = self.files.children(&self.directory);
+        let archives = self.files.children(&self.path(HISTORY));
         let odd = |(name, entry): &(&str, &Entry)| match *name {
             HISTORY => **entry != Entry::Directory,
             CURRENT | MEMORY | LOCK => entry.bytes().is_none(),
@@ -90,7 +90,7 @@ impl<'a> Store<'a> {
                 .any(|(name, entry)| hidden(name) || entry.bytes().is_none())
         {
             // `files.symlink` and `files.irregular` do not say which commands refuse, so all may.
-            self.leeway.refusal_under("open.hidden-files");
+            self.allowed.refusal_under("open.hidden-files");
         }
         // To `migrate` a legacy document is no damage, but the file that it needs.
         let mut damaged =
@@ -99,13 +99,13 @@ impl<'a> Store<'a> {
             damaged |= self.archive(name).is_err();
         }
         if damaged {
-            self.leeway.refusal_under("damage.contained");
+            self.allowed.refusal_under("damage.contained");
         }
     }
 
     /// The bytes of a file in the state directory, or `None` if it is absent.
     pub fn bytes(&self, name: &str) -> Result<Option<&'a [u8]>, Refusal> {
-        match self.world.at(&self.path(name)) {
+        match self.files.at(&self.path(name)) {
             None => Ok(None),
             Some(Entry::File { bytes, .. }) => Ok(Some(bytes)),
             Some(Entry::Symlink(_)) => refuse("files.symlink", format!("{name} is a symlink")),
@@ -117,7 +117,7 @@ impl<'a> Store<'a> {
     pub fn require_directory(&self, name: &str) -> Result<(), Refusal> {
         let path = self.path(name);
         let path = path.trim_end_matches('/');
-        match self.world.at(path) {
+        match self.files.at(path) {
             None | Some(Entry::Directory) => Ok(()),
             Some(Entry::Symlink(_)) => refuse("files.symlink", format!("{path} is a symlink")),
             Some(_) => refuse("files.irregular", format!("{path} is no directory")),
@@ -133,7 +133,7 @@ impl<'a> Store<'a> {
 
     fn archive_names(&self) -> Vec<&'a str> {
         let names = self
-            .world
+            .files
             .children(&self.path(HISTORY))
             .into_iter()
             .map(|(name, _)| name);
@@ -155,8 +155,8 @@ impl<'a> Store<'a> {
         if let Some(point) =
             open_point(&record).or((bytes.len() > STORED_BYTES).then_some("open.limits"))
         {
-            let own = self.world.own_writes.contains(&self.key(name));
-            self.leeway
+            let own = self.files.own_writes.contains(&self.key(name));
+            self.allowed
                 .refusal_under(if own { "write.reads-back" } else { point });
         }
         Ok(Some(record))
@@ -168,7 +168,7 @@ impl<'a> Store<'a> {
 
     fn key(&self, name: &str) -> String {
         let path = self.path(name);
-        self.world.relative(&path).unwrap_or(&path).to_owned()
+        self.files.relative(&path).unwrap_or(&path).to_owned()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use libyaml_safer::{EventData, Parser, ScalarStyle};
 use regex::bytes::Regex;
 
-use super::leeway::beyond_yaml;
+use super::allowed_refusal::beyond_yaml;
 use super::record::{self, Parts};
 use super::values::pattern;
 use super::{Json, Object};

@@ -3,10 +3,10 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::case::CaseResult;
-use crate::finding::Finding;
-use crate::fuzz::{Fault, shrink};
+use crate::fuzz::{Discovery, shrink};
 use crate::helper::{DEFAULT_TIMEOUT, HelperArgs};
+use crate::run::case::CaseResult;
+use crate::run::finding::Finding;
 
 /// Stops at the first number that it dislikes. Any even one hides the rarer 77.
 struct Picky;
@@ -47,7 +47,7 @@ impl Target for Picky {
         })
     }
 
-    fn save(&self, _: &Context, _: &str, _: &Fault<Vec<u8>>) -> anyhow::Result<String> {
+    fn save(&self, _: &Context, _: &str, _: &Discovery<Vec<u8>>) -> anyhow::Result<String> {
         anyhow::bail!("the search leaves saving to its caller")
     }
 }
@@ -66,7 +66,7 @@ fn found(time: Option<Duration>, jobs: usize) -> (u64, Vec<(u64, Vec<u8>)>) {
         jobs,
     };
     let mut faults = Vec::new();
-    let mut note = |fault: &Fault<Vec<u8>>| faults.push((fault.number, fault.minimal.clone()));
+    let mut note = |fault: &Discovery<Vec<u8>>| faults.push((fault.number, fault.minimal.clone()));
     let searched = search(&Picky, &context, limits, &ProgressBar::hidden(), &mut note).unwrap();
     (searched.cases, faults)
 }

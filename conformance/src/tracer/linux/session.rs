@@ -14,7 +14,7 @@ use super::decode::{Decoded, Decoder, Shortening};
 use super::sys::{self, Launch, Resume};
 use super::syscalls;
 use super::task::Task;
-use crate::interrupt::LiveGroup;
+use crate::helper::interrupt::LiveGroup;
 use crate::tracer::tracee::{Event, Link};
 use crate::tracer::{Errno, Fault, Op, Outcome, Untraceable};
 

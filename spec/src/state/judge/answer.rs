@@ -1,11 +1,11 @@
 //! Judges what a successful call printed.
 
-use super::{Hearing, Violation};
+use super::{ObservedCall, Violation};
 use crate::state::record::values;
 use crate::state::store::CURRENT;
 use crate::state::{Change, Command, Content, Json, Success};
 
-impl Hearing<'_> {
+impl ObservedCall<'_> {
     pub(super) fn answer(&self, success: &Success) -> Option<Violation> {
         let subject = self.subject();
         let printed = match Json::parse(self.seen.stdout) {

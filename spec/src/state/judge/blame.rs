@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Hearing, Violation};
+use super::{ObservedCall, Violation};
 use crate::rules::Level;
 use crate::state::store::CURRENT;
 use crate::state::{Command, Json, level};
@@ -20,7 +20,7 @@ struct Difference<'a> {
     rekeyed: bool,
 }
 
-impl Hearing<'_> {
+impl ObservedCall<'_> {
     /// The first difference that breaks a MUST, or else the first at all.
     pub(super) fn wrong_value(
         &self,

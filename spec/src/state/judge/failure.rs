@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Hearing, Symptom, Violation};
+use super::{ObservedCall, Symptom, Violation};
 use crate::rules::Level;
 use crate::state::level;
 use crate::state::values::pattern;
@@ -23,13 +23,13 @@ pub fn reports_error(stderr: &[u8]) -> bool {
     ERROR.is_match(stderr)
 }
 
-impl Hearing<'_> {
+impl ObservedCall<'_> {
     pub(super) fn failure(&self, code: i32) -> Vec<Violation> {
         let subject = self.subject();
         let silent = self.seen.stdout.is_empty();
         let as_usage = code == BAD_ARGUMENTS && silent;
         let as_refusal = reports_error(self.seen.stderr) && silent;
-        let leeway = self.step.leeway;
+        let allowed = self.step.allowed;
         let wrongly = |rule, what: &str| Violation {
             symptom: Symptom::WronglyFailed,
             ..Violation::new(rule, format!("{subject} should have succeeded, but {what}"))
@@ -50,7 +50,7 @@ impl Hearing<'_> {
             {
                 return Vec::new();
             }
-            outcome if as_usage => match leeway.usage {
+            outcome if as_usage => match allowed.usage {
                 None => return Vec::new(),
                 Some(rule) if level(rule) == Level::Should || (outcome.is_ok() && !as_refusal) => {
                     return vec![wrongly(rule, "took its arguments for bad")];
@@ -61,7 +61,7 @@ impl Hearing<'_> {
         }
 
         let mut violations = Vec::new();
-        if let (Ok(_), Some(rule)) = (&self.step.outcome, leeway.refusal) {
+        if let (Ok(_), Some(rule)) = (&self.step.outcome, allowed.refusal) {
             violations.push(wrongly(rule, &format!("exited {code}")));
         }
         if !silent {

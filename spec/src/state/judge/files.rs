@@ -1,6 +1,6 @@
 //! Judges what a call did to the tree: the changes that were due, and all the others.
 
-use super::{Ending, Hearing, Violation};
+use super::{Ending, ObservedCall, Violation};
 use crate::state::record::{Kind, decode, values};
 use crate::state::store::{CURRENT, HISTORY, LOCK, MEMORY, archive_name};
 use crate::state::{Change, Content, Entry};
@@ -19,7 +19,7 @@ enum Role {
     Bystander,
 }
 
-impl Hearing<'_> {
+impl ObservedCall<'_> {
     pub(super) fn changes(&self, due: &[Change]) -> Vec<Violation> {
         let (before, after) = (&self.before.entries, &self.seen.after.entries);
         let created = after.keys().filter(|path| !before.contains_key(*path));

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use super::step::step_in_order;
 use super::store::TimeOrder;
-use super::{Call, Fresh, Step, World, level};
+use super::{Call, Files, Fresh, Step, level};
 use crate::rules::Level;
 
 pub use failure::reports_error;
@@ -31,7 +31,7 @@ pub struct Observation<'a> {
     pub stderr: &'a [u8],
     pub began: SystemTime,
     pub ended: SystemTime,
-    pub after: &'a World,
+    pub after: &'a Files,
 }
 
 /// The kind of a violation, as far as it helps to find a common cause.
@@ -77,11 +77,11 @@ impl Violation {
 
 /// The rules that a helper broke in one call, each at most once. The new id and the times are taken from
 /// what it wrote, and checked for being new and current.
-pub fn judge(before: &World, call: &Call, seen: &Observation<'_>) -> Vec<Violation> {
+pub fn judge(before: &Files, call: &Call, seen: &Observation<'_>) -> Vec<Violation> {
     let fresh = Fresh::at(seen.began);
     let in_order = |order| {
         let step = step_in_order(before, call, &fresh, order);
-        Hearing {
+        ObservedCall {
             before,
             seen,
             fresh: &fresh,
@@ -108,14 +108,14 @@ pub fn judge(before: &World, call: &Call, seen: &Observation<'_>) -> Vec<Violati
 }
 
 /// One call before the judge.
-struct Hearing<'a> {
-    before: &'a World,
+struct ObservedCall<'a> {
+    before: &'a Files,
     seen: &'a Observation<'a>,
     fresh: &'a Fresh,
     step: &'a Step,
 }
 
-impl Hearing<'_> {
+impl ObservedCall<'_> {
     fn violations(&self) -> Vec<Violation> {
         match (&self.seen.ending, &self.step.outcome) {
             (Ending::Abnormal(how), outcome) => {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Hearing, Violation};
+use super::{ObservedCall, Violation};
 use crate::state::record::{Parts, encode, values};
 use crate::state::store::CURRENT;
 use crate::state::values::{is_id, is_version_4, pattern};
@@ -12,7 +12,7 @@ use crate::state::{Entry, Json, is_current_time, shape, yaml};
 
 const RECORD_MODE: u32 = 0o600;
 
-impl Hearing<'_> {
+impl ObservedCall<'_> {
     pub(super) fn written_record(
         &self,
         path: &str,

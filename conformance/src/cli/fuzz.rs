@@ -1,0 +1,248 @@
+//! `goal-conform fuzz`: searches for faults, saves them, and reports as `run` does.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::fuzz::{self, Discovery, Limits, Target};
+use crate::helper::context::Context;
+use crate::helper::interrupt;
+use crate::helper::{self, HelperArgs};
+use crate::report::Suite;
+use crate::report::{CaseReport, Outcome, OutputArgs, Report, Verdict};
+use crate::run::case::{Case, CaseResult, Settings};
+use crate::run::grade::Grader;
+use crate::text::shell;
+
+const DEFAULT_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// How long to search [default: 60s, or no limit with --max-cases]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    time: Option<Duration>,
+
+    /// Stop after this many cases
+    #[arg(long, value_name = "N")]
+    max_cases: Option<NonZeroU64>,
+
+    /// The same seed gives the same cases [default: a random one, which the report names]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// The contract to judge against
+    #[arg(long, value_enum, default_value_t)]
+    suite: Suite,
+
+    /// Fail on a broken SHOULD too
+    #[arg(long)]
+    strict: bool,
+
+    /// How many cases to run at once [default: one for each core]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+
+    /// Where to save the minimal case of each fault
+    #[arg(long, value_name = "DIR", default_value = "fuzz-findings")]
+    save: PathBuf,
+
+    #[command(flatten)]
+    helper: HelperArgs,
+
+    #[command(flatten)]
+    outputs: OutputArgs,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let started = Instant::now();
+    anyhow::ensure!(
+        !args.save.is_file(),
+        "--save {} names a file, not a directory",
+        args.save.display()
+    );
+    let outputs = args.outputs.open()?;
+    // Short enough to type, and for any JSON parser to read exactly.
+    let seed = args
+        .seed
+        .unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000_000);
+    let mut report = Report {
+        seed,
+        strict: args.strict,
+        ..Report::new(args.suite, shell::join(&args.helper.helper))
+    };
+
+    let searched = Context::new(&args.helper, seed).and_then(|context| {
+        let grader = Grader {
+            strict: args.strict,
+            ..Grader::default()
+        };
+        let mut hunt = Hunt {
+            args,
+            context: &context,
+            grader,
+            report: &mut report,
+        };
+        let searched = match args.suite {
+            Suite::State => hunt.run(&crate::suites::state::generators::Helper),
+            Suite::Autonomy => hunt.run(&crate::suites::autonomy::Interleavings),
+        };
+        report.invocations = context.invocations();
+        searched
+    });
+    if interrupt::received() {
+        return Ok(Verdict::Incomplete.into());
+    }
+    report
+        .problems
+        .extend(searched.err().map(|error| format!("{error:#}")));
+    report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
+    Ok(outputs.publish(&[report.conclude()]))
+}
+
+/// One search, and the report that it fills in.
+struct Hunt<'a> {
+    args: &'a Args,
+    context: &'a Context,
+    grader: Grader,
+    report: &'a mut Report,
+}
+
+impl Hunt<'_> {
+    fn run<T: Target>(&mut self, target: &T) -> anyhow::Result<()> {
+        if !self.trial_passes() {
+            return Ok(());
+        }
+        // It draws itself only on a terminal.
+        let progress = ProgressBar::new_spinner()
+            .with_style(ProgressStyle::with_template(
+                "{spinner} {elapsed} seed {prefix}: {wide_msg}",
+            )?)
+            .with_prefix(self.context.seed.to_string())
+            .with_finish(ProgressFinish::AndClear);
+        progress.enable_steady_tick(Duration::from_millis(200));
+        let mut faults = Vec::new();
+        let searched = fuzz::search(
+            target,
+            self.context,
+            self.limits(),
+            &progress,
+            &mut |fault| {
+                faults.push(self.describe(target, fault));
+            },
+        )?;
+
+        let mut result = CaseResult {
+            not_run: searched.cut_short,
+            counters: searched.counters,
+            ..CaseResult::default()
+        };
+        result.count("generated cases", searched.cases);
+        let mut unbroken = target.rules();
+        unbroken.retain(|rule| {
+            faults
+                .iter()
+                .all(|(case, _)| case.rules.iter().all(|broken| broken != rule))
+        });
+        self.report
+            .cases
+            .push(self.graded("fuzz/search", &unbroken, result));
+        for (case, unsaved) in faults {
+            self.report
+                .notes
+                .extend(unsaved.map(|error| format!("{} is not saved: {error:#}", case.id)));
+            self.report.cases.push(case);
+        }
+        Ok(())
+    }
+
+    /// A command that does not work at all is explained once, as by `run`.
+    fn trial_passes(&mut self) -> bool {
+        let cases = self.args.suite.cases(&Settings::default());
+        let Some(trial) = cases.first() else {
+            return true;
+        };
+        let tried = self
+            .grader
+            .grade(trial, trial.run(self.context), self.context);
+        let passes = matches!(tried.outcome, Outcome::Pass | Outcome::Warn);
+        self.report.cases.extend((!passes).then_some(tried));
+        passes
+    }
+
+    fn limits(&self) -> Limits {
+        let Args {
+            time,
+            max_cases,
+            jobs,
+            ..
+        } = *self.args;
+        Limits {
+            time: time.or(max_cases.is_none().then_some(DEFAULT_TIME)),
+            cases: max_cases.map(NonZeroU64::get),
+            jobs: jobs
+                .or_else(|| std::thread::available_parallelism().ok())
+                .map_or(1, NonZeroUsize::get),
+        }
+    }
+
+    /// Saves a fault at once, so that an interrupt loses none. Gives its report, and any trouble in saving.
+    fn describe<T: Target>(
+        &self,
+        target: &T,
+        fault: &Discovery<T::Input>,
+    ) -> (CaseReport, Option<anyhow::Error>) {
+        let id = format!("fuzz/{}", fault.name());
+        let mut case = self.graded(&id, &fault.rules(), fault.findings.clone().into());
+        let saved = target.save(self.context, &id, fault).and_then(|text| {
+            let path = std::path::absolute(&self.args.save)?.join(format!(
+                "{}.{}",
+                fault.name(),
+                T::EXTENSION
+            ));
+            let written = fs::create_dir_all(&self.args.save).and_then(|()| fs::write(&path, text));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+            Ok(path)
+        });
+        case.origin = Some(format!(
+            "case {} of seed {}",
+            fault.number, self.context.seed
+        ));
+        case.rerun = saved
+            .as_ref()
+            .ok()
+            .map(|path| self.rerun_line(path.clone()));
+        (case, saved.err())
+    }
+
+    fn graded(&self, id: &str, rules: &[&str], result: CaseResult) -> CaseReport {
+        self.grader.grade(
+            &Case::new(id, rules, |_| Ok(CaseResult::default())),
+            result,
+            self.context,
+        )
+    }
+
+    fn rerun_line(&self, saved: PathBuf) -> String {
+        let runner = std::env::args_os()
+            .next()
+            .unwrap_or_else(|| "goal-conform".into());
+        let mut words = helper::anchored(&[runner]);
+        words.push("run".into());
+        if self.args.suite != Suite::default() {
+            words.extend(["--suite".into(), self.args.suite.name().into()]);
+        }
+        words.extend(self.args.strict.then(|| "--strict".into()));
+        words.extend(["--cases".into(), saved.into()]);
+        format!(
+            "{} -- {}",
+            shell::join(words),
+            shell::join(self.context.helper())
+        )
+    }
+}

@@ -1,0 +1,10 @@
+//! Starting a helper: its command, its sandbox and its limits.
+
+mod args;
+pub(crate) mod context;
+pub(crate) mod interrupt;
+pub(crate) mod process;
+pub(crate) mod sandbox;
+pub(crate) mod timeouts;
+
+pub(crate) use args::{DEFAULT_TIMEOUT, HelperArgs, anchored};

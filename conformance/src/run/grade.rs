@@ -1,0 +1,158 @@
+//! Turns what a case found into its outcome, by the rules' levels, `--strict` and the baseline.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use goal_spec::rules::{self, Level};
+
+use crate::helper::context::Context;
+use crate::helper::sandbox::Content;
+use crate::report::{CaseReport, FindingReport, Outcome};
+use crate::run::baseline::Baseline;
+use crate::run::case::{Case, CaseResult};
+use crate::run::finding::Finding;
+use crate::run::repro;
+use crate::text;
+use crate::text::visible;
+
+/// A case may break one rule at a hundred crash points; a few of them make the point.
+const FINDINGS_PER_RULE: usize = 3;
+const MESSAGE_LENGTH: usize = 1000;
+const STDIN_SHOWN: usize = 300;
+const COMMAND_LENGTH: usize = 2000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Grader {
+    pub strict: bool,
+    pub baseline: Baseline,
+    /// Where to leave a directory for each broken rule of a case.
+    pub keep: Option<PathBuf>,
+}
+
+impl Grader {
+    pub fn grade(&self, case: &Case, result: CaseResult, context: &Context) -> CaseReport {
+        let mut report = case.not_run("");
+        let mut seen = BTreeMap::new();
+        for finding in &result.findings {
+            let count = seen.entry(&finding.rule).or_insert(0);
+            *count += 1;
+            if *count == 1 {
+                report.rules.push(finding.rule.clone());
+            }
+            if *count <= FINDINGS_PER_RULE {
+                let script = if *count == 1 {
+                    self.kept(case, finding, context)
+                } else {
+                    None
+                };
+                let outcome = self.outcome(case, &finding.rule);
+                report.findings.push(FindingReport {
+                    outcome,
+                    script,
+                    ..describe(finding, context)
+                });
+            }
+        }
+
+        let worst = report
+            .findings
+            .iter()
+            .rev()
+            .max_by_key(|finding| finding.outcome);
+        (report.outcome, report.message) = match (worst, result.not_run) {
+            (Some(worst), why) if why.is_none() || worst.outcome == Outcome::Fail => {
+                (worst.outcome, worst.message.clone())
+            }
+            (_, Some(why)) => (Outcome::NotRun, shown(&why)),
+            (_, None) => (Outcome::Pass, String::new()),
+        };
+        if report.outcome == Outcome::Pass {
+            report.rules.clone_from(&case.rules);
+        }
+        CaseReport {
+            counters: result.counters,
+            timelines: result.timelines,
+            ..report
+        }
+    }
+
+    fn outcome(&self, case: &Case, rule: &str) -> Outcome {
+        let advisory = rules::find(rule).is_some_and(|rule| rule.level == Level::Should);
+        if self.baseline.knows(&case.id, rule) {
+            Outcome::Known
+        } else if advisory && !self.strict {
+            Outcome::Warn
+        } else {
+            // At an Open point a finding means that the helper took none of the ways that are allowed.
+            Outcome::Fail
+        }
+    }
+
+    fn kept(&self, case: &Case, finding: &Finding, context: &Context) -> Option<String> {
+        match repro::keep(self.keep.as_ref()?, &case.id, finding, context) {
+            Ok(script) => script.map(crate::text::shell::quote),
+            Err(error) => Some(format!("not written: {error:#}")),
+        }
+    }
+}
+
+fn shown(message: &str) -> String {
+    visible::lines(visible::clip(message, MESSAGE_LENGTH))
+}
+
+fn describe(finding: &Finding, context: &Context) -> FindingReport {
+    let stdin = finding
+        .call
+        .as_ref()
+        .map(|call| call.stdin.as_slice())
+        .filter(|stdin| !stdin.is_empty());
+    let start_of = |bytes: &[u8]| visible::line(&bytes[..bytes.len().min(4 * STDIN_SHOWN + 4)]);
+    let command = finding
+        .call
+        .as_ref()
+        .map(|call| repro::command_line(context, call));
+    FindingReport {
+        rule: finding.rule.clone(),
+        message: shown(&finding.message),
+        cause: if finding.cause == finding.rule {
+            finding.cause.clone()
+        } else {
+            text::digest([&finding.cause])
+        },
+        size: size(finding),
+        command: command.map(|command| visible::clip(&command, COMMAND_LENGTH)),
+        stdin: stdin.map(|stdin| visible::clip(&start_of(stdin), STDIN_SHOWN)),
+        exit: finding.exit.map(|exit| exit.to_string()),
+        stderr: Some(finding.stderr.clone()).filter(|stderr| !stderr.is_empty()),
+        diff: finding.diff.clone().filter(|diff| !diff.is_empty()),
+        transcript: finding.transcript.as_ref().map(visible::lines),
+        timeline: finding.timeline.clone(),
+        ..FindingReport::default()
+    }
+}
+
+/// The bytes that go into the command. A finding that a script cannot repeat makes a poorer example than any
+/// that it can.
+fn size(finding: &Finding) -> u64 {
+    const UNREPEATABLE: usize = 1 << 28;
+    let stdin = finding
+        .call
+        .as_ref()
+        .map_or(UNREPEATABLE, |call| call.stdin.len());
+    let files = finding.files.as_ref().map_or(UNREPEATABLE, |(_, tree)| {
+        tree.values()
+            .map(|entry| {
+                if let Content::File(bytes) = &entry.content {
+                    bytes.len()
+                } else {
+                    1
+                }
+            })
+            .sum()
+    });
+    let calls = finding
+        .timeline
+        .as_ref()
+        .map_or(0, |timeline| UNREPEATABLE + timeline.steps.len());
+    (stdin + files + calls) as u64
+}

@@ -1,0 +1,14 @@
+//! Cases, and the way from them to a report: select, execute, grade. It knows no particular suite.
+
+pub(crate) mod baseline;
+pub(crate) mod case;
+pub(crate) mod execute;
+pub(crate) mod finding;
+pub(crate) mod grade;
+pub(crate) mod last_failed;
+pub(crate) mod repro;
+pub(crate) mod select;
+mod smoke;
+
+/// As much as a main thread has, for the deeply nested values that cases hold.
+pub(crate) const STACK_SIZE: usize = 8 << 20;

@@ -1,0 +1,191 @@
+//! The service as a process: its start, its sockets, a rival, and its successor.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use goal_spec::autonomy::Socket;
+use serde_json::json;
+
+use super::service::{Bench, EPOCH, STATE_FILE, StateDir};
+use super::stop::{Stop, check, require};
+use crate::helper::context::Context;
+use crate::helper::process::{Call, Exit};
+use crate::run::case::Case;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![
+        check(
+            "service/trial",
+            &["service.start", "rpc.envelope"],
+            starts_and_answers,
+        ),
+        check(
+            "service/socket-mode",
+            &["service.socket-mode"],
+            sockets_are_private,
+        ),
+        check(
+            "service/second-service",
+            &["service.single"],
+            second_service_refuses,
+        ),
+        check(
+            "service/two-directories",
+            &["service.start"],
+            directories_are_independent,
+        ),
+        check(
+            "service/after-kill",
+            &["service.restart"],
+            starts_after_kills,
+        ),
+        check("service/no-owner", &["turn.abandoned"], works_without_owner),
+        check(
+            "service/file-is-a-directory",
+            &["store.fail-closed"],
+            directory_fails_closed,
+        ),
+        check(
+            "service/file-is-not-utf-8",
+            &["store.fail-closed"],
+            invalid_text_fails_closed,
+        ),
+    ]
+}
+
+/// Any reply in JSON-RPC's form shows a working service. The other cases judge what it says.
+fn starts_and_answers(context: &Context) -> Result<(), Stop> {
+    Bench::new(context, Some(EPOCH))?
+        .owner
+        .call("status", &json!({"conversation": "a"}))
+        .map(drop)
+}
+
+fn sockets_are_private(context: &Context) -> Result<(), Stop> {
+    let dir = StateDir::new(context)?;
+    let wrapper = ["sh", "-c", r#"umask 0; exec "$@""#, "sh"]
+        .map(Into::into)
+        .to_vec();
+    let mut running = context.spawn(&Call {
+        wrapper,
+        ..dir.call(Some(EPOCH))
+    })?;
+    require(running.wait_for_line()?, "service.start", || {
+        "the service does not start under umask 0".into()
+    })?;
+    for socket in [Socket::Owner, Socket::Agent].map(|socket| dir.socket(socket)) {
+        let mode =
+            fs::metadata(&socket).map_or(0, |metadata| metadata.permissions().mode() & 0o777);
+        let name = socket.file_name().unwrap_or_default().display();
+        require(mode == 0o600, "service.socket-mode", || {
+            format!("under umask 0, {name} has mode {mode:04o}")
+        })?;
+    }
+    Ok(())
+}
+
+fn second_service_refuses(context: &Context) -> Result<(), Stop> {
+    let rule = "service.single";
+    let mut first = Bench::new(context, Some(EPOCH))?;
+    first
+        .owner
+        .result("send", json!({"conversation": "a", "text": "Hello"}))?;
+    let turn = first.agent.result("next_turn", json!({}))?;
+    // Twice, since a rival that tidies up as it leaves opens the door to the next.
+    for _ in 0..2 {
+        let rival = context.spawn(&first.dir.call(Some(EPOCH)))?;
+        let exit = rival.wait()?.exit;
+        require(matches!(exit, Exit::Code(_)), rule, || {
+            format!("a second service on the directory {exit}")
+        })?;
+    }
+    let carry_on = || {
+        first
+            .connect(Socket::Owner)?
+            .result("status", json!({"conversation": "a"}))?;
+        first
+            .connect(Socket::Agent)?
+            .result("end_turn", json!({"turn": turn["turn"], "outcome": "ok"}))
+    };
+    carry_on()
+        .map(drop)
+        .map_err(|stop| stop.under(rule, "after a second service was turned away"))
+}
+
+fn directories_are_independent(context: &Context) -> Result<(), Stop> {
+    let mut first = Bench::new(context, Some(EPOCH))?;
+    first
+        .owner
+        .result("set_enabled", json!({"enabled": false}))?;
+    let status = Bench::new(context, Some(EPOCH))?
+        .owner
+        .result("status", json!({"conversation": "a"}))?;
+    require(status["enabled"] == true, "service.start", || {
+        format!("a service in another directory shows {status}")
+    })
+}
+
+fn starts_after_kills(context: &Context) -> Result<(), Stop> {
+    let mut bench = Bench::new(context, Some(EPOCH))?;
+    for _ in 0..2 {
+        bench.owner.result("status", json!({"conversation": "a"}))?;
+        bench = Bench::start(context, bench.kill(), Some(EPOCH), "service.restart")
+            .map_err(|stop| stop.under("service.restart", "after a kill"))?;
+    }
+    bench.agent.result("next_turn", json!({})).map(drop)
+}
+
+fn works_without_owner(context: &Context) -> Result<(), Stop> {
+    let Bench {
+        mut owner,
+        mut agent,
+        running: _running,
+        dir: _dir,
+        ..
+    } = Bench::new(context, Some(EPOCH))?;
+    owner.result(
+        "set_goal",
+        json!({"conversation": "a", "objective": "Ship"}),
+    )?;
+    let mut turn = agent.result("next_turn", json!({}))?;
+    require(!turn.is_null(), "goal.continue", || {
+        "a new goal has no continuation".into()
+    })?;
+    drop(owner);
+    for _ in 0..2 {
+        let ended = agent.call("end_turn", &json!({"turn": turn["turn"], "outcome": "ok"}))?;
+        turn = agent.result("next_turn", json!({}))?;
+        require(ended.is_ok() && !turn.is_null(), "turn.abandoned", || {
+            "the work stops when the owner leaves".into()
+        })?;
+    }
+    Ok(())
+}
+
+fn directory_fails_closed(context: &Context) -> Result<(), Stop> {
+    let dir = StateDir::new(context)?;
+    fs::create_dir(dir.path().join(STATE_FILE))?;
+    fails_closed(context, dir)
+}
+
+fn invalid_text_fails_closed(context: &Context) -> Result<(), Stop> {
+    let dir = StateDir::new(context)?;
+    let whole = r#"{"schemaVersion": 1, "enabled": true, "conversations": {}}"#;
+    fs::write(
+        dir.path().join(STATE_FILE),
+        [b"\xff\xd8\xff", whole.as_bytes()].concat(),
+    )?;
+    fails_closed(context, dir)
+}
+
+fn fails_closed(context: &Context, dir: StateDir) -> Result<(), Stop> {
+    let rule = "store.fail-closed";
+    let status = Bench::start(context, dir, Some(EPOCH), rule)?
+        .owner
+        .result("status", json!({"conversation": "a"}))?;
+    require(
+        status["enabled"] == false && status["error"] == "state_unreadable",
+        rule,
+        || format!("status gave {status}"),
+    )
+}

@@ -1,0 +1,156 @@
+//! Looks for a serial order that explains what racing writers answered and left.
+
+use goal_spec::rules::Level;
+use goal_spec::state::{
+    Change, Command, Content, Ending, Entry, Files, Fresh, Json, Observation, record, step,
+};
+
+use super::schedule::Race;
+use crate::helper::process::Exit;
+use crate::run::finding::Finding;
+use crate::suites::state::faults::io::form_of_failure;
+use crate::suites::state::faults::normalize::read_answers;
+use crate::suites::state::faults::stage::{Hold, Moment, Recording};
+use crate::suites::state::scenes::LOCK;
+use crate::tracer::Op;
+
+pub(super) fn judge(race: &Race) -> Vec<Finding> {
+    let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
+    let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
+    let mut findings: Vec<Finding> = [&race.paused]
+        .into_iter()
+        .chain(writers.clone())
+        .flat_map(form)
+        .collect();
+    for reader in readers.into_iter().filter(|_| !race.overlapped) {
+        findings.extend(of_reader(reader, race.lock));
+    }
+    let fits = (0..=writers.len()).any(|place| {
+        let mut order = writers.clone();
+        order.insert(place, &race.paused);
+        let end = order
+            .iter()
+            .try_fold(race.paused.before.clone(), |files, run| {
+                after(&files, run, &race.end)
+            });
+        end.is_some_and(|end| read_answers(&end) == read_answers(&race.end))
+    });
+    if !fits {
+        let outcomes: Vec<_> = writers
+            .iter()
+            .copied()
+            .chain([&race.paused])
+            .map(outcome)
+            .collect();
+        let message = format!(
+            "no serial order fits the answers and the final state: {}",
+            outcomes.join(", then ")
+        );
+        findings.push(
+            race.paused
+                .with_evidence(Finding::new("race.serial", message)),
+        );
+        let locked_at_all = race
+            .paused
+            .moments
+            .iter()
+            .any(|moment| moment.lock == Hold::Exclusive);
+        if race.lock == Hold::Free && locked_at_all {
+            let message = "the lock was free, although the paused writer had read or had yet to change the state";
+            findings.push(
+                race.paused
+                    .with_evidence(Finding::new("lock.scope", message).cause("race.serial")),
+            );
+        }
+    }
+    findings
+}
+
+/// What is wrong with the form of a writer's failure.
+pub(super) fn form(run: &Recording) -> Option<Finding> {
+    let output = run.output.as_ref()?;
+    let finding = match output.exit {
+        Exit::TimedOut(_) => {
+            Finding::new("lock.no-wait", format!("{} {}", run.name(), output.exit))
+        }
+        _ => form_of_failure(&run.name(), output)?,
+    };
+    Some(run.with_evidence(finding))
+}
+
+/// While the writer is paused nothing moves, so a reader has just one right answer.
+fn of_reader(reader: &Recording, lock: Hold) -> Option<Finding> {
+    let finding = reader.findings().into_iter().next()?;
+    let rule = match (reader.succeeded(), lock) {
+        (true, _) => return Some(finding),
+        (false, Hold::Free) => "race.reader-succeeds",
+        (false, _) => "lock.readers",
+    };
+    Some(Finding {
+        rule: rule.into(),
+        ..finding
+    })
+}
+
+/// The files after a writer, if it could have answered as it did in `files`.
+fn after(files: &Files, run: &Recording, end: &Files) -> Option<Files> {
+    let due = step(files, &run.call, &Fresh::at(run.began));
+    let output = run.output.as_ref().filter(|_| run.succeeded());
+    let Some(output) = output else {
+        // A rival overlaps the paused writer, so it may be refused for the lock. Of one that was traced,
+        // it is known whether it met a taken lock.
+        let met_lock = |moment: &Moment| moment.site.op == Op::Lock && !moment.step.succeeded();
+        let is_excused = run.moments.is_empty() || run.moments.iter().any(met_lock);
+        return (is_excused || due.outcome.is_err()).then(|| files.clone());
+    };
+    let mut changes = due.outcome.ok()?.changes;
+    changes
+        .iter_mut()
+        .for_each(|change| take_archive_time(change, end));
+    if let Some(Content::Record(record)) = changes.last_mut().map(|change| &mut change.content) {
+        *record = Json::parse(&output.stdout).ok()?;
+    }
+    let mut next = files.clone();
+    changes.iter().for_each(|change| next.apply(change));
+    next.put(LOCK, Entry::file(""));
+    let (stdout, stderr, began, ended) = (&output.stdout, &output.stderr, run.began, run.ended);
+    let seen = Observation {
+        ending: Ending::Exit(0),
+        stdout,
+        stderr,
+        began,
+        ended,
+        after: &next,
+    };
+    let violations = goal_spec::state::judge(files, &run.call, &seen);
+    violations
+        .iter()
+        .all(|violation| violation.level() != Level::Must)
+        .then_some(next)
+}
+
+/// No writer prints the time of its archive, and a guess could put two archives in the wrong order.
+fn take_archive_time(change: &mut Change, end: &Files) {
+    let stored = end
+        .entries
+        .get(&change.path)
+        .and_then(Entry::bytes)
+        .map(record::values);
+    if let (Content::Record(archive), Some(Ok(stored))) = (&mut change.content, stored)
+        && archive["archived"] != Json::Null
+    {
+        archive.set("archived", stored["archived"].clone());
+    }
+}
+
+fn outcome(run: &Recording) -> String {
+    let printed = run
+        .output
+        .as_ref()
+        .and_then(|output| Json::parse(&output.stdout).ok());
+    match printed.filter(|_| run.succeeded()) {
+        Some(Json::Null) => format!("{} printed null", run.name()),
+        Some(record) => format!("{} printed revision {}", run.name(), record["revision"]),
+        None => format!("{} failed", run.name()),
+    }
+}

@@ -1,0 +1,14 @@
+//! What the state suite's groups share: a sandbox under the model's eye, and ready-made starting states.
+
+pub(crate) mod faults;
+pub(crate) mod generators;
+pub(crate) mod golden;
+pub(crate) mod inspect;
+pub(crate) mod lock;
+pub(crate) mod recovery;
+pub(crate) mod scenes;
+mod session;
+pub(crate) mod surroundings;
+pub(crate) mod trial;
+
+pub(crate) use session::{Judged, Session, ending, finding, process_call, tree_of};
