@@ -1,10 +1,10 @@
-//! The faults and habits that the `witness` binary knows, read from `catalogue/`.
+//! The defects and habits that the `witness` binary knows, read from `catalogue/`.
 //!
-//! A `[rule.id]` line opens a section. Each line in it is a switch as it is typed, then what it does. A fault
+//! A `[rule.id]` line opens a section. Each line in it is a switch as it is typed, then what it does. A defect
 //! may be confined with `@SCOPE`, once or more: to a command, a kind of file (`input`, `current.md`,
 //! `memory.md`, `archive`, `backup`) or a key.
 
-const FAULTS: [&str; 3] = [
+const DEFECTS: [&str; 3] = [
     include_str!("../catalogue/defects-interface.txt"),
     include_str!("../catalogue/defects-records.txt"),
     include_str!("../catalogue/defects-commands.txt"),
@@ -15,7 +15,7 @@ const HABITS: &str = include_str!("../catalogue/habits.txt");
 pub struct Entry {
     /// What follows `--fault` or `--habit`.
     pub switch: &'static str,
-    /// The rule that the fault breaks, or that leaves room for the habit.
+    /// The rule that the defect breaks, or that leaves room for the habit.
     pub rule: &'static str,
     pub description: &'static str,
 }
@@ -27,8 +27,8 @@ impl Entry {
     }
 }
 
-pub fn faults() -> impl Iterator<Item = Entry> {
-    FAULTS.into_iter().flat_map(entries)
+pub fn defects() -> impl Iterator<Item = Entry> {
+    DEFECTS.into_iter().flat_map(entries)
 }
 
 pub fn habits() -> impl Iterator<Item = Entry> {

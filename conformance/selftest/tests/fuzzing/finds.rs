@@ -1,13 +1,13 @@
-//! Each fault is found within a fixed number of cases, reported once, and shrunk to a few lines.
+//! Each defect is found within a fixed number of cases, reported once, and shrunk to a few lines.
 
 use super::{Search, reference, witness};
 
 /// Enough for each theme of hard values, and for one sequence.
 const CASES: u32 = 6;
 
-/// The saved case for the one fault of this witness.
-fn minimal_case(fault: &str, calls: usize) -> String {
-    let helper = witness(&[fault]);
+/// The saved case for the one defect of this witness.
+fn minimal_case(defect: &str, calls: usize) -> String {
+    let helper = witness(&[defect]);
     let search = Search::of(&helper, CASES, &[]);
     assert_eq!(
         (search.run.exit_code, search.run.cases("fail").len()),
@@ -68,13 +68,13 @@ fn a_body_that_is_misparsed_when_a_text_holds_a_fence() {
 }
 
 #[test]
-fn a_fault_that_needs_five_commands() {
+fn a_defect_that_needs_five_commands() {
     let case = minimal_case("fifth-write-keeps-revision", 5);
     assert!(case.contains("checkpoint.revision"), "{case}");
 }
 
 #[test]
-fn two_faults_are_reported_once_each_and_alike_on_any_number_of_cores() {
+fn two_defects_are_reported_once_each_and_alike_on_any_number_of_cores() {
     let helper = witness(&["small-floats-positional", "paragraph-separator-unescaped"]);
     let [one, four] = ["1", "4"].map(|jobs| Search::of(&helper, CASES, &["--jobs", jobs]));
     assert_eq!(one.run.cases("fail").len(), 2, "{}", one.run.output);

@@ -1,4 +1,4 @@
-//! `goal-conform fuzz` and `corpus`, against the reference and against helpers with known faults.
+//! `goal-conform fuzz` and `corpus`, against the reference and against helpers with known defects.
 #![cfg(test)]
 
 mod corpus;
@@ -18,10 +18,10 @@ fn reference() -> Helper {
     vec![binary("goal-state").into()]
 }
 
-fn witness(faults: &[&str]) -> Helper {
-    let switches = faults
+fn witness(defects: &[&str]) -> Helper {
+    let switches = defects
         .iter()
-        .flat_map(|fault| ["--fault".into(), fault.into()]);
+        .flat_map(|defect| ["--fault".into(), defect.into()]);
     [binary("witness").into()]
         .into_iter()
         .chain(switches)

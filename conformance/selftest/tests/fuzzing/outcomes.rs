@@ -36,7 +36,7 @@ fn a_broken_should_fails_only_when_strict() {
 }
 
 #[test]
-fn a_fault_of_the_peer_is_called_so_and_its_case_is_for_the_peer() {
+fn a_defect_of_the_peer_is_called_so_and_its_case_is_for_the_peer() {
     let peer = format!("'{}' --fault default-mode", binary("witness").display());
     let search = Search::of(&reference(), 1, &["--strict", "--peer", &peer]);
     let failed = search.run.cases("fail");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{MEMORY_CASE, MEMORY_IS_WRONG, MEMORY_LITTERS, NO_FAULT, Port, assert_exit, ids};
+use crate::{MEMORY_CASE, MEMORY_IS_WRONG, MEMORY_LITTERS, NO_DEFECT, Port, assert_exit, ids};
 
 const GATE: [&str; 2] = ["--baseline", "known.txt"];
 const WRITE: [&str; 2] = ["--write-baseline", "known.txt"];
@@ -40,7 +40,7 @@ fn a_new_failure_in_a_known_case_fails() {
 #[test]
 fn an_entry_that_now_passes_is_stale_unless_its_case_did_not_run() {
     let port = port_with_a_baseline();
-    port.change(NO_FAULT);
+    port.change(NO_DEFECT);
     let run = port.run_readers(&GATE);
     assert_exit(&run, 1);
     assert!(
@@ -65,7 +65,7 @@ fn an_entry_that_now_passes_is_stale_unless_its_case_did_not_run() {
 
 #[test]
 fn an_entry_for_no_case_or_rule_is_stale_under_any_filter() {
-    let port = Port::with(NO_FAULT);
+    let port = Port::with(NO_DEFECT);
     fs::write(
         port.path("known.txt"),
         "lock/gone lock.kept\nlock/held-stops-new lock.gone\n",

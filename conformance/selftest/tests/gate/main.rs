@@ -1,4 +1,4 @@
-//! The runner as a gate, on the reference helper with faults wrapped around it in shell.
+//! The runner as a gate, on the reference helper with defects wrapped around it in shell.
 #![cfg(test)]
 
 mod baselines;
@@ -17,28 +17,28 @@ use tempfile::TempDir;
 const READERS: [&str; 2] = ["--only", "lock/held-lets-*"];
 const MEMORY_CASE: &str = "lock/held-lets-memory-through";
 
-const NO_FAULT: &str = "";
+const NO_DEFECT: &str = "";
 const MEMORY_IS_WRONG: &str = r#"case " $* " in *" memory "*) echo '{}'; exit;; esac"#;
 const MEMORY_LITTERS: &str = r#"case " $* " in *" memory "*) : >litter;; esac"#;
 
-/// A directory with a helper in it, whose fault can be changed between runs.
+/// A directory with a helper in it, whose defect can be changed between runs.
 struct Port(TempDir);
 
 impl Port {
-    fn with(fault: &str) -> Self {
+    fn with(defect: &str) -> Self {
         let port = Self(
             tempfile::Builder::new()
                 .prefix("it's a port")
                 .tempdir()
                 .unwrap(),
         );
-        port.change(fault);
+        port.change(defect);
         port
     }
 
-    /// `fault` is shell that runs before the reference, which it knows as `$reference`.
-    fn change(&self, fault: &str) {
-        let script = format!("reference=$1; shift\n{fault}\nexec \"$reference\" \"$@\"\n");
+    /// `defect` is shell that runs before the reference, which it knows as `$reference`.
+    fn change(&self, defect: &str) {
+        let script = format!("reference=$1; shift\n{defect}\nexec \"$reference\" \"$@\"\n");
         fs::write(self.path("port.sh"), script).unwrap();
     }
 

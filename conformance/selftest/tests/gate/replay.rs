@@ -1,6 +1,6 @@
 //! A failure can be had again: by its line, by its script, and by `--last-failed`.
 
-use crate::{MEMORY_CASE, MEMORY_IS_WRONG, NO_FAULT, Port, assert_exit, ids};
+use crate::{MEMORY_CASE, MEMORY_IS_WRONG, NO_DEFECT, Port, assert_exit, ids};
 
 #[test]
 fn the_rerun_line_repeats_one_case_from_anywhere() {
@@ -59,7 +59,7 @@ fn last_failed_takes_a_case_until_it_passes() {
         (vec![MEMORY_CASE], vec![])
     );
 
-    port.change(NO_FAULT);
+    port.change(NO_DEFECT);
     let run = port.run(&["--last-failed"]);
     assert_eq!((run.exit_code, ids(&run, "pass")), (0, vec![MEMORY_CASE]));
     assert!(

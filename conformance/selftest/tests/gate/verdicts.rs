@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::{MEMORY_CASE, MEMORY_IS_WRONG, NO_FAULT, Port, READERS, assert_exit, ids};
+use crate::{MEMORY_CASE, MEMORY_IS_WRONG, NO_DEFECT, Port, READERS, assert_exit, ids};
 
 const REFUSAL: [&str; 2] = ["--only", "lock/held-stops-start"];
 
@@ -123,7 +123,7 @@ fn real_shards_merge_into_the_whole_run() {
 
 #[test]
 fn a_traced_report_fits_the_schema_too() {
-    let run = Port::with(NO_FAULT).run(&["--only", "crash/clear"]);
+    let run = Port::with(NO_DEFECT).run(&["--only", "crash/clear"]);
     let case = &run.report["cases"][0];
     assert!(
         case["outcome"] == "not_run" || case["timelines"][0]["steps"].is_array(),
@@ -133,7 +133,7 @@ fn a_traced_report_fits_the_schema_too() {
 
 #[test]
 fn the_smoke_selection_is_small_and_reaches_every_untraced_group() {
-    let run = Port::with(NO_FAULT).run(&["--smoke"]);
+    let run = Port::with(NO_DEFECT).run(&["--smoke"]);
     assert_exit(&run, 0);
     assert!(
         run.report["invocations"].as_u64().unwrap() <= 90,

@@ -22,8 +22,8 @@ fn assert_same<T: Ord + std::fmt::Debug>(left: &BTreeSet<T>, right: &BTreeSet<T>
 }
 
 #[test]
-fn every_must_and_should_has_a_fault() {
-    let broken = catalogue::faults().map(|fault| fault.rule).collect();
+fn every_must_and_should_has_a_defect() {
+    let broken = catalogue::defects().map(|defect| defect.rule).collect();
     assert_same(&rules_where(|level| level != Level::Open), &broken);
 }
 
@@ -39,7 +39,7 @@ fn every_open_point_has_a_habit() {
 #[test]
 fn no_switch_is_listed_twice() {
     let mut seen = BTreeSet::new();
-    for entry in catalogue::faults().chain(catalogue::habits()) {
+    for entry in catalogue::defects().chain(catalogue::habits()) {
         assert!(seen.insert(entry.switch), "{}", entry.switch);
     }
 }
@@ -60,6 +60,6 @@ fn the_source_asks_for_exactly_the_listed_switches() {
     };
     let listed =
         |entries: &mut dyn Iterator<Item = Entry>| entries.map(|entry| entry.name()).collect();
-    assert_same(&asked("fault(\""), &listed(&mut catalogue::faults()));
+    assert_same(&asked("defect(\""), &listed(&mut catalogue::defects()));
     assert_same(&asked("habit(\""), &listed(&mut catalogue::habits()));
 }

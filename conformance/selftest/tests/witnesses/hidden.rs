@@ -1,10 +1,10 @@
-//! Faults that no golden case can see, and that the traced groups do.
+//! Defects that no golden case can see, and that the traced groups do.
 #![cfg(target_os = "linux")]
 
 use crate::judge;
 
 /// Each with the group that shows what it costs.
-const FAULTS: [(&str, &str); 9] = [
+const DEFECTS: [(&str, &str); 9] = [
     ("write-in-place", "crash"),
     ("current-before-archive", "crash"),
     ("backup-last", "crash"),
@@ -32,12 +32,12 @@ fn they_pass_every_golden_case() {
     let only = GOLDEN.into_iter().flat_map(|group| ["--only", group]);
     let arguments: Vec<_> = ["run", "--strict"].into_iter().chain(only).collect();
     // Writing in place leaves the other slips of a write nothing to act on, so it runs apart from them.
-    let (in_place, others) = FAULTS.split_at(1);
-    for faults in [in_place, others] {
+    let (in_place, others) = DEFECTS.split_at(1);
+    for defects in [in_place, others] {
         let run = judge(
             &arguments,
             "--fault",
-            &Vec::from_iter(faults.iter().map(|(fault, _)| *fault)),
+            &Vec::from_iter(defects.iter().map(|(defect, _)| *defect)),
         );
         assert_eq!(run.exit_code, 0, "{}", run.output);
     }
@@ -45,12 +45,12 @@ fn they_pass_every_golden_case() {
 
 #[test]
 fn each_fails_a_traced_group() {
-    for (fault, group) in FAULTS {
+    for (defect, group) in DEFECTS {
         let run = judge(
             &["run", "--strict", "--fail-fast", "--only", group],
             "--fault",
-            &[fault],
+            &[defect],
         );
-        assert_eq!(run.exit_code, 1, "{fault}: {}", run.output);
+        assert_eq!(run.exit_code, 1, "{defect}: {}", run.output);
     }
 }

@@ -1,7 +1,7 @@
-//! Holds the state suite against the `witness` helper: every fault is caught, and no habit is.
+//! Holds the state suite against the `witness` helper: every defect is caught, and no habit is.
 
 mod catalogue;
-mod faults;
+mod defects;
 mod habits;
 mod hidden;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crate::json::Json;
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::{Result, Stop, values};
 
 const GLOBAL: [&str; 2] = ["--workspace", "--state-dir"];
@@ -52,8 +52,8 @@ impl Args {
         known: &[&'static str],
     ) -> Result {
         let (flag, attached) = match word.split_once('=') {
-            Some((flag, _)) if fault("split-at-every-equals") => (flag, word.split('=').nth(1)),
-            Some((flag, value)) if !fault("no-equals-form") => (flag, Some(value)),
+            Some((flag, _)) if defect("split-at-every-equals") => (flag, word.split('=').nth(1)),
+            Some((flag, value)) if !defect("no-equals-form") => (flag, Some(value)),
             _ => (word, None),
         };
         let value = attached.map(str::to_owned).or_else(|| rest.next());
@@ -64,11 +64,11 @@ impl Args {
             .filter(|name| **name == flag || abbreviates(name))
             .collect();
         match (matches.as_slice(), value) {
-            ([], _) if fault("unknown-option-ignored") => {}
+            ([], _) if defect("unknown-option-ignored") => {}
             ([], _)
-                if fault("foreign-option-ignored")
+                if defect("foreign-option-ignored")
                     && [INPUT, ID, REVISION, SHA].contains(&flag) => {}
-            ([_], None) if fault("valueless-option-ignored") => {}
+            ([_], None) if defect("valueless-option-ignored") => {}
             ([name], Some(value)) if self.get(name).is_none() || habit("loose-options") => {
                 self.options.push((name, value));
             }
@@ -92,9 +92,9 @@ pub fn parse(words: Vec<OsString>) -> Result<Args> {
     let command = loop {
         match words.next() {
             Some(word) if word.starts_with("--") => args.add(&word, &mut words, &GLOBAL)?,
-            Some(word) if fault("any-case-command") => break word.to_lowercase(),
+            Some(word) if defect("any-case-command") => break word.to_lowercase(),
             Some(word) => break word,
-            None if fault("no-command-reads") => break "read".to_owned(),
+            None if defect("no-command-reads") => break "read".to_owned(),
             None => return usage("no command"),
         }
     };
@@ -125,20 +125,20 @@ fn parse_command(
     while let Some(word) = words.next() {
         if word.starts_with("--") {
             args.add(&word, &mut words, &known)?;
-        } else if !fault("stray-word-ignored") {
+        } else if !defect("stray-word-ignored") {
             return usage("stray word");
         }
     }
     let given = |flag| args.options.iter().position(|(name, _)| *name == flag);
     let follows = |first, second| given(first).zip(given(second)).is_some_and(|(a, b)| a > b);
-    if fault("workspace-must-lead") && follows("--workspace", "--state-dir")
-        || fault("id-must-lead") && follows(ID, REVISION)
+    if defect("workspace-must-lead") && follows("--workspace", "--state-dir")
+        || defect("id-must-lead") && follows(ID, REVISION)
     {
         return usage("options out of order");
     }
     if required
         .iter()
-        .any(|flag| given(flag).is_none() && !within(flag, || fault("required-option-unchecked")))
+        .any(|flag| given(flag).is_none() && !within(flag, || defect("required-option-unchecked")))
     {
         return usage("an option is missing");
     }
@@ -146,7 +146,7 @@ fn parse_command(
         return usage("not an id");
     }
     args.revision = args.get(REVISION).map(revision).transpose()?;
-    if fault("negative-revision-is-unset") {
+    if defect("negative-revision-is-unset") {
         args.revision
             .take_if(|revision| revision.integer() < Some(0));
     }
@@ -154,14 +154,14 @@ fn parse_command(
 }
 
 fn revision(word: &str) -> Result<Json> {
-    let word = if fault("revision-parse-int") {
+    let word = if defect("revision-parse-int") {
         word.split('.').next().unwrap_or(word)
     } else {
         word
     };
     let digits = word.strip_prefix(['-', '+']).unwrap_or(word);
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return if fault("revision-atoi") {
+        return if defect("revision-atoi") {
             Ok(0.into())
         } else {
             usage("the revision is no integer")
@@ -174,9 +174,9 @@ fn revision(word: &str) -> Result<Json> {
         return usage("the revision is oddly spelled");
     }
     Ok(match word.parse::<i128>() {
-        Ok(revision) if fault("revision-wraps-at-32-bits") => i128::from(revision as i32).into(),
-        Ok(revision) if fault("revision-wraps-at-64-bits") => i128::from(revision as i64).into(),
-        Ok(revision) if fault("revision-sign-dropped") => revision.saturating_abs().into(),
+        Ok(revision) if defect("revision-wraps-at-32-bits") => i128::from(revision as i32).into(),
+        Ok(revision) if defect("revision-wraps-at-64-bits") => i128::from(revision as i64).into(),
+        Ok(revision) if defect("revision-sign-dropped") => revision.saturating_abs().into(),
         Ok(revision) => revision.into(),
         Err(_) => Json::Integer(word.trim_start_matches(['+', '0']).to_owned()),
     })

@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::switches::{fault, habit};
+use crate::switches::{defect, habit};
 use crate::{Result, Stop, refuse, require};
 
 /// Tries once more after an I/O error, if that is the habit.
@@ -22,44 +22,44 @@ pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
 /// The bytes of a regular file, or `None` if nothing has its name.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     match retrying(|| read_once(path)) {
-        Err(Stop::Failed(_)) if fault("unreadable-is-absent") => Ok(None),
+        Err(Stop::Failed(_)) if defect("unreadable-is-absent") => Ok(None),
         Err(Stop::Failed(error))
-            if fault("forbidden-is-absent") && error.kind() == ErrorKind::PermissionDenied =>
+            if defect("forbidden-is-absent") && error.kind() == ErrorKind::PermissionDenied =>
         {
             Ok(None)
         }
-        Ok(Some(bytes)) if bytes.is_empty() && fault("empty-file-is-absent") => Ok(None),
+        Ok(Some(bytes)) if bytes.is_empty() && defect("empty-file-is-absent") => Ok(None),
         outcome => outcome,
     }
 }
 
 fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
-    if fault("failed-stat-is-absent") && fs::symlink_metadata(path).is_err()
-        || fault("dangling-link-is-absent") && !path.try_exists()?
+    if defect("failed-stat-is-absent") && fs::symlink_metadata(path).is_err()
+        || defect("dangling-link-is-absent") && !path.try_exists()?
     {
         return Ok(None);
     }
-    let seen = fault("vanished-file-fails") && path.try_exists()?;
+    let seen = defect("vanished-file-fails") && path.try_exists()?;
     let mut flags = OFlags::RDONLY | OFlags::CLOEXEC;
-    flags.set(OFlags::NOFOLLOW, !fault("file-link-followed"));
-    flags.set(OFlags::NONBLOCK, !fault("fifo-opened"));
+    flags.set(OFlags::NOFOLLOW, !defect("file-link-followed"));
+    flags.set(OFlags::NONBLOCK, !defect("fifo-opened"));
     let mut file = match rustix::fs::open(path, flags, Mode::empty()) {
         Err(Errno::NOENT) if !seen => return Ok(None),
         opened => File::from(opened?),
     };
     if !file.metadata()?.is_file() {
-        return if fault("irregular-is-absent") {
+        return if defect("irregular-is-absent") {
             Ok(None)
         } else {
             refuse("not a regular file")
         };
     }
     require(
-        !fault("shared-file-refused") || file.metadata()?.mode() & 0o077 == 0,
+        !defect("shared-file-refused") || file.metadata()?.mode() & 0o077 == 0,
         "others can read the file",
     )?;
     let mut bytes = Vec::new();
-    if fault("size-taken-by-name") {
+    if defect("size-taken-by-name") {
         file.take(fs::metadata(path)?.len())
             .read_to_end(&mut bytes)?;
     } else {
@@ -70,16 +70,16 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// Whether the directory exists. Anything else in its place is refused.
 pub fn has_directory(path: &Path) -> Result<bool> {
-    let found = if fault("directory-link-followed") {
+    let found = if defect("directory-link-followed") {
         fs::metadata(path)
     } else {
         fs::symlink_metadata(path)
     };
     match found {
-        Ok(metadata) if metadata.is_file() && fault("file-is-absent-directory") => Ok(false),
+        Ok(metadata) if metadata.is_file() && defect("file-is-absent-directory") => Ok(false),
         Ok(metadata) => require(metadata.is_dir(), "not a directory").map(|()| true),
         Err(error)
-            if error.kind() == ErrorKind::NotFound || fault("failed-directory-stat-is-absent") =>
+            if error.kind() == ErrorKind::NotFound || defect("failed-directory-stat-is-absent") =>
         {
             Ok(false)
         }
@@ -93,13 +93,13 @@ pub fn names(directory: &Path) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let entries = match fs::read_dir(directory) {
-        Err(_) if fault("unlistable-is-empty") => return Ok(Vec::new()),
+        Err(_) if defect("unlistable-is-empty") => return Ok(Vec::new()),
         entries => entries?,
     };
     let mut names = Vec::new();
     for entry in entries {
         match entry {
-            Err(_) if fault("listing-ends-at-error") => break,
+            Err(_) if defect("listing-ends-at-error") => break,
             entry => names.push(entry?.file_name().to_string_lossy().into_owned()),
         }
     }
@@ -116,7 +116,7 @@ pub fn make_directory(path: &Path) -> Result {
         return Ok(());
     }
     let parent_is_new = !parent(path).try_exists()?;
-    if parent_is_new && !fault("parents-not-created") {
+    if parent_is_new && !defect("parents-not-created") {
         crate::switches::within("parents", || make_directory(parent(path)))?;
     }
     match DirBuilder::new()
@@ -130,14 +130,14 @@ pub fn make_directory(path: &Path) -> Result {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         made => made?,
     }
-    if fault("new-directory-unflushed") {
+    if defect("new-directory-unflushed") {
         return Ok(());
     }
     match flush_directory(parent(path)) {
         Err(error)
             if error.kind() == ErrorKind::PermissionDenied
                 && !path.ends_with("history")
-                && fault("forbidden-workspace-unflushed") =>
+                && defect("forbidden-workspace-unflushed") =>
         {
             Ok(())
         }
@@ -146,11 +146,11 @@ pub fn make_directory(path: &Path) -> Result {
 }
 
 pub fn flush_directory(path: &Path) -> io::Result<()> {
-    if fault("no-directory-flush") {
+    if defect("no-directory-flush") {
         return Ok(());
     }
     let directory = match File::open(path) {
-        Err(_) if fault("unopenable-directory-unflushed") => return Ok(()),
+        Err(_) if defect("unopenable-directory-unflushed") => return Ok(()),
         opened => opened?,
     };
     #[cfg(target_os = "linux")]
@@ -162,7 +162,7 @@ pub fn flush_directory(path: &Path) -> io::Result<()> {
     } else {
         directory.sync_all()
     };
-    if fault("directory-flush-error-ignored") {
+    if defect("directory-flush-error-ignored") {
         Ok(())
     } else {
         flushed

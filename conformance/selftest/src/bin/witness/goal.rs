@@ -4,7 +4,7 @@ use crate::args::Args;
 use crate::json::Json;
 use crate::retire::{archive, retire};
 use crate::store::{CURRENT, Store};
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::validate::{self, GOAL_KEYS};
 use crate::values::{self, now};
 use crate::{Result, refuse, require, write};
@@ -17,7 +17,8 @@ const EDITABLE: [&str; 12] = [
 
 pub fn start(store: &Store, input: &Json) -> Result<Json> {
     let replaceable = |goal: &Json| {
-        fault("start-overwrites") || fault("start-over-completed") && goal["status"] == *"completed"
+        defect("start-overwrites")
+            || defect("start-over-completed") && goal["status"] == *"completed"
     };
     require(
         store.current()?.is_none_or(|goal| replaceable(&goal)),
@@ -28,13 +29,13 @@ pub fn start(store: &Store, input: &Json) -> Result<Json> {
 
 fn first(store: &Store, input: &Json) -> Result<Json> {
     let previous = match store.previous() {
-        _ if fault("predecessor-forgotten") => None,
+        _ if defect("predecessor-forgotten") => None,
         Ok(Some(goal))
-            if fault("predecessor-must-be-cleared") && goal["archive_reason"] != *"cleared" =>
+            if defect("predecessor-must-be-cleared") && goal["archive_reason"] != *"cleared" =>
         {
             None
         }
-        Err(crate::Stop::Refused(_)) if fault("damaged-archive-means-no-predecessor") => None,
+        Err(crate::Stop::Refused(_)) if defect("damaged-archive-means-no-predecessor") => None,
         previous => previous?,
     };
     let goal = successor(store, input, &Json::from(previous)["id"])?;
@@ -45,15 +46,15 @@ fn first(store: &Store, input: &Json) -> Result<Json> {
 fn successor(store: &Store, input: &Json, predecessor: &Json) -> Result<Json> {
     let mut goal = fresh(store, input)?;
     goal.set("previous_goal_id", predecessor.clone());
-    if fault("start-status-overridden") {
+    if defect("start-status-overridden") {
         goal.set("status", "active");
     }
     require(
-        goal["status"] == *"active" || fault("starts-in-any-status"),
+        goal["status"] == *"active" || defect("starts-in-any-status"),
         "a goal starts active",
     )?;
     require(
-        input.get("status").is_none() || !fault("start-status-refused"),
+        input.get("status").is_none() || !defect("start-status-refused"),
         "the status is not editable yet",
     )?;
     check(store, &goal)?;
@@ -69,7 +70,7 @@ pub fn fresh(store: &Store, input: &Json) -> Result<Json> {
     goal.set("status", "active");
     goal.set(
         "started",
-        if fault("started-left-null") {
+        if defect("started-left-null") {
             Json::Null
         } else {
             now()
@@ -81,7 +82,7 @@ pub fn fresh(store: &Store, input: &Json) -> Result<Json> {
     goal.set("progress", Json::Array(Vec::new()));
     goal.set("extensions", Json::object([]));
     for key in ["title", "objective", "next_action"] {
-        if within(key, || fault("required-key-defaulted")) {
+        if within(key, || defect("required-key-defaulted")) {
             goal.set(key, "Untitled");
         }
     }
@@ -90,14 +91,14 @@ pub fn fresh(store: &Store, input: &Json) -> Result<Json> {
 }
 
 fn edit(goal: &mut Json, input: &Json) -> Result {
-    let passes = input.is_null() && fault("null-input-is-object")
-        || *input == Json::Array(Vec::new()) && fault("list-input-is-object");
+    let passes = input.is_null() && defect("null-input-is-object")
+        || *input == Json::Array(Vec::new()) && defect("list-input-is-object");
     require(
         matches!(input, Json::Object(_)) || passes,
         "the input is not an object",
     )?;
     for (key, value) in input.members() {
-        let key = if fault("input-keys-case-blind") {
+        let key = if defect("input-keys-case-blind") {
             key.to_lowercase()
         } else {
             key.clone()
@@ -111,14 +112,14 @@ fn edit(goal: &mut Json, input: &Json) -> Result {
                     goal.set(&key, replacement(&goal[&key], value));
                     Ok(())
                 }
-                (false, true) if fault("managed-key-ignored") => Ok(()),
-                (false, false) if fault("unknown-input-key-ignored") => Ok(()),
+                (false, true) if defect("managed-key-ignored") => Ok(()),
+                (false, false) if defect("unknown-input-key-ignored") => Ok(()),
                 _ => refuse(&format!("\"{key}\" is not editable")),
             }
         })?;
     }
-    if !fault("updated-not-set") || goal["updated"].is_null() {
-        let ahead = fault("clock-never-goes-back") && goal["updated"].text() > now().text();
+    if !defect("updated-not-set") || goal["updated"].is_null() {
+        let ahead = defect("clock-never-goes-back") && goal["updated"].text() > now().text();
         goal.set(
             "updated",
             if ahead {
@@ -138,24 +139,24 @@ fn edit(goal: &mut Json, input: &Json) -> Result {
 
 fn replacement(old: &Json, new: &Json) -> Json {
     match (old, new) {
-        (_, Json::Null) if fault("null-means-unchanged") => old.clone(),
-        (_, Json::Array(items)) if items.is_empty() && fault("empty-means-unchanged") => {
+        (_, Json::Null) if defect("null-means-unchanged") => old.clone(),
+        (_, Json::Array(items)) if items.is_empty() && defect("empty-means-unchanged") => {
             old.clone()
         }
-        (_, Json::Object(members)) if members.is_empty() && fault("empty-means-unchanged") => {
+        (_, Json::Object(members)) if members.is_empty() && defect("empty-means-unchanged") => {
             old.clone()
         }
-        (Json::Array(old), Json::Array(new)) if fault("lists-appended") => {
+        (Json::Array(old), Json::Array(new)) if defect("lists-appended") => {
             Json::Array([&old[..], new].concat())
         }
-        (Json::Object(_), Json::Object(members)) if fault("objects-merged") => {
+        (Json::Object(_), Json::Object(members)) if defect("objects-merged") => {
             let mut merged = old.clone();
             members
                 .iter()
                 .for_each(|(key, value)| merged.set(key, value.clone()));
             merged
         }
-        _ if fault("input-key-dropped") => old.clone(),
+        _ if defect("input-key-dropped") => old.clone(),
         _ => new.clone(),
     }
 }
@@ -166,14 +167,16 @@ pub fn check(store: &Store, goal: &Json) -> Result {
 
 pub fn guard_id(args: &Args, goal: &Json) -> Result {
     let matches = match args.hex("--goal-id") {
-        _ if fault("id-unguarded") => true,
-        None => fault("absent-id-matches") || fault("required-option-unchecked"),
-        Some(id) if id.is_empty() && fault("empty-id-matches") => true,
-        Some(id) if fault("id-prefix-matches") && !id.is_empty() => {
+        _ if defect("id-unguarded") => true,
+        None => defect("absent-id-matches") || defect("required-option-unchecked"),
+        Some(id) if id.is_empty() && defect("empty-id-matches") => true,
+        Some(id) if defect("id-prefix-matches") && !id.is_empty() => {
             goal["id"].text().starts_with(&id)
         }
-        Some(id) if fault("id-compared-by-first-part") => id.get(..8) == goal["id"].text().get(..8),
-        Some(id) if fault("predecessor-id-matches") && goal["previous_goal_id"] == *id => true,
+        Some(id) if defect("id-compared-by-first-part") => {
+            id.get(..8) == goal["id"].text().get(..8)
+        }
+        Some(id) if defect("predecessor-id-matches") && goal["previous_goal_id"] == *id => true,
         Some(id) => goal["id"] == *id,
     };
     require(matches, "that is not the current goal")
@@ -183,13 +186,13 @@ pub fn guard_id(args: &Args, goal: &Json) -> Result {
 pub fn guard_revision(args: &Args, record: &Json) -> Result {
     let stored = validate::integer(&record["revision"]).unwrap_or(0);
     let matches = match args.revision.as_ref().and_then(Json::integer) {
-        _ if fault("revision-unguarded") => true,
-        None if args.get("--expected-revision").is_some() => fault("negative-revision-is-unset"),
-        None => fault("absent-revision-matches"),
-        Some(0) if fault("zero-revision-matches") => true,
-        Some(given) if given > stored && fault("later-revision-matches") => true,
-        Some(given) if (1..stored).contains(&given) && fault("earlier-revision-matches") => true,
-        Some(given) if fault("revisions-compared-as-doubles") => given as f64 == stored as f64,
+        _ if defect("revision-unguarded") => true,
+        None if args.get("--expected-revision").is_some() => defect("negative-revision-is-unset"),
+        None => defect("absent-revision-matches"),
+        Some(0) if defect("zero-revision-matches") => true,
+        Some(given) if given > stored && defect("later-revision-matches") => true,
+        Some(given) if (1..stored).contains(&given) && defect("earlier-revision-matches") => true,
+        Some(given) if defect("revisions-compared-as-doubles") => given as f64 == stored as f64,
         Some(i128::MAX) => args.revision.as_ref() == record.get("revision"),
         Some(given) => given == stored,
     };
@@ -211,8 +214,8 @@ pub fn next_revision(record: &Json) -> Json {
             );
             Json::Integer(raised.trim_start_matches('0').to_owned())
         }
-        (_, 9) if fault("revision-is-one-digit") => 1.into(),
-        (_, revision) if fault("revision-raised-as-double") => {
+        (_, 9) if defect("revision-is-one-digit") => 1.into(),
+        (_, revision) if defect("revision-raised-as-double") => {
             ((revision as f64 + 1.0) as i128).into()
         }
         (_, revision) => (revision + 1).into(),
@@ -229,30 +232,30 @@ pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let Some(old) = store.current()? else {
         return refuse("there is no goal");
     };
-    if fault("checkpoint-loads-history") {
+    if defect("checkpoint-loads-history") {
         store.previous()?;
     }
     guard(args, &old)?;
     let empty = input.members().is_empty();
     require(
-        !(empty && fault("empty-checkpoint-refused")),
+        !(empty && defect("empty-checkpoint-refused")),
         "nothing to change",
     )?;
     let mut goal = old.clone();
     for key in EDITABLE.into_iter().chain(["previous_goal_id", "started"]) {
-        if within(key, || fault("unnamed-key-reset")) {
+        if within(key, || defect("unnamed-key-reset")) {
             goal.set(key, Json::Null);
         }
     }
-    if fault("resuming-clears-blocker") && input["status"] == *"active" {
+    if defect("resuming-clears-blocker") && input["status"] == *"active" {
         goal.set("blocker", Json::Null);
     }
-    if fault("resuming-clears-stop-reason") && input["status"] == *"active"
-        || fault("completing-clears-stop-reason") && input["status"] == *"completed"
+    if defect("resuming-clears-stop-reason") && input["status"] == *"active"
+        || defect("completing-clears-stop-reason") && input["status"] == *"completed"
     {
         goal.set("stop_reason", Json::Null);
     }
-    if fault("null-started-filled") && goal["started"].is_null() {
+    if defect("null-started-filled") && goal["started"].is_null() {
         goal.set("started", now());
     }
     within("input", || edit(&mut goal, input))?;
@@ -260,30 +263,30 @@ pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         goal.set("finished", Json::Null);
     }
     transition(old["status"].text(), goal["status"].text())?;
-    let idle =
-        fault("idle-checkpoint-keeps-revision") && EDITABLE.iter().all(|key| goal[key] == old[key]);
-    let fifth = fault("fifth-write-keeps-revision") && store.lock.writes_so_far() >= 4;
+    let idle = defect("idle-checkpoint-keeps-revision")
+        && EDITABLE.iter().all(|key| goal[key] == old[key]);
+    let fifth = defect("fifth-write-keeps-revision") && store.lock.writes_so_far() >= 4;
     if !idle && !fifth {
         goal.set("revision", next_revision(&old));
     }
-    if fault("saved-before-check") {
+    if defect("saved-before-check") {
         store.save(CURRENT, &goal)?;
     }
     check(store, &goal)?;
     store.save(CURRENT, &goal)?;
     store.drop_provisional()?;
-    Ok(if fault("prints-old-goal") { old } else { goal })
+    Ok(if defect("prints-old-goal") { old } else { goal })
 }
 
 fn transition(from: &str, to: &str) -> Result {
     let allowed = match (from, to) {
-        ("completed", "completed") => fault("completed-takes-checkpoint"),
-        ("completed", _) => fault("completed-reopens"),
-        ("paused", "blocked") => fault("paused-to-blocked"),
-        ("paused", "completed") => fault("paused-to-completed"),
-        ("paused", "paused") => !fault("paused-takes-no-checkpoint"),
-        ("blocked", "completed") => !fault("blocked-cannot-complete"),
-        ("blocked", "paused") => !fault("blocked-cannot-pause"),
+        ("completed", "completed") => defect("completed-takes-checkpoint"),
+        ("completed", _) => defect("completed-reopens"),
+        ("paused", "blocked") => defect("paused-to-blocked"),
+        ("paused", "completed") => defect("paused-to-completed"),
+        ("paused", "paused") => !defect("paused-takes-no-checkpoint"),
+        ("blocked", "completed") => !defect("blocked-cannot-complete"),
+        ("blocked", "paused") => !defect("blocked-cannot-pause"),
         _ => true,
     };
     require(allowed, "the status cannot change that way")
@@ -291,36 +294,36 @@ fn transition(from: &str, to: &str) -> Result {
 
 pub fn new(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let Some(old) = store.current()? else {
-        let id = args.get("--goal-id").is_some() && !fault("stray-id-ignored");
+        let id = args.get("--goal-id").is_some() && !defect("stray-id-ignored");
         let revision = args.revision.as_ref().is_some_and(|revision| {
-            revision.integer() != Some(0) || !fault("stray-zero-revision-ignored")
+            revision.integer() != Some(0) || !defect("stray-zero-revision-ignored")
         });
         require(
-            !(id || revision && !fault("stray-revision-ignored")),
+            !(id || revision && !defect("stray-revision-ignored")),
             "there is no goal to replace",
         )?;
         return first(store, input);
     };
     guard(args, &old)?;
-    if fault("archive-before-check") {
+    if defect("archive-before-check") {
         archive(store, &old, "replaced")?;
     }
     let mut goal = successor(
         store,
         input,
-        &old[if fault("successor-skips-a-link") {
+        &old[if defect("successor-skips-a-link") {
             "previous_goal_id"
         } else {
             "id"
         }],
     )?;
     for key in EDITABLE.into_iter().chain(["revision"]) {
-        if input.get(key).is_none() && within(key, || fault("successor-inherits")) {
+        if input.get(key).is_none() && within(key, || defect("successor-inherits")) {
             goal.set(key, old[key].clone());
         }
     }
     retire(store, &old, "replaced", || {
-        if fault("new-is-clear-then-start") {
+        if defect("new-is-clear-then-start") {
             write::remove(&store.directory.join(CURRENT))?;
         }
         store.save(CURRENT, &goal)
@@ -339,7 +342,7 @@ pub fn clear(store: &Store, args: &Args) -> Result<Json> {
             well_formed || habit("clear-ignores-guards"),
             "a guard is malformed",
         )?;
-        return if fault("clear-needs-goal") {
+        return if defect("clear-needs-goal") {
             refuse("there is no goal")
         } else {
             Ok(Json::Null)
@@ -349,7 +352,7 @@ pub fn clear(store: &Store, args: &Args) -> Result<Json> {
     let archived = retire(store, &goal, "cleared", || {
         within(CURRENT, || write::remove(&store.directory.join(CURRENT)))
     })?;
-    Ok(if fault("clear-prints-archive") {
+    Ok(if defect("clear-prints-archive") {
         archived
     } else {
         goal

@@ -5,7 +5,7 @@ use std::fs;
 
 use crate::json::Json;
 use crate::store::Store;
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::{Result, disk, require, validate, values};
 
 impl Store {
@@ -13,7 +13,7 @@ impl Store {
         let valid = |goal: &Json| {
             let named = name.strip_suffix(".md") == Some(goal["id"].text());
             require(
-                named || fault("archive-name-unchecked"),
+                named || defect("archive-name-unchecked"),
                 "an archive is not named after its id",
             )?;
             validate::goal(goal, &self.workspace, true)
@@ -26,13 +26,13 @@ impl Store {
     /// The answer of `history`.
     pub fn list(&self) -> Result<Json> {
         let mut archives = self.history()?;
-        if fault("history-cut-at-10") {
+        if defect("history-cut-at-10") {
             archives.truncate(10);
         }
-        if fault("history-cut-at-100") {
+        if defect("history-cut-at-100") {
             archives.truncate(100);
         }
-        Ok(if archives.is_empty() && fault("empty-history-is-null") {
+        Ok(if archives.is_empty() && defect("empty-history-is-null") {
             Json::Null
         } else {
             Json::Array(archives)
@@ -43,7 +43,7 @@ impl Store {
         if let Some(previous) = self.stale("previous") {
             return Ok(previous);
         }
-        if let Some(goal) = if fault("previous-follows-link") {
+        if let Some(goal) = if defect("previous-follows-link") {
             self.current()?
         } else {
             None
@@ -51,7 +51,7 @@ impl Store {
             return self.archive(&format!("{}.md", goal["previous_goal_id"].text()));
         }
         let mut archives = self.history()?.into_iter();
-        Ok(if fault("previous-is-oldest") {
+        Ok(if defect("previous-is-oldest") {
             archives.next_back()
         } else {
             archives.next()
@@ -66,7 +66,7 @@ impl Store {
                 None
             };
             let current = match self.current() {
-                Err(_) if fault("history-ignores-damaged-goal") => None,
+                Err(_) if defect("history-ignores-damaged-goal") => None,
                 current => current?,
             };
             Ok((
@@ -74,7 +74,7 @@ impl Store {
                 early.map_or_else(|| self.archive_names(), Ok)?,
             ))
         };
-        if fault("archives-read-before-goal") {
+        if defect("archives-read-before-goal") {
             let mut archives = self.archives("", &self.archive_names()?)?;
             let current = Json::from(self.current()?);
             archives.retain(|archive| archive["id"] != current["id"]);
@@ -84,7 +84,7 @@ impl Store {
         loop {
             let seen = survey()?;
             let archives = self.archives(seen.0.text(), &seen.1);
-            if fault("history-in-one-pass")
+            if defect("history-in-one-pass")
                 || habit("lists-before-reading-goal")
                 || seen == survey()?
             {
@@ -97,20 +97,20 @@ impl Store {
         let mut names = within("history-dir", || disk::names(&self.history_directory()))?;
         let pattern = self.directory.to_string_lossy().contains(['[', ']']);
         names.retain(|name| match name {
-            _ if pattern && fault("path-taken-for-pattern") => false,
-            _ if name.starts_with(".tmp-") && fault("leftover-listed") => true,
+            _ if pattern && defect("path-taken-for-pattern") => false,
+            _ if name.starts_with(".tmp-") && defect("leftover-listed") => true,
             _ if name.starts_with('.') && !name.ends_with(".md") => false,
             _ if name.starts_with('.') && habit("ignores-hidden-files") => false,
-            _ if name.starts_with(".tmp-") && fault("temporary-ends-in-md") => false,
+            _ if name.starts_with(".tmp-") && defect("temporary-ends-in-md") => false,
             _ if name.starts_with("legacy-") => {
-                fault("backup-listed") || fault("backup-known-by-length") && name.len() != 74
+                defect("backup-listed") || defect("backup-known-by-length") && name.len() != 74
             }
-            _ if fault("only-id-names-listed") => {
+            _ if defect("only-id-names-listed") => {
                 name.strip_suffix(".md").is_some_and(values::is_id)
             }
-            _ if fault("suffix-case-blind") => name.to_lowercase().ends_with(".md"),
-            _ if fault("suffix-anywhere") => name.contains(".md"),
-            _ => name.ends_with(".md") || fault("every-file-listed"),
+            _ if defect("suffix-case-blind") => name.to_lowercase().ends_with(".md"),
+            _ if defect("suffix-anywhere") => name.contains(".md"),
+            _ => name.ends_with(".md") || defect("every-file-listed"),
         });
         Ok(names)
     }
@@ -118,7 +118,7 @@ impl Store {
     fn archives(&self, current: &str, names: &[String]) -> Result<Vec<Json>> {
         let mut archives = Vec::new();
         for name in names {
-            let known = if fault("provisional-known-by-prefix") {
+            let known = if defect("provisional-known-by-prefix") {
                 8
             } else {
                 36
@@ -126,26 +126,26 @@ impl Store {
             let provisional = name.len() == 39
                 && name.get(..known) == current.get(..known)
                 && !current.is_empty()
-                && !fault("provisional-listed");
+                && !defect("provisional-listed");
             if !(provisional && habit("skips-damaged-provisional")) {
                 archives.extend(self.archive(name)?.filter(|_| !provisional));
             }
         }
         archives.retain(|archive| {
-            !(fault("cleared-not-listed") && archive["archive_reason"] == *"cleared")
+            !(defect("cleared-not-listed") && archive["archive_reason"] == *"cleared")
         });
-        if !fault("ties-by-id-ascending") {
+        if !defect("ties-by-id-ascending") {
             archives.reverse();
         }
         archives.sort_by_cached_key(|archive| Reverse(self.age(archive)));
-        if fault("archives-keyed-by-time") {
+        if defect("archives-keyed-by-time") {
             archives.dedup_by(|a, b| a["archived"] == b["archived"]);
         }
         Ok(archives)
     }
 
     fn age(&self, archive: &Json) -> String {
-        let time = archive[if fault("ordered-by-updated") {
+        let time = archive[if defect("ordered-by-updated") {
             "updated"
         } else {
             "archived"
@@ -159,15 +159,15 @@ impl Store {
             .modified()
         };
         match () {
-            () if fault("times-compared-as-text") => time.to_owned(),
-            () if fault("ordered-by-milliseconds") => values::instant(time)[..23].to_owned(),
-            () if fault("ordered-by-name") => String::new(),
-            () if fault("ordered-by-seconds") => time[..19].to_owned(),
-            () if fault("fraction-read-as-integer") => {
+            () if defect("times-compared-as-text") => time.to_owned(),
+            () if defect("ordered-by-milliseconds") => values::instant(time)[..23].to_owned(),
+            () if defect("ordered-by-name") => String::new(),
+            () if defect("ordered-by-seconds") => time[..19].to_owned(),
+            () if defect("fraction-read-as-integer") => {
                 format!("{}{:0>6}", &time[..19], time[19..].trim_matches(['.', 'Z']))
             }
-            () if fault("times-before-1970-are-zero") && time < "1970" => String::new(),
-            () if fault("ordered-by-file-time") => modified()
+            () if defect("times-before-1970-are-zero") && time < "1970" => String::new(),
+            () if defect("ordered-by-file-time") => modified()
                 .map(|time| humantime::format_rfc3339_nanos(time).to_string())
                 .unwrap_or_default(),
             () => values::instant(time),

@@ -6,7 +6,7 @@ use std::{fs, process};
 
 use crate::args::Args;
 use crate::json::Json;
-use crate::switches::{fault, habit};
+use crate::switches::{defect, habit};
 use crate::validate::GOAL_KEYS;
 use crate::{Result, Stop, parse, require};
 
@@ -23,20 +23,20 @@ pub fn read(args: &Args, workspace: &str) -> Result<Json> {
         "the input is too long",
     )?;
     require(
-        !(fault("input-limit-exclusive") && bytes.len() >= MEBIBYTE),
+        !(defect("input-limit-exclusive") && bytes.len() >= MEBIBYTE),
         "the input is too long",
     )?;
     let text = decode(bytes, source)?;
     let text = match () {
-        () if fault("input-ends-at-nul") => text.split('\0').next().unwrap_or_default(),
-        () if fault("input-cut-at-limit") => &text[..text.floor_char_boundary(16 * MEBIBYTE)],
-        () if fault("input-first-line-only") => text.lines().next().unwrap_or_default(),
-        () if fault("input-trimmed") => text.trim(),
-        () if fault("empty-input-is-object") && text.is_empty() => "{}",
+        () if defect("input-ends-at-nul") => text.split('\0').next().unwrap_or_default(),
+        () if defect("input-cut-at-limit") => &text[..text.floor_char_boundary(16 * MEBIBYTE)],
+        () if defect("input-first-line-only") => text.lines().next().unwrap_or_default(),
+        () if defect("input-trimmed") => text.trim(),
+        () if defect("empty-input-is-object") && text.is_empty() => "{}",
         () => &text,
     };
     let parsed = parse::parse(text, 0);
-    if parsed.is_err() && fault("abort-on-bad-json") {
+    if parsed.is_err() && defect("abort-on-bad-json") {
         process::abort();
     }
     let mut input = parsed?;
@@ -49,9 +49,9 @@ pub fn read(args: &Args, workspace: &str) -> Result<Json> {
 }
 
 fn bytes(source: &str, workspace: &str) -> io::Result<Vec<u8>> {
-    if source == "-" && !fault("no-stdin") {
+    if source == "-" && !defect("no-stdin") {
         let mut bytes = Vec::new();
-        let limit = if fault("stdin-one-read") {
+        let limit = if defect("stdin-one-read") {
             65_536
         } else {
             u64::MAX
@@ -59,35 +59,35 @@ fn bytes(source: &str, workspace: &str) -> io::Result<Vec<u8>> {
         io::stdin().take(limit).read_to_end(&mut bytes)?;
         return Ok(bytes);
     }
-    let base = Path::new(if fault("input-relative-to-workspace") {
+    let base = Path::new(if defect("input-relative-to-workspace") {
         workspace
     } else {
         ""
     });
     match fs::read(base.join(source)) {
-        Err(_) if fault("missing-input-is-object") => Ok(b"{}".to_vec()),
+        Err(_) if defect("missing-input-is-object") => Ok(b"{}".to_vec()),
         read => read,
     }
 }
 
 fn decode(bytes: Vec<u8>, source: &str) -> Result<String> {
-    if fault("utf8-replaced") || fault("stdin-utf8-replaced") && source == "-" {
+    if defect("utf8-replaced") || defect("stdin-utf8-replaced") && source == "-" {
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
-    if fault("file-utf8-replaced") && source != "-" {
+    if defect("file-utf8-replaced") && source != "-" {
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
-    if fault("chunks-decoded-apart") && str::from_utf8(&bytes).is_ok() {
+    if defect("chunks-decoded-apart") && str::from_utf8(&bytes).is_ok() {
         return Ok(bytes.chunks(65_536).map(String::from_utf8_lossy).collect());
     }
     let text =
         String::from_utf8(bytes).map_err(|_| Stop::Refused("the input is not UTF-8".to_owned()))?;
     require(
-        !(fault("replacement-character-refused") && text.contains('\u{fffd}')),
+        !(defect("replacement-character-refused") && text.contains('\u{fffd}')),
         "the input is not UTF-8",
     )?;
     Ok(match text.strip_prefix('\u{feff}') {
-        _ if fault("every-bom-stripped") => text.replace('\u{feff}', ""),
+        _ if defect("every-bom-stripped") => text.replace('\u{feff}', ""),
         Some(rest) if habit("reads-bom") => rest.to_owned(),
         _ => text,
     })
@@ -96,26 +96,28 @@ fn decode(bytes: Vec<u8>, source: &str) -> Result<String> {
 /// What runtimes and well-meaning porters do to a value on its way in.
 fn spoil(value: &mut Json) {
     match value {
-        Json::String(text) if fault("text-trimmed") => *text = text.trim().to_owned(),
-        Json::String(text) if fault("final-newline-lost") => {
+        Json::String(text) if defect("text-trimmed") => *text = text.trim().to_owned(),
+        Json::String(text) if defect("final-newline-lost") => {
             *text = text.trim_end_matches('\n').to_owned()
         }
-        Json::String(text) if fault("text-crlf-normalised") => *text = text.replace("\r\n", "\n"),
-        Json::String(text) if fault("text-composed") => *text = text.replace("e\u{301}", "\u{e9}"),
-        Json::String(text) if fault("text-ends-at-nul") => {
+        Json::String(text) if defect("text-crlf-normalised") => *text = text.replace("\r\n", "\n"),
+        Json::String(text) if defect("text-composed") => *text = text.replace("e\u{301}", "\u{e9}"),
+        Json::String(text) if defect("text-ends-at-nul") => {
             text.truncate(text.find('\0').unwrap_or(text.len()))
         }
-        Json::String(text) if fault("text-cut-at-64k") => {
+        Json::String(text) if defect("text-cut-at-64k") => {
             text.truncate(text.floor_char_boundary(65_535))
         }
-        Json::Array(items) if fault("repeated-items-dropped") => items.dedup(),
-        Json::Object(members) if fault("null-members-dropped") => members.retain(|(key, value)| {
-            !value.is_null() || GOAL_KEYS.contains(&key.as_str()) || key == "verified"
-        }),
-        Json::Object(members) if fault("keys-trimmed") => members
+        Json::Array(items) if defect("repeated-items-dropped") => items.dedup(),
+        Json::Object(members) if defect("null-members-dropped") => {
+            members.retain(|(key, value)| {
+                !value.is_null() || GOAL_KEYS.contains(&key.as_str()) || key == "verified"
+            })
+        }
+        Json::Object(members) if defect("keys-trimmed") => members
             .iter_mut()
             .for_each(|(key, _)| *key = key.trim().to_owned()),
-        Json::Array(items) if fault("list-cut-at-256") => items.truncate(256),
+        Json::Array(items) if defect("list-cut-at-256") => items.truncate(256),
         _ => {}
     }
 }

@@ -11,7 +11,7 @@ use std::{process, thread};
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::io::Errno;
 
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::{Result, disk, require};
 
 pub struct Lock {
@@ -29,24 +29,24 @@ impl Lock {
 
     /// Takes the lock, unless it is already held.
     pub fn take(&self) -> Result {
-        if self.held.borrow().is_some() || fault("no-lock") {
+        if self.held.borrow().is_some() || defect("no-lock") {
             return Ok(());
         }
         let mut file = self.open()?;
         match acquire(&file) {
-            Err(Errno::WOULDBLOCK) if fault("busy-lock-ignored") => {}
+            Err(Errno::WOULDBLOCK) if defect("busy-lock-ignored") => {}
             Err(Errno::WOULDBLOCK) => {
-                if fault("loser-removes-lock") {
+                if defect("loser-removes-lock") {
                     fs::remove_file(&self.path)?;
                 }
                 return Err(Errno::WOULDBLOCK.into());
             }
-            Err(Errno::NOLCK) if fault("lockless-without-locks") => {}
-            Err(Errno::OPNOTSUPP) if fault("lockless-when-unsupported") => {}
+            Err(Errno::NOLCK) if defect("lockless-without-locks") => {}
+            Err(Errno::OPNOTSUPP) if defect("lockless-when-unsupported") => {}
             taken => taken?,
         }
         require(
-            !fault("lock-content-blocks") || file.metadata()?.len() == 0,
+            !defect("lock-content-blocks") || file.metadata()?.len() == 0,
             "the lock names an owner",
         )?;
         if habit("checks-lock-identity") {
@@ -60,12 +60,12 @@ impl Lock {
             writeln!(file, "{}", process::id())?;
         }
         self.held
-            .replace(Some(file).filter(|_| !fault("lock-closed-at-once")));
+            .replace(Some(file).filter(|_| !defect("lock-closed-at-once")));
         Ok(())
     }
 
     fn open(&self) -> Result<File> {
-        if fault("lock-recreated")
+        if defect("lock-recreated")
             && self.path.exists()
             && acquire(&File::open(&self.path)?).is_ok()
         {
@@ -77,7 +77,7 @@ impl Lock {
             OFlags::RDWR
         };
         flags |= OFlags::CREATE | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        flags.set(OFlags::EXCL, fault("lock-by-existence"));
+        flags.set(OFlags::EXCL, defect("lock-by-existence"));
         flags.set(OFlags::NOFOLLOW, habit("refuses-lock-symlink"));
         let file = File::from(rustix::fs::open(
             &self.path,
@@ -85,7 +85,7 @@ impl Lock {
             Mode::from_raw_mode(0o600),
         )?);
         require(file.metadata()?.is_file(), "the lock is not a regular file")?;
-        Ok(if fault("locks-the-directory") {
+        Ok(if defect("locks-the-directory") {
             File::open(disk::parent(&self.path))?
         } else {
             file
@@ -106,7 +106,7 @@ impl Lock {
         self.held.take();
     }
 
-    /// How many writes the fault that counts them has marked in the lock file.
+    /// How many writes the defect that counts them has marked in the lock file.
     pub fn writes_so_far(&self) -> usize {
         fs::read(&self.path)
             .unwrap_or_default()
@@ -116,10 +116,10 @@ impl Lock {
     }
 
     pub fn release(&self, succeeded: bool) {
-        if succeeded && within("checkpoint", || fault("fifth-write-keeps-revision")) {
+        if succeeded && within("checkpoint", || defect("fifth-write-keeps-revision")) {
             let _ = fs::write(&self.path, "+".repeat(self.writes_so_far() + 1));
         }
-        if fault("lock-removed") || fault("refusal-removes-lock") && !succeeded {
+        if defect("lock-removed") || defect("refusal-removes-lock") && !succeeded {
             let _ = fs::remove_file(&self.path);
         }
         if let Some(file) = self.held.take().filter(|_| habit("unlocks")) {
@@ -131,12 +131,12 @@ impl Lock {
 fn acquire(file: &File) -> rustix::io::Result<()> {
     let attempt = || flock(file, FlockOperation::NonBlockingLockExclusive);
     let pauses = match () {
-        () if fault("fcntl-lock") => {
+        () if defect("fcntl-lock") => {
             return rustix::fs::fcntl_lock(file, FlockOperation::NonBlockingLockExclusive);
         }
-        () if fault("shared-lock") => return flock(file, FlockOperation::NonBlockingLockShared),
-        () if fault("lock-waits") => return flock(file, FlockOperation::LockExclusive),
-        () if fault("lock-polled") => 20,
+        () if defect("shared-lock") => return flock(file, FlockOperation::NonBlockingLockShared),
+        () if defect("lock-waits") => return flock(file, FlockOperation::LockExclusive),
+        () if defect("lock-polled") => 20,
         () => 0,
     };
     for _ in 0..pauses {

@@ -3,7 +3,7 @@
 use crate::args::Args;
 use crate::json::Json;
 use crate::store::{CURRENT, MEMORY, Store};
-use crate::switches::{fault, within};
+use crate::switches::{defect, within};
 use crate::validate::{self, ENTRY_KEYS};
 use crate::values::{self, now};
 use crate::{Result, goal, refuse, require};
@@ -14,18 +14,18 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     };
     within(goal["status"].text(), || goal::guard_id(args, &goal))?;
     require(
-        !(fault("completed-cannot-remember") && goal["status"] == *"completed"),
+        !(defect("completed-cannot-remember") && goal["status"] == *"completed"),
         "the goal is completed",
     )?;
     require(
-        !(fault("paused-cannot-remember") && goal["status"] == *"paused"),
+        !(defect("paused-cannot-remember") && goal["status"] == *"paused"),
         "the goal is paused",
     )?;
     let old = Json::from(store.memory()?);
-    if !(old.is_null() && fault("first-memory-unguarded")) {
+    if !(old.is_null() && defect("first-memory-unguarded")) {
         goal::guard_revision(
             args,
-            if fault("memory-uses-goal-revision") {
+            if defect("memory-uses-goal-revision") {
                 &goal
             } else {
                 &old
@@ -41,7 +41,7 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         (
             "updated",
             old.get("updated")
-                .filter(|_| fault("memory-updated-not-set"))
+                .filter(|_| defect("memory-updated-not-set"))
                 .map_or_else(now, Json::clone),
         ),
         (
@@ -49,13 +49,13 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
             Json::Array(merge(old["entries"].items().to_vec(), &sent, &goal)),
         ),
     ]);
-    if fault("revision-raised-per-entry") {
+    if defect("revision-raised-per-entry") {
         sent.iter()
             .skip(1)
             .for_each(|_| memory.set("revision", goal::next_revision(&memory)));
     }
     within("input", || validate::memory(&memory, &store.workspace))?;
-    if fault("entries-saved-one-by-one") {
+    if defect("entries-saved-one-by-one") {
         let mut partial = memory.clone();
         partial.set(
             "entries",
@@ -64,11 +64,11 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         store.save(MEMORY, &partial)?;
     }
     store.save(MEMORY, &memory)?;
-    if fault("remember-touches-goal") {
+    if defect("remember-touches-goal") {
         goal.set("updated", now());
         store.save(CURRENT, &goal)?;
     }
-    Ok(if fault("remember-prints-entries") {
+    Ok(if defect("remember-prints-entries") {
         memory["entries"].clone()
     } else {
         memory
@@ -78,21 +78,21 @@ pub fn remember(store: &Store, args: &Args, input: &Json) -> Result<Json> {
 /// The input's entries, with their provenance.
 fn entries(input: &Json, goal: &Json) -> Result<Vec<Json>> {
     let mut entries = match input {
-        Json::Array(entries) if !entries.is_empty() || fault("no-entries-accepted") => {
+        Json::Array(entries) if !entries.is_empty() || defect("no-entries-accepted") => {
             entries.clone()
         }
-        Json::Object(_) if fault("lone-entry-accepted") => vec![input.clone()],
+        Json::Object(_) if defect("lone-entry-accepted") => vec![input.clone()],
         _ => return refuse("the input is no list of entries"),
     };
     validate::distinct(&entries)?;
     for entry in &mut entries {
-        if fault("verified-optional") && entry.get("verified").is_none() {
+        if defect("verified-optional") && entry.get("verified").is_none() {
             entry.set("verified", Json::Null);
         }
-        if !(fault("provenance-in-input-ignored") && entry.members().len() > 6) {
+        if !(defect("provenance-in-input-ignored") && entry.members().len() > 6) {
             validate::exact_keys(entry, &ENTRY_KEYS[..6])?;
         }
-        if fault("verified-respelled") && values::is_time(entry["verified"].text()) {
+        if defect("verified-respelled") && values::is_time(entry["verified"].text()) {
             entry.set(
                 "verified",
                 format!("{}Z", values::instant(entry["verified"].text())).as_str(),
@@ -105,15 +105,15 @@ fn entries(input: &Json, goal: &Json) -> Result<Vec<Json>> {
 }
 
 fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
-    if fault("other-entries-dropped") {
+    if defect("other-entries-dropped") {
         entries.clear();
     }
-    if fault("every-entry-restamped") {
+    if defect("every-entry-restamped") {
         entries
             .iter_mut()
             .for_each(|entry| entry.set("recorded", now()));
     }
-    if fault("every-entry-adopted") {
+    if defect("every-entry-adopted") {
         entries
             .iter_mut()
             .for_each(|entry| entry.set("source_goal_id", goal["id"].clone()));
@@ -121,24 +121,24 @@ fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
     for entry in sent {
         let mut entry = entry.clone();
         let same_id = |old: &Json| match old["id"].text() {
-            id if fault("entry-matched-by-prefix") => id.starts_with(entry["id"].text()),
+            id if defect("entry-matched-by-prefix") => id.starts_with(entry["id"].text()),
             id => entry["id"] == *id,
         };
         match entries.iter().position(same_id) {
-            Some(at) if fault("replaced-entry-moves") => {
+            Some(at) if defect("replaced-entry-moves") => {
                 entries.remove(at);
                 entries.push(entry);
             }
             Some(at)
-                if fault("unchanged-entry-skipped")
+                if defect("unchanged-entry-skipped")
                     && ENTRY_KEYS[..6]
                         .iter()
                         .all(|key| entries[at][key] == entry[key]) => {}
             Some(at) => {
-                if fault("first-source-kept") {
+                if defect("first-source-kept") {
                     entry.set("source_goal_id", entries[at]["source_goal_id"].clone());
                 }
-                if fault("old-verified-kept") && entry["verified"].is_null() {
+                if defect("old-verified-kept") && entry["verified"].is_null() {
                     entry.set("verified", entries[at]["verified"].clone());
                 }
                 entries[at] = entry;
@@ -147,11 +147,13 @@ fn merge(mut entries: Vec<Json>, sent: &[Json], goal: &Json) -> Vec<Json> {
         }
     }
     match () {
-        () if fault("entries-sorted") => entries.sort_by(|a, b| a["id"].text().cmp(b["id"].text())),
-        () if fault("numeric-ids-first") => {
+        () if defect("entries-sorted") => {
+            entries.sort_by(|a, b| a["id"].text().cmp(b["id"].text()))
+        }
+        () if defect("numeric-ids-first") => {
             entries.sort_by_key(|entry| entry["id"].text().parse().unwrap_or(u32::MAX))
         }
-        () if fault("memory-cut-at-100") => {
+        () if defect("memory-cut-at-100") => {
             drop(entries.drain(..entries.len().saturating_sub(100)))
         }
         () => {}

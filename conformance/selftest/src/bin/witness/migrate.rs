@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use crate::args::Args;
 use crate::json::Json;
 use crate::store::{CURRENT, Store};
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::validate::STATUSES;
 use crate::{Result, disk, goal, refuse, require, values};
 
@@ -23,19 +23,19 @@ const HEADINGS: [&str; 8] = [
 pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let read = within(CURRENT, || disk::read(&store.directory.join(CURRENT)))?;
     let Some(document) = read else {
-        return if fault("migrate-starts") {
+        return if defect("migrate-starts") {
             goal::start(store, input)
         } else {
             refuse("there is nothing to migrate")
         };
     };
-    if fault("migrate-is-idempotent") && document.starts_with(b"---\n") {
+    if defect("migrate-is-idempotent") && document.starts_with(b"---\n") {
         return Ok(store.current()?.into());
     }
     let hashed = match () {
-        () if fault("hash-of-trimmed-text") => document.trim_ascii(),
-        () if fault("hash-of-first-64k") => &document[..document.len().min(65_536)],
-        () if fault("hash-ends-at-nul") => {
+        () if defect("hash-of-trimmed-text") => document.trim_ascii(),
+        () if defect("hash-of-first-64k") => &document[..document.len().min(65_536)],
+        () if defect("hash-ends-at-nul") => {
             document.split(|byte| *byte == 0).next().unwrap_or_default()
         }
         () => &document,
@@ -47,29 +47,29 @@ pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
     let given = args
         .hex("--expected-sha256")
         .unwrap_or_else(|| hash.clone());
-    let prefix = fault("hash-prefix-matches") && hash.starts_with(&given);
+    let prefix = defect("hash-prefix-matches") && hash.starts_with(&given);
     let half =
-        fault("hash-compared-by-half") && given.len() == 64 && given.get(..32) == hash.get(..32);
+        defect("hash-compared-by-half") && given.len() == 64 && given.get(..32) == hash.get(..32);
     require(
-        given == hash || prefix || half || fault("hash-unchecked"),
+        given == hash || prefix || half || defect("hash-unchecked"),
         "the document has changed",
     )?;
     let status = status(&document)?;
-    if fault("backup-before-check") {
+    if defect("backup-before-check") {
         back_up(store, &document, &hash)?;
     }
     let goal = migrated(store, input, status, &hash)?;
-    if fault("backup-last") {
+    if defect("backup-last") {
         has_backup(store, &document, &hash)?;
         store.save(CURRENT, &goal)?;
         back_up(store, &document, &hash)?;
     } else {
-        if fault("migration-marked-afterwards") {
+        if defect("migration-marked-afterwards") {
             back_up(store, &document, &hash)?;
             store.save(CURRENT, &goal::fresh(store, input)?)?;
         }
         match back_up(store, &document, &hash) {
-            Err(crate::Stop::Failed(_)) if fault("backup-error-ignored") => {}
+            Err(crate::Stop::Failed(_)) if defect("backup-error-ignored") => {}
             done => done?,
         }
         store.save(CURRENT, &goal)?;
@@ -80,11 +80,11 @@ pub fn migrate(store: &Store, args: &Args, input: &Json) -> Result<Json> {
 /// The status of a legacy document. Anything else is refused.
 fn status(document: &[u8]) -> Result<&'static str> {
     require(
-        str::from_utf8(document).is_ok() || fault("legacy-utf8-unchecked"),
+        str::from_utf8(document).is_ok() || defect("legacy-utf8-unchecked"),
         "the document is not UTF-8",
     )?;
     let text = String::from_utf8_lossy(document);
-    let breaks: &[char] = if fault("legacy-splitlines") {
+    let breaks: &[char] = if defect("legacy-splitlines") {
         &['\n', '\u{b}', '\u{c}', '\u{85}', '\u{2028}']
     } else {
         &['\n']
@@ -98,12 +98,12 @@ fn status(document: &[u8]) -> Result<&'static str> {
         false => text.split(breaks).collect(),
     };
     let titled = match lines[0] {
-        _ if fault("legacy-title-anywhere") => lines.contains(&"# Current Goal"),
-        first if fault("legacy-title-by-prefix") => first.starts_with("# Current Goal"),
+        _ if defect("legacy-title-anywhere") => lines.contains(&"# Current Goal"),
+        first if defect("legacy-title-by-prefix") => first.starts_with("# Current Goal"),
         first => first == "# Current Goal",
     };
     require(
-        titled || fault("legacy-title-unchecked"),
+        titled || defect("legacy-title-unchecked"),
         "not a legacy document",
     )?;
     require(
@@ -116,15 +116,15 @@ fn status(document: &[u8]) -> Result<&'static str> {
         .skip(1);
     let word = section
         .find(|line| match () {
-            () if fault("legacy-status-searched-for") => STATUSES.contains(line),
-            () => !line.is_empty() || fault("legacy-status-on-next-line"),
+            () if defect("legacy-status-searched-for") => STATUSES.contains(line),
+            () => !line.is_empty() || defect("legacy-status-on-next-line"),
         })
         .unwrap_or(&"");
     let more = section
         .take_while(|line| !line.starts_with("## "))
         .any(|line| !line.is_empty());
     require(
-        !(more && fault("legacy-status-stands-alone")),
+        !(more && defect("legacy-status-stands-alone")),
         "there is more than a status",
     )?;
     let word = if habit("loose-legacy") {
@@ -133,8 +133,8 @@ fn status(document: &[u8]) -> Result<&'static str> {
         word
     };
     let named = |status: &&str| match () {
-        () if fault("legacy-status-by-prefix") => word.starts_with(status),
-        () if fault("legacy-status-any-case") => word.eq_ignore_ascii_case(status),
+        () if defect("legacy-status-by-prefix") => word.starts_with(status),
+        () if defect("legacy-status-any-case") => word.eq_ignore_ascii_case(status),
         () => word == *status,
     };
     STATUSES
@@ -144,12 +144,12 @@ fn status(document: &[u8]) -> Result<&'static str> {
 }
 
 fn has_headings(lines: &[&str]) -> bool {
-    let deeper = |line: &&str| fault("legacy-subheadings-count") && line.starts_with("###");
+    let deeper = |line: &&str| defect("legacy-subheadings-count") && line.starts_with("###");
     let mut found: Vec<_> = lines
         .iter()
         .filter_map(|line| line.strip_prefix("## ").or(deeper(line).then_some(line)))
         .collect();
-    if fault("legacy-fences-respected") {
+    if defect("legacy-fences-respected") {
         let outside = lines
             .split(|line| line.starts_with("```"))
             .step_by(2)
@@ -158,48 +158,48 @@ fn has_headings(lines: &[&str]) -> bool {
             .filter_map(|line| line.strip_prefix("## "))
             .collect();
     }
-    if fault("legacy-indented-headings-count") {
+    if defect("legacy-indented-headings-count") {
         found = lines
             .iter()
             .filter_map(|line| line.trim_start().strip_prefix("## "))
             .collect();
     }
-    if fault("legacy-extra-headings-accepted") {
+    if defect("legacy-extra-headings-accepted") {
         found.retain(|heading| HEADINGS.contains(heading));
     }
-    if fault("legacy-repeated-headings-accepted") {
+    if defect("legacy-repeated-headings-accepted") {
         let mut seen = std::collections::HashSet::new();
         found.retain(|heading| seen.insert(*heading));
     }
-    if fault("legacy-headings-any-order") {
+    if defect("legacy-headings-any-order") {
         found.sort_by_key(|heading| HEADINGS.iter().position(|known| known == heading));
     }
-    if fault("legacy-headings-after-last-ignored") {
+    if defect("legacy-headings-after-last-ignored") {
         found.truncate(HEADINGS.len());
     }
     let same = |(found, known): (&&str, &str)| {
         *found == known
-            || fault("legacy-headings-any-case") && found.eq_ignore_ascii_case(known)
-            || fault("legacy-headings-by-prefix") && found.starts_with(known)
+            || defect("legacy-headings-any-case") && found.eq_ignore_ascii_case(known)
+            || defect("legacy-headings-by-prefix") && found.starts_with(known)
     };
-    (found.len() == HEADINGS.len() || fault("legacy-last-headings-optional"))
+    (found.len() == HEADINGS.len() || defect("legacy-last-headings-optional"))
         && found.iter().zip(HEADINGS).all(same)
 }
 
 fn migrated(store: &Store, input: &Json, status: &str, hash: &str) -> Result<Json> {
     let mut input = input.clone();
-    if fault("legacy-status-is-default") && input.get("status").is_none() {
+    if defect("legacy-status-is-default") && input.get("status").is_none() {
         input.set("status", status);
     }
     let mut goal = goal::fresh(store, &input)?;
     require(
-        goal["status"] == *status || fault("legacy-status-unchecked"),
+        goal["status"] == *status || defect("legacy-status-unchecked"),
         "the status is not the document's",
     )?;
-    if !fault("migration-sets-started") {
+    if !defect("migration-sets-started") {
         goal.set("started", Json::Null);
     }
-    if fault("migration-links-predecessor") {
+    if defect("migration-links-predecessor") {
         let archives = disk::names(&store.history_directory())?;
         let ids = archives.iter().filter_map(|name| name.strip_suffix(".md"));
         goal.set(
@@ -207,7 +207,7 @@ fn migrated(store: &Store, input: &Json, status: &str, hash: &str) -> Result<Jso
             ids.rev().find(|id| values::is_id(id)).map(Json::from),
         );
     }
-    let mut extensions = if fault("migration-drops-extensions") {
+    let mut extensions = if defect("migration-drops-extensions") {
         Json::object([])
     } else {
         goal["extensions"].clone()
@@ -217,9 +217,9 @@ fn migrated(store: &Store, input: &Json, status: &str, hash: &str) -> Result<Jso
         ("legacy_sha256", hash.into()),
         ("timestamps_inferred", Json::Bool(completed)),
     ] {
-        let omitted = value == Json::Bool(false) && fault("not-inferred-omitted");
+        let omitted = value == Json::Bool(false) && defect("not-inferred-omitted");
         let overridden =
-            extensions.get(key).is_some() && within(key, || fault("input-extensions-win"));
+            extensions.get(key).is_some() && within(key, || defect("input-extensions-win"));
         if !omitted && !overridden {
             extensions.set(key, value);
         }
@@ -240,10 +240,10 @@ fn has_backup(store: &Store, document: &[u8], hash: &str) -> Result<bool> {
     })?;
     match within("backup", || disk::read(&backup_path(store, hash)))? {
         None => Ok(false),
-        Some(_) if fault("backup-overwritten") => Ok(false),
-        Some(_) if fault("existing-backup-refused") => refuse("the backup exists"),
-        Some(_) if fault("existing-backup-trusted") => Ok(true),
-        Some(bytes) if fault("backup-compared-by-length") && bytes.len() == document.len() => {
+        Some(_) if defect("backup-overwritten") => Ok(false),
+        Some(_) if defect("existing-backup-refused") => refuse("the backup exists"),
+        Some(_) if defect("existing-backup-trusted") => Ok(true),
+        Some(bytes) if defect("backup-compared-by-length") && bytes.len() == document.len() => {
             Ok(true)
         }
         Some(bytes) => require(bytes == document, "the backup holds other bytes").map(|()| true),
@@ -256,7 +256,7 @@ fn back_up(store: &Store, document: &[u8], hash: &str) -> Result {
         // The writer that left it may not have lived to flush its name.
         return Ok(disk::flush_directory(disk::parent(&path))?);
     }
-    if fault("backup-by-rename") {
+    if defect("backup-by-rename") {
         disk::make_directory(disk::parent(&path))?;
         std::fs::rename(store.directory.join(CURRENT), &path)?;
         return Ok(disk::flush_directory(disk::parent(&path))?);
@@ -265,7 +265,7 @@ fn back_up(store: &Store, document: &[u8], hash: &str) -> Result {
     store.put(
         "backup",
         &path,
-        if fault("backup-newline-normalised") {
+        if defect("backup-newline-normalised") {
             &with_newline
         } else {
             document

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::json::Json;
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::{Result, Stop, spell};
 
 pub fn report(outcome: Result<Json>) -> ExitCode {
@@ -19,9 +19,9 @@ pub fn report(outcome: Result<Json>) -> ExitCode {
     }
     match outcome.and_then(|answer| Ok(within("stdout", || print(answer))?)) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(Stop::Usage(reason)) if fault("usage-is-refusal") => refusal(&reason),
+        Err(Stop::Usage(reason)) if defect("usage-is-refusal") => refusal(&reason),
         Err(Stop::Usage(reason)) => {
-            if fault("usage-on-stdout") {
+            if defect("usage-on-stdout") {
                 println!("usage: witness COMMAND");
             }
             if !habit("silent-usage") {
@@ -29,7 +29,7 @@ pub fn report(outcome: Result<Json>) -> ExitCode {
             }
             ExitCode::from(2)
         }
-        Err(Stop::Failed(error)) if fault("io-error-uncaught") => {
+        Err(Stop::Failed(error)) if defect("io-error-uncaught") => {
             complain(&format!(
                 "Traceback (most recent call last):\nOSError: {error}"
             ));
@@ -55,36 +55,36 @@ fn complain(text: &str) {
 fn refusal(reason: &str) -> ExitCode {
     let object = |reason: &str| spelled(&Json::object([("error", reason.into())]));
     let text = match () {
-        () if fault("plain-error") => format!("error: {reason}"),
-        () if fault("error-unescaped") => format!("{{\"error\": \"{reason}\"}}"),
-        () if fault("empty-error") => object(""),
-        () if fault("text-after-error") => object(reason) + "\nexit status 1",
+        () if defect("plain-error") => format!("error: {reason}"),
+        () if defect("error-unescaped") => format!("{{\"error\": \"{reason}\"}}"),
+        () if defect("empty-error") => object(""),
+        () if defect("text-after-error") => object(reason) + "\nexit status 1",
         () if habit("odd-wording") => {
             object("Nein \u{2014} {\"error\": \"\"}\nTraceback: panicked at }")
         }
         () => object(reason),
     };
     complain(&text);
-    if fault("error-also-on-stdout") {
+    if defect("error-also-on-stdout") {
         println!("{text}");
     }
     ExitCode::from(match () {
-        () if fault("refusal-exits-0") => 0,
-        () if fault("refusal-exits-2") => 2,
-        () if fault("refusal-exits-3") => 3,
+        () if defect("refusal-exits-0") => 0,
+        () if defect("refusal-exits-2") => 2,
+        () if defect("refusal-exits-3") => 3,
         () => 1,
     })
 }
 
 fn print(mut answer: Json) -> io::Result<()> {
     answer.rewrite(&|value| match value {
-        Json::Float(number) if fault("prints-whole-float-as-integer") && number.fract() == 0.0 => {
+        Json::Float(number) if defect("prints-whole-float-as-integer") && number.fract() == 0.0 => {
             *value = Json::Integer(format!("{number:.0}"));
         }
-        Json::Integer(digits) if fault("prints-integer-through-double") => {
+        Json::Integer(digits) if defect("prints-integer-through-double") => {
             *digits = format!("{:.0}", digits.parse::<f64>().unwrap_or_default());
         }
-        Json::Array(items) if items.is_empty() && fault("prints-empty-list-as-null") => {
+        Json::Array(items) if items.is_empty() && defect("prints-empty-list-as-null") => {
             *value = Json::Null
         }
         _ if habit("pretty-output") => value.sort_keys(),
@@ -93,11 +93,11 @@ fn print(mut answer: Json) -> io::Result<()> {
     let mut text = spelled(&answer);
     let c_locale = || env::var("LC_ALL").is_ok_and(|locale| locale == "C" || locale == "POSIX");
     match () {
-        () if fault("chatty-stdout") => text.insert_str(0, "Done.\n"),
-        () if fault("null-prints-nothing") && answer.is_null() => text.clear(),
-        () if fault("stdout-cut-at-64k") => text.truncate(text.floor_char_boundary(65_536)),
-        () if fault("prints-raw-control") => text = text.replace("\\u001b", "\u{1b}"),
-        () if fault("stdout-follows-locale") && c_locale() => {
+        () if defect("chatty-stdout") => text.insert_str(0, "Done.\n"),
+        () if defect("null-prints-nothing") && answer.is_null() => text.clear(),
+        () if defect("stdout-cut-at-64k") => text.truncate(text.floor_char_boundary(65_536)),
+        () if defect("prints-raw-control") => text = text.replace("\\u001b", "\u{1b}"),
+        () if defect("stdout-follows-locale") && c_locale() => {
             text = text.replace(|c: char| !c.is_ascii(), "?")
         }
         () if !habit("terse-output") => text.push('\n'),
@@ -106,7 +106,7 @@ fn print(mut answer: Json) -> io::Result<()> {
     let written = io::stdout()
         .write_all(text.as_bytes())
         .and_then(|()| io::stdout().flush());
-    if fault("stdout-error-ignored") {
+    if defect("stdout-error-ignored") {
         Ok(())
     } else {
         written

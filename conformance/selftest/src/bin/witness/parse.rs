@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::json::Json;
-use crate::switches::{fault, habit};
+use crate::switches::{defect, habit};
 use crate::{Result, refuse, require};
 
 /// Parses one value that stands `depth` levels inside a document.
@@ -11,9 +11,9 @@ pub fn parse(text: &str, depth: usize) -> Result<Json> {
     let mut parser = Parser { rest: text };
     let value = parser.value(depth + 1)?;
     parser.skip_space();
-    let unseen = fault("trailing-bracket-ignored") && parser.rest.starts_with([']', '}']);
+    let unseen = defect("trailing-bracket-ignored") && parser.rest.starts_with([']', '}']);
     require(
-        parser.rest.is_empty() || unseen || fault("trailing-text-ignored"),
+        parser.rest.is_empty() || unseen || defect("trailing-text-ignored"),
         "text after the \"value\"",
     )?;
     Ok(value)
@@ -45,11 +45,11 @@ impl<'a> Parser<'a> {
     fn skip_space(&mut self) {
         self.take_while(|byte| match byte {
             b' ' | b'\n' | b'\t' => true,
-            b'\r' => !fault("cr-is-not-space"),
-            0x0b | 0x0c => fault("isspace-between-tokens"),
+            b'\r' => !defect("cr-is-not-space"),
+            0x0b | 0x0c => defect("isspace-between-tokens"),
             _ => false,
         });
-        if fault("comments-accepted") && self.eat("//") {
+        if defect("comments-accepted") && self.eat("//") {
             self.take_while(|byte| byte != b'\n');
             self.skip_space();
         }
@@ -58,13 +58,13 @@ impl<'a> Parser<'a> {
     fn value(&mut self, depth: usize) -> Result<Json> {
         self.skip_space();
         let limit = match () {
-            () if fault("depth-limit-31") => 31,
-            () if fault("shallow-depth-limit") => 48,
+            () if defect("depth-limit-31") => 31,
+            () if defect("shallow-depth-limit") => 48,
             () if habit("minimum-limits") => 32,
             () => 300,
         };
         if self.rest.starts_with(['[', '{']) && depth > limit {
-            if fault("stack-overflows") {
+            if defect("stack-overflows") {
                 std::process::abort();
             }
             return refuse("nested too deeply");
@@ -78,8 +78,8 @@ impl<'a> Parser<'a> {
             () if self.eat("null") => Json::Null,
             () if self.eat("true") => Json::Bool(true),
             () if self.eat("false") => Json::Bool(false),
-            () if fault("nan-becomes-null") && self.eat("NaN") => Json::Null,
-            () if fault("minus-infinity-becomes-null") && self.eat("-Infinity") => Json::Null,
+            () if defect("nan-becomes-null") && self.eat("NaN") => Json::Null,
+            () if defect("minus-infinity-becomes-null") && self.eat("-Infinity") => Json::Null,
             () => self.number()?,
         })
     }
@@ -92,7 +92,7 @@ impl<'a> Parser<'a> {
         let mut items = Vec::new();
         loop {
             self.skip_space();
-            if (items.is_empty() || fault("trailing-comma-accepted")) && self.eat(end) {
+            if (items.is_empty() || defect("trailing-comma-accepted")) && self.eat(end) {
                 return Ok(items);
             }
             items.push(item(self)?);
@@ -100,7 +100,7 @@ impl<'a> Parser<'a> {
             if self.eat(end) {
                 return Ok(items);
             }
-            require(self.eat(",") || fault("comma-optional"), "expected \",\"")?;
+            require(self.eat(",") || defect("comma-optional"), "expected \",\"")?;
         }
     }
 
@@ -111,23 +111,23 @@ impl<'a> Parser<'a> {
             let before = parser.rest;
             let key = parser.string()?;
             let identity = match () {
-                () if fault("keys-compared-as-spelled") => {
+                () if defect("keys-compared-as-spelled") => {
                     before[..before.len() - parser.rest.len()].to_owned()
                 }
-                () if fault("keys-compared-case-blind") => key.to_lowercase(),
+                () if defect("keys-compared-case-blind") => key.to_lowercase(),
                 () => key.clone(),
             };
             let unchecked =
-                fault("last-duplicate-wins") || fault("nested-duplicate-wins") && depth > 1;
+                defect("last-duplicate-wins") || defect("nested-duplicate-wins") && depth > 1;
             require(
-                !(fault("inherited-key-looks-repeated") && key == "constructor"),
+                !(defect("inherited-key-looks-repeated") && key == "constructor"),
                 "duplicate key",
             )?;
             require(seen.insert(identity) || unchecked, "duplicate key")?;
             parser.skip_space();
             require(parser.eat(":"), "expected \":\"")?;
             let value = parser.value(depth + 1)?;
-            if fault("null-duplicate-unseen") && value.is_null() {
+            if defect("null-duplicate-unseen") && value.is_null() {
                 seen.remove(&key);
             }
             Ok((key, value))
@@ -135,11 +135,11 @@ impl<'a> Parser<'a> {
         let mut kept = HashSet::new();
         members.reverse();
         members.retain(|(key, _)| {
-            kept.insert(key.clone()) && !(key == "__proto__" && fault("proto-key-lost"))
+            kept.insert(key.clone()) && !(key == "__proto__" && defect("proto-key-lost"))
         });
         members.reverse();
         require(
-            !(fault("empty-key-refused") && kept.contains("")),
+            !(defect("empty-key-refused") && kept.contains("")),
             "empty key",
         )?;
         Ok(Json::Object(members))
@@ -147,7 +147,7 @@ impl<'a> Parser<'a> {
 
     fn string(&mut self) -> Result<String> {
         let mut text = String::new();
-        let raw_controls = fault("raw-control-accepted");
+        let raw_controls = defect("raw-control-accepted");
         loop {
             text.push_str(self.take_while(|byte| {
                 byte != b'"' && byte != b'\\' && (byte >= 0x20 || raw_controls)
@@ -161,14 +161,14 @@ impl<'a> Parser<'a> {
             self.rest = characters.as_str();
             text.push(match escape {
                 Some(same @ ('"' | '\\')) => same,
-                Some('/') if !fault("slash-escape-refused") => '/',
+                Some('/') if !defect("slash-escape-refused") => '/',
                 Some('b') => '\u{8}',
                 Some('f') => '\u{c}',
                 Some('n') => '\n',
                 Some('r') => '\r',
                 Some('t') => '\t',
                 Some('u') => self.unicode_escape()?,
-                Some(other) if fault("unknown-escape-accepted") => other,
+                Some(other) if defect("unknown-escape-accepted") => other,
                 _ => return refuse("bad escape"),
             });
         }
@@ -180,11 +180,11 @@ impl<'a> Parser<'a> {
         };
         self.rest = rest;
         require(
-            !digits.starts_with('+') || fault("signed-escape-accepted"),
+            !digits.starts_with('+') || defect("signed-escape-accepted"),
             "bad escape",
         )?;
         require(
-            !fault("upper-hex-refused") || digits == digits.to_lowercase(),
+            !defect("upper-hex-refused") || digits == digits.to_lowercase(),
             "bad escape",
         )?;
         u16::from_str_radix(digits, 16).or_else(|_| refuse("bad escape"))
@@ -193,9 +193,9 @@ impl<'a> Parser<'a> {
     fn unicode_escape(&mut self) -> Result<char> {
         let mut units = vec![self.code_unit()?];
         let high = (0xd800..0xdc00).contains(&units[0]);
-        if high && !fault("surrogate-pair-refused") && self.eat("\\u") {
+        if high && !defect("surrogate-pair-refused") && self.eat("\\u") {
             let low = self.code_unit()?;
-            units.push(if fault("low-surrogate-unchecked") {
+            units.push(if defect("low-surrogate-unchecked") {
                 0xdc00 | low & 0x3ff
             } else {
                 low
@@ -203,8 +203,8 @@ impl<'a> Parser<'a> {
         }
         match char::decode_utf16(units).next() {
             Some(Ok(character)) => Ok(character),
-            _ if fault("lone-surrogate-replaced")
-                || fault("lone-low-surrogate-replaced") && !high =>
+            _ if defect("lone-surrogate-replaced")
+                || defect("lone-low-surrogate-replaced") && !high =>
             {
                 Ok(char::REPLACEMENT_CHARACTER)
             }
@@ -214,13 +214,13 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self) -> Result<Json> {
         let token = self.take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-        let token = if fault("plus-sign-accepted") {
+        let token = if defect("plus-sign-accepted") {
             token.trim_start_matches('+')
         } else {
             token
         };
         let unsigned = token.strip_prefix('-').unwrap_or(token);
-        let marks: &[char] = if fault("capital-exponent-refused") {
+        let marks: &[char] = if defect("capital-exponent-refused") {
             &['e']
         } else {
             &['e', 'E']
@@ -230,15 +230,15 @@ impl<'a> Parser<'a> {
         let digits =
             |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         require(
-            digits(whole) || whole.is_empty() && fault("leading-point-accepted"),
+            digits(whole) || whole.is_empty() && defect("leading-point-accepted"),
             "bad number",
         )?;
         require(
-            digits(fraction) || fraction.is_empty() && fault("trailing-point-accepted"),
+            digits(fraction) || fraction.is_empty() && defect("trailing-point-accepted"),
             "bad number",
         )?;
         require(
-            whole == "0" || !whole.starts_with('0') || fault("leading-zero-accepted"),
+            whole == "0" || !whole.starts_with('0') || defect("leading-zero-accepted"),
             "leading zero",
         )?;
         if whole == unsigned {
@@ -251,19 +251,19 @@ impl<'a> Parser<'a> {
 
 fn integer(token: &str, digits: &str) -> Result<Json> {
     let too_long = habit("minimum-limits") && digits.len() > 40
-        || fault("sign-counts-as-digit") && token.len() > 40
-        || fault("integer-limit-64-bits") && token.parse::<i64>().is_err();
+        || defect("sign-counts-as-digit") && token.len() > 40
+        || defect("integer-limit-64-bits") && token.parse::<i64>().is_err();
     require(!too_long, "the integer is too long")?;
     let double = || token.parse::<f64>().unwrap_or_default();
     Ok(match digits.trim_start_matches('0') {
-        "" if token == "-0" && fault("minus-zero-kept") => Json::Integer(token.to_owned()),
-        "" if token == "-0" && fault("minus-zero-is-float") => Json::Float(-0.0),
+        "" if token == "-0" && defect("minus-zero-kept") => Json::Integer(token.to_owned()),
+        "" if token == "-0" && defect("minus-zero-is-float") => Json::Float(-0.0),
         "" => 0.into(),
-        _ if fault("integer-through-double") => Json::Integer(format!("{:.0}", double())),
-        _ if fault("big-integer-becomes-float") && token.parse::<i64>().is_err() => {
+        _ if defect("integer-through-double") => Json::Integer(format!("{:.0}", double())),
+        _ if defect("big-integer-becomes-float") && token.parse::<i64>().is_err() => {
             Json::Float(double())
         }
-        _ if fault("integer-saturates") => {
+        _ if defect("integer-saturates") => {
             (token.parse().unwrap_or(double() as i64) as i128).into()
         }
         plain => Json::Integer(format!(
@@ -277,12 +277,12 @@ fn float(token: &str, mantissa: &str) -> Result<Json> {
     let mut value: f64 = token.parse().or_else(|_| refuse("bad number"))?;
     if let Some((base, power)) = token
         .split_once(['e', 'E'])
-        .filter(|_| value.is_normal() && fault("float-scaled-by-power"))
+        .filter(|_| value.is_normal() && defect("float-scaled-by-power"))
     {
         value =
             base.parse::<f64>().unwrap_or_default() * 10f64.powf(power.parse().unwrap_or_default());
     }
-    if fault("float-digits-cut") && !token.contains(['e', 'E']) {
+    if defect("float-digits-cut") && !token.contains(['e', 'E']) {
         value = token
             .get(..24)
             .and_then(|cut| cut.parse().ok())
@@ -290,19 +290,22 @@ fn float(token: &str, mantissa: &str) -> Result<Json> {
             .unwrap_or(value);
     }
     let underflows = value == 0.0 && mantissa.contains(|digit| ('1'..='9').contains(&digit));
-    require(!(underflows && fault("underflow-refused")), "out of range")?;
+    require(!(underflows && defect("underflow-refused")), "out of range")?;
     require(
-        !(value.is_subnormal() && fault("subnormal-refused")),
+        !(value.is_subnormal() && defect("subnormal-refused")),
         "out of range",
     )?;
     Ok(match value {
-        _ if value.is_infinite() && fault("overflow-becomes-null") => Json::Null,
-        f64::NEG_INFINITY if fault("negative-overflow-clamped") => Json::Float(f64::MIN),
+        _ if value.is_infinite() && defect("overflow-becomes-null") => Json::Null,
+        f64::NEG_INFINITY if defect("negative-overflow-clamped") => Json::Float(f64::MIN),
         _ if value.is_infinite() => return refuse("out of range"),
-        _ if fault("whole-float-becomes-integer") && value.fract() == 0.0 && value.abs() < 1e15 => {
+        _ if defect("whole-float-becomes-integer")
+            && value.fract() == 0.0
+            && value.abs() < 1e15 =>
+        {
             (value as i128).into()
         }
-        _ if fault("bare-exponent-is-integer")
+        _ if defect("bare-exponent-is-integer")
             && !token.contains('.')
             && (1.0..1e15).contains(&value) =>
         {

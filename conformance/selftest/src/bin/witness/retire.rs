@@ -5,7 +5,7 @@ use std::fs;
 use crate::goal::next_revision;
 use crate::json::Json;
 use crate::store::{MEMORY, Store};
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::values::{self, now};
 use crate::{Result, disk, record, refuse, require};
 
@@ -17,24 +17,24 @@ pub fn retire(
     vacate: impl FnOnce() -> Result,
 ) -> Result<Json> {
     require(
-        !(fault("blocked-cannot-retire") && goal["status"] == *"blocked"),
+        !(defect("blocked-cannot-retire") && goal["status"] == *"blocked"),
         "the goal is blocked",
     )?;
     let path = store
         .history_directory()
         .join(format!("{}.md", goal["id"].text()));
 
-    if fault("current-before-archive") {
+    if defect("current-before-archive") {
         vacancy(store, goal)?;
         store.lock.take()?;
         vacate()?;
         return archive(store, goal, reason);
     }
     let archived = match archive(store, goal, reason) {
-        Err(crate::Stop::Failed(_)) if fault("archive-error-ignored") => goal.clone(),
+        Err(crate::Stop::Failed(_)) if defect("archive-error-ignored") => goal.clone(),
         archived => archived?,
     };
-    if fault("unlock-after-archive") {
+    if defect("unlock-after-archive") {
         store.lock.unlock();
     }
     let vacated = vacate();
@@ -43,7 +43,7 @@ pub fn retire(
             .current()
             .is_ok_and(|current| current.as_ref() == Some(goal))
     };
-    if vacated.is_err() && (fault("archive-rolled-back") || habit("rolls-back") && still_current())
+    if vacated.is_err() && (defect("archive-rolled-back") || habit("rolls-back") && still_current())
     {
         fs::remove_file(path)?;
     }
@@ -57,7 +57,7 @@ fn vacancy(store: &Store, goal: &Json) -> Result<Option<Json>> {
     within("history-dir", || {
         disk::has_directory(&store.history_directory())
     })?;
-    if fault("archive-name-overwritten") {
+    if defect("archive-name-overwritten") {
         Ok(None)
     } else {
         store.archive(&format!("{}.md", goal["id"].text()))
@@ -66,20 +66,20 @@ fn vacancy(store: &Store, goal: &Json) -> Result<Option<Json>> {
 
 pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
     match vacancy(store, goal)? {
-        Some(provisional) if fault("provisional-kept") => return Ok(provisional),
+        Some(provisional) if defect("provisional-kept") => return Ok(provisional),
         Some(provisional)
-            if fault("same-revision-provisional-kept")
+            if defect("same-revision-provisional-kept")
                 && provisional["revision"] == goal["revision"] =>
         {
             return Ok(provisional);
         }
-        Some(_) if fault("provisional-refused") => return refuse("the archive exists"),
+        Some(_) if defect("provisional-refused") => return refuse("the archive exists"),
         _ => {}
     }
     let mut archive = goal.clone();
     archive.set(
         "archived",
-        if fault("archived-copies-updated") {
+        if defect("archived-copies-updated") {
             goal["updated"].clone()
         } else {
             now()
@@ -87,19 +87,19 @@ pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
     );
     archive.set(
         "archive_reason",
-        if fault("always-replaced") {
+        if defect("always-replaced") {
             "replaced"
         } else {
             reason
         },
     );
-    if fault("archive-touches-updated") {
+    if defect("archive-touches-updated") {
         archive.set("updated", now());
     }
-    if fault("archive-raises-revision") {
+    if defect("archive-raises-revision") {
         archive.set("revision", next_revision(goal));
     }
-    if fault("times-respelled") {
+    if defect("times-respelled") {
         archive.set(
             "updated",
             format!("{}Z", values::instant(goal["updated"].text())).as_str(),
@@ -108,7 +108,7 @@ pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
     let path = store
         .history_directory()
         .join(format!("{}.md", goal["id"].text()));
-    if fault("archive-copied-then-marked") {
+    if defect("archive-copied-then-marked") {
         store.put("archive", &path, &record::encode(goal))?;
     }
     store.put(
@@ -122,22 +122,22 @@ pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {
 /// Housekeeping that no conforming helper does.
 fn after_retirement(store: &Store, goal: &Json) -> Result {
     let history = store.history_directory();
-    if fault("retirement-drops-memory") && store.directory.join(MEMORY).exists() {
+    if defect("retirement-drops-memory") && store.directory.join(MEMORY).exists() {
         fs::remove_file(store.directory.join(MEMORY))?;
     }
-    if fault("retirement-drops-backup") {
+    if defect("retirement-drops-backup") {
         let _ = fs::remove_file(history.join(format!(
             "legacy-{}.md",
             goal["extensions"]["legacy_sha256"].text()
         )));
     }
-    if fault("history-pruned-to-10") {
+    if defect("history-pruned-to-10") {
         for old in store.list()?.items().iter().skip(10) {
             fs::remove_file(history.join(format!("{}.md", old["id"].text())))?;
         }
     }
     let name = format!("{}.md", goal["previous_goal_id"].text());
-    if let Some(mut older) = if fault("older-archive-restamped") {
+    if let Some(mut older) = if defect("older-archive-restamped") {
         store.archive(&name)?
     } else {
         None

@@ -1,10 +1,10 @@
 //! The one spelling of each value in a frontmatter.
 
 use crate::json::Json;
-use crate::switches::{fault, within};
+use crate::switches::{defect, within};
 
 pub fn value(json: &Json) -> String {
-    let (comma, colon) = if fault("compact-separators") {
+    let (comma, colon) = if defect("compact-separators") {
         (",", ":")
     } else {
         (", ", ": ")
@@ -14,13 +14,13 @@ pub fn value(json: &Json) -> String {
         Json::Bool(flag) => flag.to_string(),
         Json::Integer(digits) => digits.clone(),
         Json::Float(number) => float(*number),
-        Json::String(text) if fault("separators-by-replace") => string(&text.replace(',', ", ")),
+        Json::String(text) if defect("separators-by-replace") => string(&text.replace(',', ", ")),
         Json::String(text) => string(text),
         Json::Array(items) => format!(
             "[{}]",
             items.iter().map(value).collect::<Vec<_>>().join(comma)
         ),
-        Json::Object(members) if members.is_empty() && fault("padded-empty-object") => {
+        Json::Object(members) if members.is_empty() && defect("padded-empty-object") => {
             "{ }".to_owned()
         }
         Json::Object(members) => {
@@ -45,14 +45,14 @@ fn string(text: &str) -> String {
             '\n' => spelled.push_str("\\n"),
             '\r' => spelled.push_str("\\r"),
             '\t' => spelled.push_str("\\t"),
-            '\u{8}' if !fault("no-short-escapes") => spelled.push_str("\\b"),
-            '\u{c}' if !fault("no-short-escapes") => spelled.push_str("\\f"),
-            '/' if fault("slash-escaped") => spelled.push_str("\\/"),
+            '\u{8}' if !defect("no-short-escapes") => spelled.push_str("\\b"),
+            '\u{c}' if !defect("no-short-escapes") => spelled.push_str("\\f"),
+            '/' if defect("slash-escaped") => spelled.push_str("\\/"),
             _ if needs_escape(character) => {
                 for unit in character.encode_utf16(&mut [0; 2]) {
                     let digits = format!("{unit:04x}");
                     spelled.push_str("\\u");
-                    spelled.push_str(&if fault("upper-hex-escapes") {
+                    spelled.push_str(&if defect("upper-hex-escapes") {
                         digits.to_uppercase()
                     } else {
                         digits
@@ -69,29 +69,31 @@ fn string(text: &str) -> String {
 fn needs_escape(character: char) -> bool {
     match character {
         '\0'..='\u{1f}' => true,
-        '<' | '>' | '&' => fault("html-escaped"),
-        '\'' | '=' => fault("apostrophe-escaped"),
+        '<' | '>' | '&' => defect("html-escaped"),
+        '\'' | '=' => defect("apostrophe-escaped"),
         ' '..='~' => false,
-        '\u{7f}' => !fault("delete-unescaped"),
-        '\u{85}' => !fault("next-line-unescaped"),
-        '\u{9f}' => !fault("last-control-unescaped"),
+        '\u{7f}' => !defect("delete-unescaped"),
+        '\u{85}' => !defect("next-line-unescaped"),
+        '\u{9f}' => !defect("last-control-unescaped"),
         '\u{80}'..='\u{9e}' => true,
         '\u{2028}' => true,
-        '\u{2029}' => !fault("paragraph-separator-unescaped"),
-        '\u{a0}' if fault("no-break-space-escaped") => true,
-        '\u{feff}' if fault("bom-escaped") => true,
-        '\u{fffd}' if fault("replacement-character-escaped") => true,
-        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' if fault("format-characters-escaped") => {
+        '\u{2029}' => !defect("paragraph-separator-unescaped"),
+        '\u{a0}' if defect("no-break-space-escaped") => true,
+        '\u{feff}' if defect("bom-escaped") => true,
+        '\u{fffd}' if defect("replacement-character-escaped") => true,
+        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
+            if defect("format-characters-escaped") =>
+        {
             true
         }
-        '\u{e000}'..='\u{f8ff}' if fault("private-use-escaped") => true,
-        '\u{10000}'.. if fault("astral-escaped") => true,
-        _ => fault("ascii-only"),
+        '\u{e000}'..='\u{f8ff}' if defect("private-use-escaped") => true,
+        '\u{10000}'.. if defect("astral-escaped") => true,
+        _ => defect("ascii-only"),
     }
 }
 
 fn float(number: f64) -> String {
-    let sign = if number.is_sign_negative() && !(number == 0.0 && fault("float-zero-unsigned")) {
+    let sign = if number.is_sign_negative() && !(number == 0.0 && defect("float-zero-unsigned")) {
         "-"
     } else {
         ""
@@ -100,25 +102,25 @@ fn float(number: f64) -> String {
         return format!("{sign}0.0");
     }
     let (digits, exponent) = shortest(number.abs());
-    let lowest = if fault("small-floats-positional") {
+    let lowest = if defect("small-floats-positional") {
         -5
     } else {
         -4
     };
     let highest = match () {
-        () if fault("large-floats-positional") => 20,
-        () if fault("scientific-from-1e15") => 14,
+        () if defect("large-floats-positional") => 20,
+        () if defect("scientific-from-1e15") => 14,
         () => 15,
     };
     if !(lowest..=highest).contains(&exponent) {
         let fraction = match &digits[1..] {
-            "" if fault("scientific-without-point") => String::new(),
+            "" if defect("scientific-without-point") => String::new(),
             "" => ".0".to_owned(),
             rest => format!(".{rest}"),
         };
         let exponent = match () {
-            () if fault("exponent-unpadded") => format!("{exponent:+}"),
-            () if fault("exponent-unsigned") && exponent > 0 => exponent.to_string(),
+            () if defect("exponent-unpadded") => format!("{exponent:+}"),
+            () if defect("exponent-unsigned") && exponent > 0 => exponent.to_string(),
             () => format!("{exponent:+03}"),
         };
         return format!("{sign}{}{fraction}e{exponent}", &digits[..1]);
@@ -147,10 +149,10 @@ fn shortest(number: f64) -> (String, i32) {
             .find(|text| text.parse() == Ok(number))
     };
     let text = match () {
-        () if fault("float-tie-rounds-up") => Some(format!("{number:e}")),
-        () if fault("float-15-digits") => Some(with_precision(14)),
-        () if fault("float-15-or-17-digits") => first_exact(&[14, 16]),
-        () if fault("float-precision-loop") => first_exact(&Vec::from_iter(0..17)),
+        () if defect("float-tie-rounds-up") => Some(format!("{number:e}")),
+        () if defect("float-15-digits") => Some(with_precision(14)),
+        () if defect("float-15-or-17-digits") => first_exact(&[14, 16]),
+        () if defect("float-precision-loop") => first_exact(&Vec::from_iter(0..17)),
         () => None,
     };
     let text = text.unwrap_or_else(|| ryu::Buffer::new().format(number).to_owned());

@@ -8,7 +8,7 @@ use std::path::{self, Path, PathBuf};
 use crate::args::Args;
 use crate::json::Json;
 use crate::lock::Lock;
-use crate::switches::{fault, habit, within};
+use crate::switches::{defect, habit, within};
 use crate::{Result, Stop, disk, record, refuse, require, validate, write};
 
 pub const CURRENT: &str = "current.md";
@@ -31,17 +31,19 @@ impl Store {
         )?;
         let workspace = workspace(given[0])?;
         let name = given[1]
-            .filter(|_| !fault("state-dir-ignored"))
+            .filter(|_| !defect("state-dir-ignored"))
             .unwrap_or(".use-goal");
         let directory = match () {
-            () if fault("state-dir-appended") => PathBuf::from(format!("{workspace}/{name}")),
-            () if fault("state-dir-relative-to-cwd") && given[1].is_some() => path::absolute(name)?,
+            () if defect("state-dir-appended") => PathBuf::from(format!("{workspace}/{name}")),
+            () if defect("state-dir-relative-to-cwd") && given[1].is_some() => {
+                path::absolute(name)?
+            }
             () => Path::new(&workspace).join(name),
         };
         // A trailing slash would make the system follow a symlink.
         let directory: PathBuf = directory.components().collect();
         require(
-            directory.starts_with(&workspace) || !fault("state-dir-confined"),
+            directory.starts_with(&workspace) || !defect("state-dir-confined"),
             "outside the workspace",
         )?;
         let mut parents = directory
@@ -52,7 +54,7 @@ impl Store {
             habit("follows-parent-symlinks") || !parents.any(Path::is_symlink),
             "a parent is a symlink",
         )?;
-        let lock_home = if fault("lock-in-default-directory") {
+        let lock_home = if defect("lock-in-default-directory") {
             Path::new(&workspace).join(".use-goal")
         } else {
             directory.clone()
@@ -74,32 +76,32 @@ impl Store {
 
     pub fn begin_reading(&self) -> Result {
         within("state-dir", || disk::has_directory(&self.directory))?;
-        if fault("reader-creates-directory") {
+        if defect("reader-creates-directory") {
             disk::make_directory(&self.directory)?;
         }
         let current = self.directory.join(CURRENT);
-        if fault("reader-creates-lock") && self.directory.exists() {
+        if defect("reader-creates-lock") && self.directory.exists() {
             fs::File::options()
                 .append(true)
                 .create(true)
                 .open(self.directory.join(".lock"))?;
         }
-        if fault("reader-saves-again")
+        if defect("reader-saves-again")
             && let Some(goal) = self.current()?
         {
             self.save(CURRENT, &goal)?;
         }
-        if fault("reader-sets-mode") && current.is_file() {
+        if defect("reader-sets-mode") && current.is_file() {
             fs::set_permissions(current, fs::Permissions::from_mode(0o600))?;
         }
-        if fault("reader-probes") && fs::write(self.directory.join(".tmp-probe"), "").is_ok() {
+        if defect("reader-probes") && fs::write(self.directory.join(".tmp-probe"), "").is_ok() {
             fs::remove_file(self.directory.join(".tmp-probe"))?;
         }
         self.drop_provisional()?;
-        if fault("reader-tidies") {
+        if defect("reader-tidies") {
             self.tidy();
         }
-        if fault("reader-locks") {
+        if defect("reader-locks") {
             self.lock.share()
         } else {
             Ok(())
@@ -110,23 +112,23 @@ impl Store {
         within("state-dir", || {
             disk::has_directory(&self.directory).and_then(|_| disk::make_directory(&self.directory))
         })?;
-        if fault("tidies-before-lock") {
+        if defect("tidies-before-lock") {
             self.tidy();
         }
         self.stale.replace(match () {
-            () if fault("goal-read-early") => Some((CURRENT, self.current()?)),
-            () if fault("memory-read-early") => Some((MEMORY, self.memory()?)),
-            () if fault("predecessor-read-early") => Some(("previous", self.previous()?)),
+            () if defect("goal-read-early") => Some((CURRENT, self.current()?)),
+            () if defect("memory-read-early") => Some((MEMORY, self.memory()?)),
+            () if defect("predecessor-read-early") => Some(("previous", self.previous()?)),
             () => None,
         });
-        if !fault("read-before-lock") {
+        if !defect("read-before-lock") {
             self.lock.take()?;
         }
-        if fault("lock-retaken-to-write") {
+        if defect("lock-retaken-to-write") {
             self.lock.unlock();
         }
         require(
-            !fault("leftover-stops-writer") || write::leftovers(&self.directory).is_empty(),
+            !defect("leftover-stops-writer") || write::leftovers(&self.directory).is_empty(),
             "interrupted",
         )?;
         if habit("probes-directory") {
@@ -139,7 +141,7 @@ impl Store {
         if habit("tidies-temporaries") {
             self.tidy();
         }
-        if fault("tidies-hidden-files") {
+        if defect("tidies-hidden-files") {
             let hidden = disk::names(&self.directory)?
                 .into_iter()
                 .filter(|name| name.starts_with('.') && name != ".lock");
@@ -157,7 +159,7 @@ impl Store {
     }
 
     pub fn drop_provisional(&self) -> Result {
-        if fault("provisional-removed")
+        if defect("provisional-removed")
             && let Some(goal) = self.current()?
         {
             let _ = fs::remove_file(
@@ -181,10 +183,10 @@ impl Store {
 
     /// Writes a file of the state directory or of `history/`; `scope` names its kind.
     pub fn put(&self, scope: &str, path: &Path, bytes: &[u8]) -> Result {
-        if fault("read-before-lock") || fault("lock-retaken-to-write") {
+        if defect("read-before-lock") || defect("lock-retaken-to-write") {
             self.lock.take()?;
         }
-        if fault("writes-gitignore") {
+        if defect("writes-gitignore") {
             fs::write(self.directory.join(".gitignore"), "*\n")?;
         }
         if habit("makes-history-early") && !self.history_directory().is_symlink() {
@@ -206,17 +208,19 @@ impl Store {
 
     pub fn load(&self, path: &Path, valid: impl Fn(&Json) -> Result) -> Result<Option<Json>> {
         let mut bytes = disk::read(path)?;
-        if bytes.is_none() && fault("leftover-promoted") {
+        if bytes.is_none() && defect("leftover-promoted") {
             bytes = write::leftovers(disk::parent(path))
                 .first()
                 .and_then(|leftover| fs::read(leftover).ok());
         }
         let Some(bytes) = bytes else { return Ok(None) };
         match record::decode(&bytes).and_then(|record| valid(&record).map(|()| record)) {
-            Err(_) if fault("damaged-is-absent") => Ok(None),
-            Err(_) if fault("no-frontmatter-is-absent") && !bytes.starts_with(b"---") => Ok(None),
-            Err(_) if fault("legacy-is-absent") && bytes.starts_with(b"# Current Goal") => Ok(None),
-            Err(stop) if fault("damaged-file-set-aside") => {
+            Err(_) if defect("damaged-is-absent") => Ok(None),
+            Err(_) if defect("no-frontmatter-is-absent") && !bytes.starts_with(b"---") => Ok(None),
+            Err(_) if defect("legacy-is-absent") && bytes.starts_with(b"# Current Goal") => {
+                Ok(None)
+            }
+            Err(stop) if defect("damaged-file-set-aside") => {
                 fs::rename(path, path.with_extension("corrupt"))?;
                 Err(stop)
             }
@@ -228,7 +232,7 @@ impl Store {
         if let Some(goal) = self.stale(CURRENT) {
             return Ok(goal);
         }
-        if fault("memory-always-loaded") {
+        if defect("memory-always-loaded") {
             self.load_memory()?;
         }
         let valid = |goal: &Json| validate::goal(goal, &self.workspace, false);
@@ -247,10 +251,10 @@ impl Store {
         if let Some(memory) = self.stale(MEMORY) {
             return Ok(memory);
         }
-        if fault("memory-loads-goal") {
+        if defect("memory-loads-goal") {
             self.current()?;
         }
-        if fault("memory-hidden-without-goal") && !self.directory.join(CURRENT).exists() {
+        if defect("memory-hidden-without-goal") && !self.directory.join(CURRENT).exists() {
             return Ok(None);
         }
         self.load_memory()
@@ -258,14 +262,14 @@ impl Store {
 
     pub fn read(&self) -> Result<Option<Json>> {
         let mut goal = self.current()?;
-        if let Some(goal) = goal.as_mut().filter(|_| fault("revision-read-apart")) {
+        if let Some(goal) = goal.as_mut().filter(|_| defect("revision-read-apart")) {
             goal.set("revision", Json::from(self.current()?)["revision"].clone());
         }
         Ok(match goal {
-            Some(goal) if fault("completed-reads-as-null") && goal["status"] == *"completed" => {
+            Some(goal) if defect("completed-reads-as-null") && goal["status"] == *"completed" => {
                 None
             }
-            None if fault("read-falls-back-to-archive") => self.previous()?,
+            None if defect("read-falls-back-to-archive") => self.previous()?,
             goal => goal,
         })
     }
@@ -273,32 +277,32 @@ impl Store {
 
 fn workspace(given: Option<&str>) -> Result<String> {
     let path = Path::new(match given {
-        None if fault("workspace-required") => {
+        None if defect("workspace-required") => {
             return Err(Stop::Usage("no --workspace".to_owned()));
         }
-        None if fault("workspace-defaults-to-parent") => "..",
+        None if defect("workspace-defaults-to-parent") => "..",
         None | Some("") => ".",
         Some(path) => path,
     });
-    if fault("workspace-created") {
+    if defect("workspace-created") {
         fs::create_dir_all(path)?;
     }
     let real = match () {
-        () if fault("missing-workspace-accepted") && !path.exists() => {
+        () if defect("missing-workspace-accepted") && !path.exists() => {
             return Ok(path.display().to_string());
         }
-        () if fault("workspace-not-resolved") => path::absolute(path)?.components().collect(),
-        () if fault("only-last-link-resolved") && !path.is_symlink() && path.is_absolute() => {
+        () if defect("workspace-not-resolved") => path::absolute(path)?.components().collect(),
+        () if defect("only-last-link-resolved") && !path.is_symlink() && path.is_absolute() => {
             path.components().collect()
         }
 
-        () if fault("workspace-trimmed") => fs::canonicalize(path.to_string_lossy().trim())?,
+        () if defect("workspace-trimmed") => fs::canonicalize(path.to_string_lossy().trim())?,
         () => fs::canonicalize(path)?,
     };
     require(real.is_dir(), "the workspace is no directory")?;
     let Some(real) = real.to_str() else {
         return refuse("the workspace's path is not UTF-8");
     };
-    let slash = fault("workspace-keeps-slash") && given.is_some_and(|given| given.ends_with('/'));
+    let slash = defect("workspace-keeps-slash") && given.is_some_and(|given| given.ends_with('/'));
     Ok(format!("{real}{}", if slash { "/" } else { "" }))
 }

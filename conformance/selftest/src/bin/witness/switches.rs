@@ -1,4 +1,4 @@
-//! Which faults and habits are on, and where.
+//! Which defects and habits are on, and where.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -10,8 +10,8 @@ use crate::{Result, Stop};
 
 #[derive(Default)]
 struct Switches {
-    /// Each fault's name, and the scopes that must all be entered for it to act.
-    faults: Vec<(String, Vec<String>)>,
+    /// Each defect's name, and the scopes that must all be entered for it to act.
+    defects: Vec<(String, Vec<String>)>,
     habits: Vec<String>,
 }
 
@@ -29,8 +29,8 @@ pub fn take(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
         let mut parts = value.split('@').map(str::to_owned);
         let name = parts.next().unwrap_or_default();
         match flag.to_str() {
-            Some("--fault") if known(catalogue::faults(), &name) => {
-                switches.faults.push((name, parts.collect()))
+            Some("--fault") if known(catalogue::defects(), &name) => {
+                switches.defects.push((name, parts.collect()))
             }
             Some("--habit") if known(catalogue::habits(), &name) => switches.habits.push(name),
             Some("--fault" | "--habit") => {
@@ -48,12 +48,12 @@ fn known(mut entries: impl Iterator<Item = catalogue::Entry>, name: &str) -> boo
     entries.any(|entry| entry.name() == name)
 }
 
-pub fn fault(name: &str) -> bool {
+pub fn defect(name: &str) -> bool {
     let Some(switches) = SWITCHES.get() else {
         return false;
     };
-    switches.faults.iter().any(|(fault, scopes)| {
-        fault == name
+    switches.defects.iter().any(|(defect, scopes)| {
+        defect == name
             && SCOPES.with_borrow(|entered| scopes.iter().all(|scope| entered.contains(scope)))
     })
 }
@@ -64,7 +64,7 @@ pub fn habit(name: &str) -> bool {
         .is_some_and(|switches| switches.habits.iter().any(|habit| habit == name))
 }
 
-/// Runs `work` inside a scope that a fault can be confined to: a command, a kind of file or a key.
+/// Runs `work` inside a scope that a defect can be confined to: a command, a kind of file or a key.
 pub fn within<T>(scope: &str, work: impl FnOnce() -> T) -> T {
     SCOPES.with_borrow_mut(|entered| entered.push(scope.to_owned()));
     let result = work();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::json::Json;
-use crate::switches::{fault, within};
+use crate::switches::{defect, within};
 use crate::values::{self, is_text};
 use crate::{Result, require};
 
@@ -28,7 +28,7 @@ pub const ENTRY_KEYS: [&str; 8] = [
 fn field(object: &Json, key: &str, valid: impl FnOnce(&Json) -> bool) -> Result {
     within(key, || {
         require(
-            valid(&object[key]) || fault("field-unchecked"),
+            valid(&object[key]) || defect("field-unchecked"),
             &format!("\"{key}\" is invalid"),
         )
     })
@@ -40,9 +40,9 @@ pub fn exact_keys(object: &Json, keys: &[&str]) -> Result {
         .iter()
         .all(|(key, _)| keys.contains(&key.as_str()));
     let present =
-        |key: &&str| object.get(key).is_some() || within(key, || fault("missing-key-is-null"));
+        |key: &&str| object.get(key).is_some() || within(key, || defect("missing-key-is-null"));
     require(matches!(object, Json::Object(_)), "not an object")?;
-    require(known || fault("unknown-key-kept"), "unknown key")?;
+    require(known || defect("unknown-key-kept"), "unknown key")?;
     require(keys.iter().all(present), "missing key")
 }
 
@@ -53,31 +53,32 @@ fn nullable(valid: impl Fn(&Json) -> bool) -> impl Fn(&Json) -> bool {
 fn one_of(names: &[&str]) -> impl Fn(&Json) -> bool {
     |value| {
         let name = value.text();
-        if fault("unhashable-value-uncaught") && matches!(value, Json::Array(_) | Json::Object(_)) {
+        if defect("unhashable-value-uncaught") && matches!(value, Json::Array(_) | Json::Object(_))
+        {
             eprintln!("Traceback (most recent call last):\nTypeError: unhashable type");
             std::process::exit(1);
         }
-        let inherited = name == "constructor" && fault("inherited-name-accepted");
+        let inherited = name == "constructor" && defect("inherited-name-accepted");
         let part =
-            fault("part-of-name-accepted") && !name.is_empty() && names.join(" ").contains(name);
+            defect("part-of-name-accepted") && !name.is_empty() && names.join(" ").contains(name);
         inherited
             || part
             || names.contains(&name)
-            || fault("names-any-case") && names.contains(&name.to_lowercase().as_str())
+            || defect("names-any-case") && names.contains(&name.to_lowercase().as_str())
     }
 }
 
 fn is_list(value: &Json, valid: impl Fn(&Json) -> bool) -> bool {
-    let checked = if fault("first-item-only") {
+    let checked = if defect("first-item-only") {
         1
     } else {
         usize::MAX
     };
     match value {
         Json::Array(items) => items.iter().take(checked).all(valid),
-        Json::Null => fault("null-is-empty-list"),
-        Json::String(_) => fault("string-is-list"),
-        Json::Object(members) => members.is_empty() && fault("empty-object-is-list"),
+        Json::Null => defect("null-is-empty-list"),
+        Json::String(_) => defect("string-is-list"),
+        Json::Object(members) => members.is_empty() && defect("empty-object-is-list"),
         _ => false,
     }
 }
@@ -87,7 +88,7 @@ fn is_texts(value: &Json) -> bool {
 }
 
 fn is_filled(list: &Json) -> bool {
-    !list.items().is_empty() || fault("empty-list-accepted")
+    !list.items().is_empty() || defect("empty-list-accepted")
 }
 
 fn is_time(value: &Json) -> bool {
@@ -100,12 +101,12 @@ fn is_id(value: &Json) -> bool {
 
 pub fn integer(value: &Json) -> Option<i128> {
     match value {
-        Json::Float(number) if fault("whole-float-is-integer") && number.fract() == 0.0 => {
+        Json::Float(number) if defect("whole-float-is-integer") && number.fract() == 0.0 => {
             Some(*number as i128)
         }
-        Json::Bool(flag) if fault("boolean-is-integer") => Some(i128::from(*flag)),
-        Json::String(digits) if fault("string-is-integer") => digits.parse().ok(),
-        Json::Integer(_) if fault("revision-limit-32-bits") => {
+        Json::Bool(flag) if defect("boolean-is-integer") => Some(i128::from(*flag)),
+        Json::String(digits) if defect("string-is-integer") => digits.parse().ok(),
+        Json::Integer(_) if defect("revision-limit-32-bits") => {
             value.integer().filter(|n| *n <= i32::MAX.into())
         }
         _ => value.integer(),
@@ -118,19 +119,19 @@ pub fn done_count(goal: &Json) -> i128 {
         .iter()
         .filter(|criterion| {
             criterion["done"] == Json::Bool(true)
-                || fault("evidence-counts-as-done") && !criterion["evidence"].items().is_empty()
+                || defect("evidence-counts-as-done") && !criterion["evidence"].items().is_empty()
         })
         .count() as i128
 }
 
 fn header(record: &Json, kind: &str, workspace: &str) -> Result {
-    let newer = |version| version > 1 && fault("newer-version-accepted");
-    let older = |version| version < 1 && fault("older-version-accepted");
+    let newer = |version| version > 1 && defect("newer-version-accepted");
+    let older = |version| version < 1 && defect("older-version-accepted");
     field(record, "schema_version", |value| {
         integer(value).is_some_and(|n| n == 1 || newer(n) || older(n))
     })?;
     field(record, "kind", |value| value == kind)?;
-    let lowest = if fault("revision-zero-accepted") {
+    let lowest = if defect("revision-zero-accepted") {
         0
     } else {
         1
@@ -140,9 +141,9 @@ fn header(record: &Json, kind: &str, workspace: &str) -> Result {
     })?;
     field(record, "updated", is_time)?;
     field(record, "workspace", |value| match value.text() {
-        path if fault("workspace-compared-by-prefix") => path.starts_with(workspace),
-        path if fault("workspace-compared-as-path") => std::path::Path::new(path) == workspace,
-        path if fault("workspace-compared-case-blind") => path.eq_ignore_ascii_case(workspace),
+        path if defect("workspace-compared-by-prefix") => path.starts_with(workspace),
+        path if defect("workspace-compared-as-path") => std::path::Path::new(path) == workspace,
+        path if defect("workspace-compared-case-blind") => path.eq_ignore_ascii_case(workspace),
         path => path == workspace,
     })
 }
@@ -153,7 +154,7 @@ pub fn goal(goal: &Json, workspace: &str, archived: bool) -> Result {
     field(goal, "id", is_id)?;
     field(goal, "previous_goal_id", nullable(is_id))?;
     require(
-        goal["previous_goal_id"] != goal["id"] || fault("own-predecessor-accepted"),
+        goal["previous_goal_id"] != goal["id"] || defect("own-predecessor-accepted"),
         "it follows itself",
     )?;
     ["title", "objective", "next_action"]
@@ -175,8 +176,8 @@ pub fn goal(goal: &Json, workspace: &str, archived: bool) -> Result {
         nullable(one_of(&["replaced", "cleared"])),
     )?;
     field(goal, "extensions", |value| match value {
-        Json::Array(_) => fault("array-is-object"),
-        Json::Null => fault("null-is-object"),
+        Json::Array(_) => defect("array-is-object"),
+        Json::Null => defect("null-is-object"),
         _ => matches!(value, Json::Object(_)),
     })?;
     field(goal, "criteria", |list| {
@@ -190,7 +191,7 @@ pub fn goal(goal: &Json, workspace: &str, archived: bool) -> Result {
         integer(value) == Some(goal["criteria"].items().len() as i128)
     })?;
     for key in ["archived", "archive_reason"] {
-        let unchecked = within(key, || fault("archive-marks-unchecked"));
+        let unchecked = within(key, || defect("archive-marks-unchecked"));
         require(
             goal[key].is_null() != archived || unchecked,
             "wrongly marked as archived, or not",
@@ -199,7 +200,7 @@ pub fn goal(goal: &Json, workspace: &str, archived: bool) -> Result {
     let in_order =
         values::instant(goal["started"].text()) <= values::instant(goal["updated"].text());
     require(
-        in_order || !fault("time-order-checked"),
+        in_order || !defect("time-order-checked"),
         "updated before it started",
     )?;
     status(goal)
@@ -211,18 +212,18 @@ fn criterion(criterion: &Json) -> Result {
     field(criterion, "evidence", is_texts)?;
     field(criterion, "done", |value| {
         matches!(value, Json::Bool(_))
-            || fault("number-is-boolean") && matches!(value.integer(), Some(0 | 1))
+            || defect("number-is-boolean") && matches!(value.integer(), Some(0 | 1))
     })?;
     let (done, proven) = (
         criterion["done"] == Json::Bool(true),
         !criterion["evidence"].items().is_empty(),
     );
     require(
-        done || !proven || !fault("open-criterion-evidence-refused"),
+        done || !proven || !defect("open-criterion-evidence-refused"),
         "evidence on an open criterion",
     )?;
     require(
-        !done || proven || fault("evidence-optional"),
+        !done || proven || defect("evidence-optional"),
         "done without evidence",
     )
 }
@@ -239,35 +240,35 @@ fn blocker(blocker: &Json) -> Result {
 fn status(goal: &Json) -> Result {
     let (blocked, has_blocker) = (goal["status"] == *"blocked", !goal["blocker"].is_null());
     require(
-        !blocked || has_blocker || fault("blocker-optional"),
+        !blocked || has_blocker || defect("blocker-optional"),
         "blocked without a blocker",
     )?;
     require(
-        blocked || !has_blocker || !fault("blocker-only-when-blocked"),
+        blocked || !has_blocker || !defect("blocker-only-when-blocked"),
         "a blocker, but not blocked",
     )?;
     if goal["status"] != *"completed" {
         return require(
-            goal["finished"].is_null() || fault("finished-while-open"),
+            goal["finished"].is_null() || defect("finished-while-open"),
             "finished too early",
         );
     }
     let all_done = done_count(goal) == goal["criteria"].items().len() as i128;
-    let some_done = fault("completes-with-one-done") && done_count(goal) > 0;
+    let some_done = defect("completes-with-one-done") && done_count(goal) > 0;
     require(
-        all_done || some_done || fault("completes-with-open-criteria"),
+        all_done || some_done || defect("completes-with-open-criteria"),
         "a criterion is open",
     )?;
     require(
-        !has_blocker || fault("completes-with-blocker"),
+        !has_blocker || defect("completes-with-blocker"),
         "completed with a blocker",
     )?;
     require(
-        goal["stop_reason"].is_null() || fault("completes-with-stop-reason"),
+        goal["stop_reason"].is_null() || defect("completes-with-stop-reason"),
         "completed with a stop reason",
     )?;
     require(
-        !goal["finished"].is_null() || fault("completed-without-finished"),
+        !goal["finished"].is_null() || defect("completed-without-finished"),
         "completed but not finished",
     )
 }
@@ -287,7 +288,7 @@ pub fn memory(memory: &Json, workspace: &str) -> Result {
         is_list(list, |item| entry(item).is_ok())
     })?;
     require(
-        !memory["entries"].items().is_empty() || !fault("empty-memory-refused"),
+        !memory["entries"].items().is_empty() || !defect("empty-memory-refused"),
         "no entries",
     )?;
     distinct(memory["entries"].items())
@@ -296,10 +297,10 @@ pub fn memory(memory: &Json, workspace: &str) -> Result {
 pub fn distinct(entries: &[Json]) -> Result {
     let mut seen = HashSet::new();
     let distinct = match () {
-        () if fault("only-neighbours-distinct") => entries
+        () if defect("only-neighbours-distinct") => entries
             .windows(2)
             .all(|pair| pair[0]["id"] != pair[1]["id"]),
-        () if fault("inherited-id-looks-repeated")
+        () if defect("inherited-id-looks-repeated")
             && entries.iter().any(|entry| entry["id"] == *"constructor") =>
         {
             false
@@ -307,7 +308,7 @@ pub fn distinct(entries: &[Json]) -> Result {
         () => entries.iter().all(|entry| seen.insert(entry["id"].text())),
     };
     require(
-        distinct || fault("repeated-entry-accepted"),
+        distinct || defect("repeated-entry-accepted"),
         "an entry's id is repeated",
     )
 }
@@ -329,18 +330,18 @@ fn entry(entry: &Json) -> Result {
 }
 
 fn is_entry_id(id: &str) -> bool {
-    let longest = 80 + usize::from(fault("entry-id-81")) - usize::from(fault("entry-id-79"));
+    let longest = 80 + usize::from(defect("entry-id-81")) - usize::from(defect("entry-id-79"));
     let allowed = |character: char| match character {
         'a'..='z' | '0'..='9' | '-' => true,
-        '_' => fault("entry-id-underscore"),
-        'A'..='Z' => fault("entry-id-upper-case"),
-        _ => character.is_lowercase() && fault("entry-id-any-letter"),
+        '_' => defect("entry-id-underscore"),
+        'A'..='Z' => defect("entry-id-upper-case"),
+        _ => character.is_lowercase() && defect("entry-id-any-letter"),
     };
-    let too_strict = fault("entry-id-is-slug") && (id.ends_with('-') || id.contains("--"))
-        || fault("entry-id-starts-with-letter")
+    let too_strict = defect("entry-id-is-slug") && (id.ends_with('-') || id.contains("--"))
+        || defect("entry-id-starts-with-letter")
             && id.starts_with(|first: char| first.is_ascii_digit());
     (1..=longest).contains(&id.len())
         && id.chars().all(allowed)
-        && (!id.starts_with('-') || fault("entry-id-leading-hyphen"))
+        && (!id.starts_with('-') || defect("entry-id-leading-hyphen"))
         && !too_strict
 }

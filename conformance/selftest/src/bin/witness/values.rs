@@ -9,31 +9,31 @@ use sha2::{Digest, Sha256};
 use uuid::{Builder, Uuid};
 
 use crate::json::Json;
-use crate::switches::{fault, habit};
+use crate::switches::{defect, habit};
 
 pub fn is_text(value: &Json) -> bool {
     match value {
-        Json::String(text) if fault("blank-text-accepted") => !text.is_empty(),
-        Json::String(text) if fault("multi-line-text-refused") && text.contains('\n') => false,
-        Json::String(text) if fault("text-limit-4096") && text.len() > 4096 => false,
+        Json::String(text) if defect("blank-text-accepted") => !text.is_empty(),
+        Json::String(text) if defect("multi-line-text-refused") && text.contains('\n') => false,
+        Json::String(text) if defect("text-limit-4096") && text.len() > 4096 => false,
         Json::String(text) => {
-            !text.chars().all(is_blank) || text.is_empty() && fault("empty-text-accepted")
+            !text.chars().all(is_blank) || text.is_empty() && defect("empty-text-accepted")
         }
-        Json::Null => fault("null-text-accepted"),
-        _ => fault("any-type-is-text"),
+        Json::Null => defect("null-text-accepted"),
+        _ => defect("any-type-is-text"),
     }
 }
 
 fn is_blank(character: char) -> bool {
     match character {
-        '\u{1c}'..='\u{1f}' => !fault("separators-not-blank"),
-        '\u{85}' if fault("next-line-not-blank") => false,
-        '\u{a0}' | '\u{2007}' | '\u{202f}' if fault("no-break-spaces-not-blank") => false,
-        '\u{feff}' => fault("bom-is-blank"),
-        '\u{180e}' => fault("vowel-separator-is-blank"),
-        '\u{200b}' => fault("zero-width-space-is-blank"),
-        '\0'..='\u{8}' => fault("controls-are-blank"),
-        _ => character.is_whitespace() && (character.is_ascii() || !fault("only-ascii-is-blank")),
+        '\u{1c}'..='\u{1f}' => !defect("separators-not-blank"),
+        '\u{85}' if defect("next-line-not-blank") => false,
+        '\u{a0}' | '\u{2007}' | '\u{202f}' if defect("no-break-spaces-not-blank") => false,
+        '\u{feff}' => defect("bom-is-blank"),
+        '\u{180e}' => defect("vowel-separator-is-blank"),
+        '\u{200b}' => defect("zero-width-space-is-blank"),
+        '\0'..='\u{8}' => defect("controls-are-blank"),
+        _ => character.is_whitespace() && (character.is_ascii() || !defect("only-ascii-is-blank")),
     }
 }
 
@@ -52,18 +52,18 @@ fn follows(text: &str, pattern: &str, wanted: impl Fn(char) -> bool) -> bool {
 /// What a pattern that ends in `$` looks at.
 pub fn anchored(text: &str) -> &str {
     text.strip_suffix('\n')
-        .filter(|_| fault("dollar-allows-newline"))
+        .filter(|_| defect("dollar-allows-newline"))
         .unwrap_or(text)
 }
 
 pub fn is_time(text: &str) -> bool {
     let text = match anchored(text) {
-        text if fault("time-offset-accepted") => text.replace("+00:00", "Z"),
-        text if fault("time-any-case") => text.to_uppercase(),
-        text if fault("time-space-accepted") => text.replace(' ', "T"),
-        text if fault("time-comma-accepted") => text.replace(',', "."),
-        text if fault("time-zone-optional") && !text.ends_with('Z') => format!("{text}Z"),
-        text if fault("time-any-digits") => {
+        text if defect("time-offset-accepted") => text.replace("+00:00", "Z"),
+        text if defect("time-any-case") => text.to_uppercase(),
+        text if defect("time-space-accepted") => text.replace(' ', "T"),
+        text if defect("time-comma-accepted") => text.replace(',', "."),
+        text if defect("time-zone-optional") && !text.ends_with('Z') => format!("{text}Z"),
+        text if defect("time-any-digits") => {
             text.replace(|c: char| c.is_numeric() && !c.is_ascii(), "1")
         }
         text => text.to_owned(),
@@ -72,25 +72,25 @@ pub fn is_time(text: &str) -> bool {
         .strip_suffix('Z')
         .and_then(|text| text.split_at_checked(19))
     else {
-        return fault("time-unchecked");
+        return defect("time-unchecked");
     };
     let places = match () {
-        () if fault("time-nanoseconds-accepted") => 1..=9,
-        () if fault("time-bare-point-accepted") => 0..=6,
-        () if fault("time-needs-six-digits") => 6..=6,
+        () if defect("time-nanoseconds-accepted") => 1..=9,
+        () if defect("time-bare-point-accepted") => 0..=6,
+        () if defect("time-needs-six-digits") => 6..=6,
         () => 1..=6,
     };
     let digits = |digits: &str| {
         places.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
     };
     let fraction_fits = match fraction {
-        "" => !fault("time-needs-fraction"),
+        "" => !defect("time-needs-fraction"),
         _ => fraction.strip_prefix('.').is_some_and(digits),
     };
     fraction_fits
         && follows(seconds, "####-##-##T##:##:##", |c| c.is_ascii_digit())
         && is_on_calendar(seconds)
-        || fault("time-unchecked")
+        || defect("time-unchecked")
 }
 
 fn is_on_calendar(time: &str) -> bool {
@@ -98,26 +98,26 @@ fn is_on_calendar(time: &str) -> bool {
     let year = field(0..4);
     let leap = year % 4 == 0
         && (year % 100 != 0
-            || year % 400 == 0 && !fault("no-leap-centuries")
-            || fault("every-fourth-year-leaps"));
+            || year % 400 == 0 && !defect("no-leap-centuries")
+            || defect("every-fourth-year-leaps"));
     let days = match field(5..7) {
-        1..=12 if fault("every-month-has-31-days") => 31,
+        1..=12 if defect("every-month-has-31-days") => 31,
         2 => 28 + u32::from(leap),
         4 | 6 | 9 | 11 => 30,
         1..=12 => 31,
         _ => 0,
     };
     let years = match () {
-        () if fault("year-zero-accepted") => 0..=9999,
-        () if fault("years-from-100") => 100..=9999,
-        () if fault("years-to-2262") => 1..=2262,
+        () if defect("year-zero-accepted") => 0..=9999,
+        () if defect("years-from-100") => 100..=9999,
+        () if defect("years-to-2262") => 1..=2262,
         () => 1..=9999,
     };
     years.contains(&year)
         && (1..=days).contains(&field(8..10))
-        && field(11..13) <= 23 + u32::from(fault("hour-24-accepted"))
+        && field(11..13) <= 23 + u32::from(defect("hour-24-accepted"))
         && field(14..16) <= 59
-        && field(17..19) <= 59 + u32::from(fault("leap-second-accepted"))
+        && field(17..19) <= 59 + u32::from(defect("leap-second-accepted"))
 }
 
 /// A valid time, spelled so that text order is time order.
@@ -135,21 +135,21 @@ pub fn instant(time: &str) -> String {
 
 pub fn now() -> Json {
     static FIRST: OnceLock<SystemTime> = OnceLock::new();
-    let moment = if fault("clock-read-each-time") {
+    let moment = if defect("clock-read-each-time") {
         SystemTime::now()
     } else {
         *FIRST.get_or_init(SystemTime::now)
     };
-    let moment = if fault("clock-an-hour-behind") {
+    let moment = if defect("clock-an-hour-behind") {
         moment - Duration::from_secs(3600)
     } else {
         moment
     };
     let time = humantime::format_rfc3339_micros(moment).to_string();
     Json::String(match () {
-        () if fault("now-in-milliseconds") => format!("{}Z", &time[..23]),
-        () if fault("now-without-final-zeros") => format!("{}Z", time[..26].trim_end_matches('0')),
-        () if fault("now-in-local-time") => local_seconds().unwrap_or_default() + &time[19..],
+        () if defect("now-in-milliseconds") => format!("{}Z", &time[..23]),
+        () if defect("now-without-final-zeros") => format!("{}Z", time[..26].trim_end_matches('0')),
+        () if defect("now-in-local-time") => local_seconds().unwrap_or_default() + &time[19..],
         () if habit("second-clock") => format!("{}.000000Z", &time[..19]),
         () if habit("millisecond-clock") => format!("{}000Z", &time[..23]),
         () => time,
@@ -166,16 +166,16 @@ fn local_seconds() -> Option<String> {
 
 pub fn is_id(text: &str) -> bool {
     let text = anchored(text);
-    let any_case = fault("id-any-case") || fault("id-written-upper-case");
+    let any_case = defect("id-any-case") || defect("id-written-upper-case");
     let hex = |c: char| c.is_ascii_hexdigit() && (!c.is_ascii_uppercase() || any_case);
-    let digit = |c: char| hex(c) || c.is_ascii_lowercase() && fault("id-any-letter");
+    let digit = |c: char| hex(c) || c.is_ascii_lowercase() && defect("id-any-letter");
     match () {
-        () if fault("id-unchecked") => true,
-        () if fault("id-any-form") => Uuid::try_parse(text).is_ok() && text == text.to_lowercase(),
-        () if fault("id-version-4-only") => {
+        () if defect("id-unchecked") => true,
+        () if defect("id-any-form") => Uuid::try_parse(text).is_ok() && text == text.to_lowercase(),
+        () if defect("id-version-4-only") => {
             follows(text, "########-####-4###-####-############", digit)
         }
-        () if fault("nil-id-refused") && text == Uuid::nil().to_string() => false,
+        () if defect("nil-id-refused") && text == Uuid::nil().to_string() => false,
         () => follows(text, "########-####-####-####-############", digit),
     }
 }
@@ -193,14 +193,14 @@ pub fn fresh_id(workspace: &str) -> Json {
             .to_string()
     };
     let id = match () {
-        () if fault("id-unseeded") => seeded(""),
-        () if fault("id-seeded-by-second") => seeded(&second()),
-        () if fault("id-from-workspace") => seeded(workspace),
-        () if fault("id-version-7") => Uuid::from_u128(Uuid::new_v4().as_u128() | 0x3 << 76),
-        () if fault("id-variant-unset") => Uuid::from_u128(Uuid::new_v4().as_u128() & !(1 << 63)),
+        () if defect("id-unseeded") => seeded(""),
+        () if defect("id-seeded-by-second") => seeded(&second()),
+        () if defect("id-from-workspace") => seeded(workspace),
+        () if defect("id-version-7") => Uuid::from_u128(Uuid::new_v4().as_u128() | 0x3 << 76),
+        () if defect("id-variant-unset") => Uuid::from_u128(Uuid::new_v4().as_u128() & !(1 << 63)),
         () => Uuid::new_v4(),
     };
-    Json::String(if fault("id-written-upper-case") {
+    Json::String(if defect("id-written-upper-case") {
         format!("{id:X}")
     } else {
         id.to_string()

@@ -10,28 +10,28 @@ use uuid::Uuid;
 
 use crate::disk::{self, flush_directory, parent, retrying};
 use crate::lock::Lock;
-use crate::switches::{fault, habit};
+use crate::switches::{defect, habit};
 use crate::{Result, Stop, require};
 
 pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
-    if fault("write-in-place")
-        || fault("first-write-in-place") && !target.exists()
-        || fault("rewrite-in-place") && target.exists()
-        || fault("large-write-in-place") && bytes.len() > 65_536
+    if defect("write-in-place")
+        || defect("first-write-in-place") && !target.exists()
+        || defect("rewrite-in-place") && target.exists()
+        || defect("large-write-in-place") && bytes.len() > 65_536
     {
         return in_place(target, bytes);
     }
     let temporary = temporary_path(target);
     let placed = stage_and_rename(&temporary, target, bytes, lock);
     if placed.is_err() && !habit("leaves-temporaries") {
-        let _ = fs::remove_file(if fault("cleanup-removes-target") {
+        let _ = fs::remove_file(if defect("cleanup-removes-target") {
             target
         } else {
             &temporary
         });
     }
     if placed.is_err()
-        && fault("in-place-when-full")
+        && defect("in-place-when-full")
         && matches!(&placed, Err(Stop::Failed(error)) if error.kind() == io::ErrorKind::StorageFull)
     {
         return in_place(target, bytes);
@@ -40,15 +40,15 @@ pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
     if habit("unlocks-before-last-flush") && !parent(target).ends_with("history") {
         lock.unlock();
     }
-    if fault("flush-after-rename") || habit("flushes-twice") {
+    if defect("flush-after-rename") || habit("flushes-twice") {
         File::open(target)?.sync_all()?;
     }
     let flushed = match () {
-        () if fault("directory-flushed-too-early") => Ok(()),
-        () if fault("wrong-directory-flushed") => flush_directory(parent(parent(target))),
+        () if defect("directory-flushed-too-early") => Ok(()),
+        () if defect("wrong-directory-flushed") => flush_directory(parent(parent(target))),
         () => flush_directory(parent(target)),
     };
-    if flushed.is_err() && fault("failed-flush-removes-target") {
+    if flushed.is_err() && defect("failed-flush-removes-target") {
         fs::remove_file(target)?;
     }
     flushed?;
@@ -76,14 +76,14 @@ fn temporary_path(target: &Path) -> PathBuf {
         target.file_name().unwrap_or_default().display(),
     );
     let directory = match () {
-        () if fault("temporary-in-parent") => parent(parent(target)).to_owned(),
-        () if fault("temporary-in-tmpdir") => std::env::temp_dir(),
+        () if defect("temporary-in-parent") => parent(parent(target)).to_owned(),
+        () if defect("temporary-in-tmpdir") => std::env::temp_dir(),
         () => parent(target).to_owned(),
     };
     directory.join(match () {
-        () if fault("temporary-misnamed") => format!("{name}.{random}.tmp"),
-        () if fault("temporary-ends-in-md") => format!(".tmp-{random}-{name}"),
-        () if fault("fixed-temporary-blocks") || fault("fixed-temporary-reused") => {
+        () if defect("temporary-misnamed") => format!("{name}.{random}.tmp"),
+        () if defect("temporary-ends-in-md") => format!(".tmp-{random}-{name}"),
+        () if defect("fixed-temporary-blocks") || defect("fixed-temporary-reused") => {
             ".tmp-write".to_owned()
         }
         () if habit("fixed-temporary-name") => ".tmp-write".to_owned(),
@@ -92,12 +92,12 @@ fn temporary_path(target: &Path) -> PathBuf {
 }
 
 fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) -> Result {
-    let buffered = if fault("flush-before-buffer") {
+    let buffered = if defect("flush-before-buffer") {
         bytes.len() % 4096
     } else {
         0
     };
-    let buffered = if fault("large-tail-unflushed") {
+    let buffered = if defect("large-tail-unflushed") {
         bytes.len().saturating_sub(8192)
     } else {
         buffered
@@ -105,7 +105,7 @@ fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) 
     let (flushed, unflushed) = bytes.split_at(bytes.len() - buffered);
     let mut file = create(temporary)?;
     let filled = fill(&mut file, flushed);
-    if !fault("write-error-ignored") {
+    if !defect("write-error-ignored") {
         filled?;
     }
     if habit("copies-into-place") {
@@ -116,26 +116,26 @@ fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) 
     }
     flush(&file, temporary)?;
     file.write_all(unflushed)?;
-    if fault("directory-flushed-too-early") {
+    if defect("directory-flushed-too-early") {
         flush_directory(parent(target))?;
     }
-    if fault("unlock-before-rename") {
+    if defect("unlock-before-rename") {
         lock.unlock();
     }
-    if fault("remove-before-rename") && target.exists() {
+    if defect("remove-before-rename") && target.exists() {
         fs::remove_file(target)?;
     }
-    if fault("keeps-bak-file") && target.exists() {
+    if defect("keeps-bak-file") && target.exists() {
         fs::copy(target, target.with_extension("bak"))?;
     }
     match retrying(|| Ok(rename(temporary, target)?)) {
-        Err(_) if fault("rename-error-ignored") => Ok(()),
-        Err(_) if fault("failed-rename-makes-way") => {
+        Err(_) if defect("rename-error-ignored") => Ok(()),
+        Err(_) if defect("failed-rename-makes-way") => {
             fs::remove_file(target)?;
             Ok(rename(temporary, target)?)
         }
         Err(Stop::Failed(error))
-            if fault("copy-across-devices") && error.kind() == io::ErrorKind::CrossesDevices =>
+            if defect("copy-across-devices") && error.kind() == io::ErrorKind::CrossesDevices =>
         {
             fs::copy(temporary, target)?;
             File::open(target)?.sync_all()?;
@@ -154,10 +154,10 @@ fn create(path: &Path) -> Result<File> {
         return Ok(done?);
     }
     let mut flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
-    flags.set(OFlags::EXCL, !fault("fixed-temporary-reused"));
+    flags.set(OFlags::EXCL, !defect("fixed-temporary-reused"));
     flags.set(OFlags::SYNC, habit("o-sync"));
     flags.set(OFlags::APPEND, habit("appends"));
-    let mode = Mode::from_raw_mode(if fault("default-mode") { 0o666 } else { 0o600 });
+    let mode = Mode::from_raw_mode(if defect("default-mode") { 0o666 } else { 0o600 });
     let file = File::from(retrying(|| {
         Ok(
             match path.file_name().filter(|_| habit("directory-descriptors")) {
@@ -200,7 +200,7 @@ fn fill(file: &mut File, bytes: &[u8]) -> Result {
                 () if habit("writev") => {
                     file.write_vectored(&[IoSlice::new(head), IoSlice::new(tail)])?
                 }
-                () if fault("short-write-restarts") => file.write(&bytes[..piece.len()])?,
+                () if defect("short-write-restarts") => file.write(&bytes[..piece.len()])?,
                 () => file.write(piece)?,
             })
         })?;
@@ -209,7 +209,7 @@ fn fill(file: &mut File, bytes: &[u8]) -> Result {
             "short write",
         )?;
         let trusted =
-            fault("short-write-ignored") || fault("second-short-write-ignored") && done > 0;
+            defect("short-write-ignored") || defect("second-short-write-ignored") && done > 0;
         done += if trusted { piece.len() } else { written };
     }
     Ok(())
@@ -221,16 +221,16 @@ fn flush(file: &File, path: &Path) -> io::Result<()> {
         return done;
     }
     let flushed = match () {
-        () if fault("no-fsync") || fault("flush-after-rename") || habit("o-sync") => Ok(()),
+        () if defect("no-fsync") || defect("flush-after-rename") || habit("o-sync") => Ok(()),
         () if habit("reopens-to-flush") => File::open(path)?.sync_all(),
         () if habit("fdatasync") => file.sync_data(),
         () => file.sync_all(),
     };
     match flushed {
-        Err(_) if fault("fsync-error-ignored") => Ok(()),
-        Err(_) if fault("fsync-retried") => file.sync_all(),
+        Err(_) if defect("fsync-error-ignored") => Ok(()),
+        Err(_) if defect("fsync-retried") => file.sync_all(),
         Err(error)
-            if fault("fsync-checked-for-eio-only")
+            if defect("fsync-checked-for-eio-only")
                 && error.kind() == io::ErrorKind::StorageFull =>
         {
             Ok(())
@@ -267,17 +267,17 @@ fn rename(from: &Path, to: &Path) -> io::Result<()> {
 
 pub fn remove(path: &Path) -> Result {
     let removed = match () {
-        () if fault("clear-truncates") => File::create(path).map(drop),
+        () if defect("clear-truncates") => File::create(path).map(drop),
         () if habit("removes-by-rename") => {
             let aside = temporary_path(path);
             fs::rename(path, &aside).and_then(|()| fs::remove_file(aside))
         }
         () => fs::remove_file(path),
     };
-    if !fault("unlink-error-ignored") {
+    if !defect("unlink-error-ignored") {
         removed?;
     }
-    if fault("removal-unflushed") {
+    if defect("removal-unflushed") {
         Ok(())
     } else {
         Ok(flush_directory(parent(path))?)

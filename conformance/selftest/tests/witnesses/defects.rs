@@ -1,4 +1,4 @@
-//! Every fault is caught, under its own rule and at that rule's level.
+//! Every defect is caught, under its own rule and at that rule's level.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -12,37 +12,37 @@ use crate::judge;
 
 type Verdict = Result<(), String>;
 
-fn is_should(fault: &Entry) -> bool {
-    rules::find(fault.rule).is_some_and(|rule| rule.level == Level::Should)
+fn is_should(defect: &Entry) -> bool {
+    rules::find(defect.rule).is_some_and(|rule| rule.level == Level::Should)
 }
 
-/// Checks the faults that `WITNESSES` names by switch or by rule, or else all, and lists each that fails.
+/// Checks the defects that `WITNESSES` names by switch or by rule, or else all, and lists each that fails.
 fn check_each(check: impl Fn(&Entry) -> Verdict + Sync) {
     let chosen = env::var("WITNESSES").ok();
-    let is_chosen = |fault: &Entry| {
+    let is_chosen = |defect: &Entry| {
         chosen.as_ref().is_none_or(|names| {
             names
                 .split(',')
-                .any(|name| name == fault.switch || name == fault.rule)
+                .any(|name| name == defect.switch || name == defect.rule)
         })
     };
-    let faults: Vec<_> = catalogue::faults().filter(is_chosen).collect();
-    assert!(!faults.is_empty(), "WITNESSES names no fault");
-    let describe = |fault: &Entry| {
-        check(fault)
+    let defects: Vec<_> = catalogue::defects().filter(is_chosen).collect();
+    assert!(!defects.is_empty(), "WITNESSES names no defect");
+    let describe = |defect: &Entry| {
+        check(defect)
             .err()
-            .map(|why| format!("{} ({}): {why}", fault.switch, fault.rule))
+            .map(|why| format!("{} ({}): {why}", defect.switch, defect.rule))
     };
-    let problems: Vec<_> = faults
+    let problems: Vec<_> = defects
         .par_iter()
         .with_max_len(1)
         .filter_map(describe)
         .collect();
     assert!(
         problems.is_empty(),
-        "{} of {} faults:\n{}",
+        "{} of {} defects:\n{}",
         problems.len(),
-        faults.len(),
+        defects.len(),
         problems.join("\n")
     );
 }
@@ -61,15 +61,15 @@ fn expect(run: &Run, exit_code: i32, outcome: &str, rule: &str) -> Verdict {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "many rules need the tracer")]
 fn each_breaks_its_own_rule() {
-    check_each(|fault| {
+    check_each(|defect| {
         let run = |options: &[&str]| {
             // One job, so that the first failure is the same on every run.
-            let own_rule = ["run", "--only", fault.rule, "--strict", "--jobs", "1"];
-            judge(&[&own_rule, options].concat(), "--fault", &[fault.switch])
+            let own_rule = ["run", "--only", defect.rule, "--strict", "--jobs", "1"];
+            judge(&[&own_rule, options].concat(), "--fault", &[defect.switch])
         };
-        let names_it = |run: &Run| run.rules("fail").contains(&fault.rule);
-        // The slow `io` cases enforce a rule on power cuts too, but few of its faults need them.
-        let shortcut = fault
+        let names_it = |run: &Run| run.rules("fail").contains(&defect.rule);
+        // The slow `io` cases enforce a rule on power cuts too, but few of its defects need them.
+        let shortcut = defect
             .rule
             .starts_with("power.")
             .then(|| run(&["--fail-fast", "--skip", "io"]));
@@ -80,16 +80,16 @@ fn each_breaks_its_own_rule() {
         if strict.exit_code == 1 && !names_it(&strict) {
             strict = run(&[]);
         }
-        expect(&strict, 1, "fail", fault.rule)?;
-        if !is_should(fault) {
+        expect(&strict, 1, "fail", defect.rule)?;
+        if !is_should(defect) {
             return Ok(());
         }
         let case = strict.cases("fail")[0]["id"].as_str().unwrap_or_default();
         expect(
-            &judge(&["run", "--only", case], "--fault", &[fault.switch]),
+            &judge(&["run", "--only", case], "--fault", &[defect.switch]),
             0,
             "warn",
-            fault.rule,
+            defect.rule,
         )
     });
 }
@@ -98,31 +98,32 @@ fn each_breaks_its_own_rule() {
 #[cfg_attr(not(target_os = "linux"), ignore = "many rules need the tracer")]
 fn a_helper_that_breaks_every_should_still_passes() {
     let mut rules = BTreeSet::new();
-    let one_each = catalogue::faults().filter(|fault| is_should(fault) && rules.insert(fault.rule));
+    let one_each =
+        catalogue::defects().filter(|defect| is_should(defect) && rules.insert(defect.rule));
     let run = judge(
         &["run"],
         "--fault",
-        &Vec::from_iter(one_each.map(|fault| fault.switch)),
+        &Vec::from_iter(one_each.map(|defect| defect.switch)),
     );
     assert_eq!(run.exit_code, 0, "{}", run.output);
     assert_ne!(run.rules("warn"), [""; 0]);
 }
 
 #[test]
-#[ignore = "runs the whole suite once for each fault"]
+#[ignore = "runs the whole suite once for each defect"]
 fn each_leads_the_summary_of_the_whole_suite() {
-    check_each(|fault| {
-        let run = judge(&["run"], "--fault", &[fault.switch]);
-        match is_should(fault) {
-            true => expect(&run, 0, "warn", fault.rule)?,
-            false => expect(&run, 1, "fail", fault.rule)?,
+    check_each(|defect| {
+        let run = judge(&["run"], "--fault", &[defect.switch]);
+        match is_should(defect) {
+            true => expect(&run, 0, "warn", defect.rule)?,
+            false => expect(&run, 1, "fail", defect.rule)?,
         }
         let leader = run
             .output
             .split_whitespace()
             .find_map(|word| rules::find(word.trim_matches([':', '`'])));
         match leader {
-            Some(leader) if leader.id != fault.rule => {
+            Some(leader) if leader.id != defect.rule => {
                 Err(format!("the summary leads with {}", leader.id))
             }
             Some(_) => Ok(()),
