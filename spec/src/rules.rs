@@ -1,7 +1,7 @@
 //! Reads the rules from the Markdown that defines them.
 //!
-//! A rule is a heading ``### `area.name` (LEVEL, basis)`` and the text up to the next heading. Its first
-//! paragraph is one sentence that stands alone in a report.
+//! A rule is a heading ``### `area.name` (LEVEL, basis, consequence)`` and the text up to the next
+//! heading. Its first paragraph is one sentence that stands alone in a report.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -31,6 +31,34 @@ impl fmt::Display for Level {
     }
 }
 
+/// What it costs a user when a rule is broken, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Consequence {
+    LosesData,
+    WrongAnswer,
+    RefusesValidWork,
+    Untidy,
+}
+
+impl Consequence {
+    const ALL: [Consequence; 4] = [
+        Self::LosesData,
+        Self::WrongAnswer,
+        Self::RefusesValidWork,
+        Self::Untidy,
+    ];
+
+    /// The spelling in the contracts and in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LosesData => "loses data",
+            Self::WrongAnswer => "wrong answer",
+            Self::RefusesValidWork => "refuses valid work",
+            Self::Untidy => "untidy",
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Rule {
@@ -39,6 +67,7 @@ pub struct Rule {
     pub level: Level,
     /// `published` or `interop` for a MUST, `practice` for a SHOULD, `unspecified` for an Open point.
     pub basis: &'static str,
+    pub consequence: Consequence,
     /// The title of the section that holds the rule.
     pub area: &'static str,
     /// The first paragraph, on one line.
@@ -83,6 +112,10 @@ fn parse_rule(contract: Contract, area: &'static str, entry: &'static str) -> Op
         .strip_prefix('`')?
         .strip_suffix(')')?
         .split_once("` (")?;
+    let (grade, consequence) = grade.rsplit_once(", ")?;
+    let consequence = Consequence::ALL
+        .into_iter()
+        .find(|known| known.name() == consequence)?;
     let (level, basis) = match grade.split_once(", ")? {
         ("MUST", basis @ ("published" | "interop")) => (Level::Must, basis),
         ("SHOULD", basis @ "practice") => (Level::Should, basis),
@@ -96,6 +129,7 @@ fn parse_rule(contract: Contract, area: &'static str, entry: &'static str) -> Op
         contract,
         level,
         basis,
+        consequence,
         area,
         summary,
         text,
