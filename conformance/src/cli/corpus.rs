@@ -1,6 +1,5 @@
 //! `goal-conform corpus`: the golden cases' files and inputs as seeds for a port's own fuzzer.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,7 +8,7 @@ use serde_json::json;
 
 use crate::suites::state::generators::corpus;
 use crate::suites::state::scenes::WORKSPACE;
-use crate::text::visible;
+use crate::text::{file, visible};
 
 const CORPUS_VERSION: u32 = 1;
 const VERDICTS: &str = "verdicts.json";
@@ -34,11 +33,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let write = |name: &str, bytes: &[u8]| {
         let path = args.directory.join(name);
-        let written = path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&path, bytes));
-        written.with_context(|| format!("cannot write {}", path.display()))
+        file::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))
     };
 
     let seeds = corpus::seeds(sandbox)?;

@@ -33,10 +33,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout().lock();
     writeln!(
         out,
-        "{} ({}, {}), {} contract: {}\n",
+        "{} ({}, {}), {}; {} contract: {}\n",
         rule.id,
         rule.level,
         rule.basis,
+        rule.consequence.name(),
         suite.name(),
         rule.area
     )?;

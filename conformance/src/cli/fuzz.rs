@@ -1,6 +1,5 @@
 //! `goal-conform fuzz`: searches for faults, saves them, and reports as `run` does.
 
-use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
@@ -15,10 +14,11 @@ use crate::helper::context::Context;
 use crate::helper::interrupt;
 use crate::helper::{self, HelperArgs};
 use crate::report::Suite;
-use crate::report::{CaseReport, Outcome, OutputArgs, Report, Verdict};
+use crate::report::{CaseReport, Outcome, OutputArgs, Report};
 use crate::run::case::{Case, CaseResult, Settings};
+use crate::run::execute::Executor;
 use crate::run::grade::Grader;
-use crate::text::shell;
+use crate::text::{self, shell};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 
@@ -66,7 +66,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         "--save {} names a file, not a directory",
         args.save.display()
     );
-    let outputs = args.outputs.open()?;
+    let outputs = args
+        .outputs
+        .prepare(&Vec::from_iter(args.helper.files()), None)?;
     // Short enough to type, and for any JSON parser to read exactly.
     let seed = args
         .seed
@@ -95,9 +97,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         report.invocations = context.invocations();
         searched
     });
-    if interrupt::received() {
-        return Ok(Verdict::Incomplete.into());
-    }
+    report.interrupted = interrupt::received();
     report
         .problems
         .extend(searched.err().map(|error| format!("{error:#}")));
@@ -123,7 +123,7 @@ impl Hunt<'_> {
             .with_style(ProgressStyle::with_template(
                 "{spinner} {elapsed} seed {prefix}: {wide_msg}",
             )?)
-            .with_prefix(self.context.seed.to_string())
+            .with_prefix(self.context.seed().to_string())
             .with_finish(ProgressFinish::AndClear);
         progress.enable_steady_tick(Duration::from_millis(200));
         let mut faults = Vec::new();
@@ -167,9 +167,14 @@ impl Hunt<'_> {
         let Some(trial) = cases.first() else {
             return true;
         };
-        let tried = self
-            .grader
-            .grade(trial, trial.run(self.context), self.context);
+        let executor = Executor {
+            context: self.context,
+            grader: &self.grader,
+            jobs: None,
+            fail_fast: false,
+            patient: true,
+        };
+        let tried = executor.run_trial(trial);
         let passes = matches!(tried.outcome, Outcome::Pass | Outcome::Warn);
         self.report.cases.extend((!passes).then_some(tried));
         passes
@@ -205,13 +210,17 @@ impl Hunt<'_> {
                 fault.name(),
                 T::EXTENSION
             ));
-            let written = fs::create_dir_all(&self.args.save).and_then(|()| fs::write(&path, text));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
+            // A file of that name holds the same case, and perhaps the user's notes on it.
+            if !path.exists() {
+                text::file::write(&path, text)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
             Ok(path)
         });
         case.origin = Some(format!(
             "case {} of seed {}",
-            fault.number, self.context.seed
+            fault.number,
+            self.context.seed()
         ));
         case.rerun = saved
             .as_ref()
@@ -221,11 +230,12 @@ impl Hunt<'_> {
     }
 
     fn graded(&self, id: &str, rules: &[&str], result: CaseResult) -> CaseReport {
-        self.grader.grade(
-            &Case::new(id, rules, |_| Ok(CaseResult::default())),
-            result,
-            self.context,
-        )
+        let case = Case::new(id, rules, |_| Ok(CaseResult::default()));
+        // The calls were made under the accounts of the generated cases.
+        CaseReport {
+            unchecked: Vec::new(),
+            ..self.grader.grade(&case, result, self.context)
+        }
     }
 
     fn rerun_line(&self, saved: PathBuf) -> String {

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use crate::report::Verdict;
 use crate::run::select::SelectArgs;
+use crate::suites;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -25,9 +26,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .select
         .suite
         .cases(&args.select.settings(args.with_peer));
-    let selection = args.select.select(&all, |_| true);
-    for note in &selection.notes {
-        writeln!(io::stderr(), "note: {note}")?;
+    let selection = args.select.select(&all, suites::everything, |_| true)?;
+    for typo in &selection.typos {
+        writeln!(io::stderr(), "error: {typo}")?;
     }
     let mut out = BufWriter::new(io::stdout());
     if args.rules {

@@ -8,13 +8,18 @@ use serde_json::Value;
 
 use crate::report::version;
 use crate::report::{self, OutputArgs, Report};
-use crate::text;
+use crate::run::baseline::Baseline;
+use crate::{suites, text};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Reports that --json wrote
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
+
+    /// Record the run's failures in FILE, as `run --write-baseline` does
+    #[arg(long, value_name = "FILE")]
+    write_baseline: Option<PathBuf>,
 
     #[command(flatten)]
     outputs: OutputArgs,
@@ -27,22 +32,33 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             load(path).with_context(|| format!("cannot read the report {}", path.display()))?,
         );
     }
+    let inputs: Vec<&Path> = args.reports.iter().map(PathBuf::as_path).collect();
+    let outputs = args
+        .outputs
+        .prepare(&inputs, args.write_baseline.as_deref())?;
     let mut runs = report::merge(reports);
+    if let Some(path) = &args.write_baseline {
+        let [run] = &mut runs[..] else {
+            bail!(
+                "a baseline is for one implementation, but the reports are of {}",
+                runs.len()
+            );
+        };
+        Baseline::load_or_new(path)?.update(run, &suites::ids());
+        *run = std::mem::take(run).conclude();
+    }
     let names: Vec<String> = runs.iter().map(|run| run.name.clone()).collect();
     for (index, run) in runs.iter_mut().enumerate() {
         if names.iter().filter(|name| **name == run.name).count() > 1 {
             run.name = format!("{} #{}", run.name, index + 1);
         }
     }
-    Ok(args.outputs.open()?.publish(&runs))
+    Ok(outputs.publish(&runs))
 }
 
 fn load(path: &Path) -> anyhow::Result<Vec<Report>> {
     let text = text::file::read(path)?;
-    ensure!(
-        !text.trim().is_empty(),
-        "it is empty, as an interrupted run leaves it"
-    );
+    ensure!(!text.trim().is_empty(), "it is empty");
     match serde_json::from_str(&text).context("it is not JSON")? {
         Value::Array(items) if !items.is_empty() => items.into_iter().map(parse).collect(),
         single => Ok(vec![parse(single)?]),

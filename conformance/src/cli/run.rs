@@ -1,28 +1,25 @@
 //! `goal-conform run`: selects cases, runs them, and reports.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::ValueEnum;
-
 use crate::helper::context::Context;
-use crate::helper::interrupt;
-use crate::helper::{self, HelperArgs};
-use crate::report::Suite;
-use crate::report::{NOTHING_SELECTED, Outcome, OutputArgs, Report, Verdict};
+use crate::helper::{self, HelperArgs, Words, interrupt};
+use crate::report::{NOTHING_SELECTED, OutputArgs, Report, Suite};
 use crate::run::baseline::Baseline;
-use crate::run::case::{Case, Settings};
+use crate::run::case::Case;
 use crate::run::execute::Executor;
 use crate::run::grade::Grader;
-use crate::run::last_failed::LastFailed;
-use crate::run::select::{self, SelectArgs};
-use crate::text::shell;
+use crate::run::last_failed::{Conditions, LastFailed};
+use crate::run::select::{DEFAULT_SEED, SelectArgs};
+use crate::suites;
+use crate::text::{self, shell};
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Args {
     /// Fail on a broken SHOULD too
     #[arg(long)]
@@ -62,7 +59,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     cases: Option<PathBuf>,
 
-    /// Take only the cases that failed when they last ran on this helper
+    /// Repeat the cases that last failed on this helper, with the options that they failed under
     #[arg(long)]
     last_failed: bool,
 
@@ -70,8 +67,16 @@ pub(crate) struct Args {
     outputs: OutputArgs,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(given: &Args) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
+    let last_failed = LastFailed::load(given.select.suite, &helper::anchored(&given.helper.helper));
+    let mut conditions = given.conditions();
+    if given.last_failed {
+        conditions = last_failed.complete(conditions);
+    }
+    let seed = *conditions.seed.get_or_insert(DEFAULT_SEED);
+    let args = &given.under(&conditions);
+
     let baseline = args
         .baseline
         .as_deref()
@@ -99,53 +104,59 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         cases_in_suite += saved.len();
         all.splice(1.., saved);
     }
-    let outputs = args.outputs.open()?;
+    let wanted = |case: &Case| !args.last_failed || last_failed.has(&case.id, &conditions);
+    let selection = args.select.select(&all, suites::everything, wanted)?;
+    let case_files = args.cases.as_deref().map(files_under).unwrap_or_default();
+    let outputs = args
+        .outputs
+        .prepare(&args.inputs(&case_files), args.write_baseline.as_deref())?;
 
-    let last_failed = LastFailed::load(args.select.suite, &helper::anchored(&args.helper.helper));
-    let selection = args.select.select(&all, |case| {
-        !args.last_failed || last_failed.ids.contains(&case.id)
-    });
     let mut report = Report::new(args.select.suite, shell::join(&args.helper.helper));
     report = Report {
         name: args.name.clone().unwrap_or(report.name),
-        seed: args.select.seed,
+        seed,
         strict: args.strict,
         shard: args.select.shard,
         selection: selection.digest,
+        options: args.options(&grader.baseline, &case_files),
         cases_in_suite,
-        notes: selection.notes,
+        problems: selection.typos,
         ..report
     };
-    match all.first().filter(|_| !selection.cases.is_empty()) {
-        Some(trial) => {
+    if args.last_failed {
+        report.problems.extend(last_failed.beyond(&conditions));
+    }
+    match all.first() {
+        Some(trial) if !selection.cases.is_empty() => {
             if let Err(error) = execute(args, &grader, trial, &selection.cases, &mut report) {
                 report.problems.push(format!("{error:#}"));
             }
         }
-        None if args.last_failed && last_failed.ids.is_empty() => {
+        _ if args.last_failed && last_failed.is_empty() => {
             report
                 .problems
                 .push("no failure is on record for this helper; run without --last-failed".into());
         }
-        None => report.problems.push(NOTHING_SELECTED.into()),
+        _ => report.problems.push(NOTHING_SELECTED.into()),
     }
-    if interrupt::received() {
-        return Ok(Verdict::Incomplete.into());
-    }
+    report.interrupted = interrupt::received();
+    report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
 
     // A trial that fails by itself says nothing about the other cases.
-    if report.invocations > 1 || !last_failed.ids.is_empty() {
-        last_failed.update(&report.cases);
+    let tried_more = report
+        .cases
+        .iter()
+        .any(|case| all.first().is_some_and(|trial| trial.id != case.id) && case.ran());
+    if tried_more || !last_failed.is_empty() {
+        last_failed.update(&report.cases, &conditions);
     }
-    if args.baseline.is_some() || baseline_to_write.is_some() {
-        settle_baselines(
-            &grader.baseline,
-            baseline_to_write.as_ref(),
-            &all,
-            &mut report,
-        );
+    if args.baseline.is_some() {
+        grader.baseline.compare(&mut report, &suites::ids());
     }
-    report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
+    if let Some(baseline) = baseline_to_write {
+        report = report.conclude();
+        baseline.update(&mut report, &suites::ids());
+    }
     Ok(outputs.publish(&[report.conclude()]))
 }
 
@@ -156,7 +167,7 @@ fn execute(
     cases: &[&Case],
     report: &mut Report,
 ) -> anyhow::Result<()> {
-    let context = Context::new(&args.helper, args.select.seed)?;
+    let context = Context::new(&args.helper, report.seed)?;
     // A baseline has to hold every failure, however long the hangs take.
     let patient = args.write_baseline.is_some();
     let executor = Executor {
@@ -173,103 +184,138 @@ fn execute(
         .iter_mut()
         .filter(|case| !case.findings.is_empty())
     {
-        case.rerun = Some(rerun_line(args, &context, &case.id));
+        case.rerun = Some(args.rerun_line(&context, &case.id));
     }
     Ok(())
 }
 
-fn settle_baselines(
-    given: &Baseline,
-    to_write: Option<&Baseline>,
-    listed: &[Case],
-    report: &mut Report,
-) {
-    // An entry may be for a case that only other options bring in.
-    let everything = Settings {
-        thorough: true,
-        has_peer: true,
-    };
-    let others = Suite::value_variants()
-        .iter()
-        .flat_map(|suite| suite.cases(&everything))
-        .map(|case| case.id);
-    let ids: BTreeSet<String> = listed
-        .iter()
-        .map(|case| case.id.clone())
-        .chain(others)
-        .collect();
-
-    report.stale = given.stale(&report.cases, &ids);
-    match to_write.map(|baseline| baseline.update(&report.cases, &ids)) {
-        Some(Ok(entries)) => {
-            let gap = if report.count(Outcome::NotRun) > 0 {
-                ", but some cases did not run"
-            } else {
-                ""
-            };
-            report
-                .notes
-                .push(format!("the baseline is written (entries: {entries}){gap}"));
+impl Args {
+    fn conditions(&self) -> Conditions {
+        Conditions {
+            seed: self.select.seed,
+            strict: self.strict,
+            thorough: self.select.thorough,
+            peer: self
+                .helper
+                .peer
+                .as_ref()
+                .map(|peer| helper::anchored(&peer.0)),
+            cases: self.cases.as_deref().map(absolute),
         }
-        Some(Err(error)) => report
-            .problems
-            .push(format!("cannot write the baseline: {error}")),
-        None => {}
+    }
+
+    /// The same arguments, with the options that `--last-failed` may have added.
+    fn under(&self, conditions: &Conditions) -> Self {
+        let mut args = self.clone();
+        args.strict = conditions.strict;
+        args.select.thorough = conditions.thorough;
+        args.select.seed = conditions.seed;
+        args.helper.peer = args
+            .helper
+            .peer
+            .or_else(|| conditions.peer.clone().map(Words));
+        args.cases = args.cases.or_else(|| conditions.cases.clone());
+        args
+    }
+
+    /// The files that no output may replace. A baseline may be read and then updated.
+    fn inputs<'a>(&'a self, case_files: &'a [PathBuf]) -> Vec<&'a Path> {
+        let mut inputs: Vec<&Path> = self
+            .helper
+            .files()
+            .chain(case_files.iter().map(PathBuf::as_path))
+            .collect();
+        if let Some(baseline) = &self.baseline
+            && !self
+                .write_baseline
+                .as_ref()
+                .is_some_and(|written| text::file::is_same(written, baseline))
+        {
+            inputs.push(baseline);
+        }
+        inputs
+    }
+
+    /// What shards have to agree on, besides the seed, `--strict` and the ids of their cases.
+    fn options(&self, baseline: &Baseline, case_files: &[PathBuf]) -> BTreeMap<String, String> {
+        let mut options = BTreeMap::new();
+        if self.select.thorough {
+            options.insert("--thorough".into(), "true".into());
+        }
+        if let Some(peer) = &self.helper.peer {
+            options.insert("--peer".into(), shell::join(&peer.0));
+        }
+        if self.baseline.is_some() {
+            options.insert("--baseline".into(), baseline.digest());
+        }
+        if self.cases.is_some() {
+            let contents = case_files
+                .iter()
+                .map(|path| std::fs::read(path).unwrap_or_default());
+            options.insert("--cases".into(), text::digest(contents));
+        }
+        options
+    }
+
+    /// The same run, cut down to one case. It works from any directory.
+    fn rerun_line(&self, context: &Context, case: &str) -> String {
+        let runner = std::env::args_os()
+            .next()
+            .unwrap_or_else(|| "goal-conform".into());
+        let mut words = helper::anchored(&[runner]);
+        words.push("run".into());
+        let seed = self.select.seed.filter(|&seed| seed != DEFAULT_SEED);
+        words.extend(
+            Conditions {
+                seed,
+                ..self.conditions()
+            }
+            .words(),
+        );
+        let mut add = |option: &str, value: OsString| words.extend([option.into(), value]);
+        if self.select.suite != Suite::default() {
+            add("--suite", self.select.suite.name().into());
+        }
+        if self.helper.timeout != helper::DEFAULT_TIMEOUT {
+            add(
+                "--timeout",
+                humantime::format_duration(self.helper.timeout)
+                    .to_string()
+                    .into(),
+            );
+        }
+        if let Some(directory) = &self.helper.tmp_dir {
+            add("--tmp-dir", absolute(directory).into());
+        }
+        add("--only", case.into());
+        format!(
+            "{} -- {}",
+            shell::join(words),
+            shell::join(context.helper())
+        )
     }
 }
 
-/// The same run, cut down to one case. It works from any directory.
-fn rerun_line(args: &Args, context: &Context, case: &str) -> String {
-    let (select, timeout) = (&args.select, args.helper.timeout);
-    let runner = std::env::args_os()
-        .next()
-        .unwrap_or_else(|| "goal-conform".into());
-    let absolute = |path: &PathBuf| {
-        std::path::absolute(path)
-            .unwrap_or_else(|_| path.clone())
-            .into_os_string()
-    };
-    let flags = [("--strict", args.strict), ("--thorough", select.thorough)];
-    let options: [(&str, Option<OsString>); _] = [
-        (
-            "--suite",
-            (select.suite != Suite::default()).then(|| select.suite.name().into()),
-        ),
-        (
-            "--seed",
-            (select.seed != select::DEFAULT_SEED).then(|| select.seed.to_string().into()),
-        ),
-        (
-            "--timeout",
-            (timeout != helper::DEFAULT_TIMEOUT)
-                .then(|| humantime::format_duration(timeout).to_string().into()),
-        ),
-        ("--tmp-dir", args.helper.tmp_dir.as_ref().map(absolute)),
-        (
-            "--peer",
-            context.peer().map(|peer| shell::join(peer).into()),
-        ),
-        ("--cases", args.cases.as_ref().map(absolute)),
-        ("--only", Some(case.into())),
-    ];
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
 
-    let mut words = helper::anchored(&[runner]);
-    words.push("run".into());
-    words.extend(
-        flags
-            .into_iter()
-            .filter(|(_, set)| *set)
-            .map(|(flag, _)| flag.into()),
-    );
-    words.extend(
-        options
-            .into_iter()
-            .filter_map(|(option, value)| Some([option.into(), value?]))
-            .flatten(),
-    );
-    format!(
-        "{} -- {}",
-        shell::join(words),
-        shell::join(context.helper())
-    )
+/// The file that `--cases` names, or the case files in its directory.
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    let holds_cases = |entry: &walkdir::DirEntry| {
+        let ending = entry.path().extension().unwrap_or_default();
+        entry.depth() == 0
+            || ["toml", "jsonl"]
+                .iter()
+                .any(|known| ending.eq_ignore_ascii_case(known))
+    };
+    let entries = walkdir::WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    entries
+        .filter(|entry| entry.file_type().is_file() && holds_cases(entry))
+        .map(walkdir::DirEntry::into_path)
+        .collect()
 }

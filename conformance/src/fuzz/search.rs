@@ -11,7 +11,8 @@ use indicatif::ProgressBar;
 use super::triage::{Announce, Triage};
 use super::{Target, generate};
 use crate::helper::context::Context;
-use crate::run::STACK_SIZE;
+use crate::run::case::CaseResult;
+use crate::run::{STACK_SIZE, confirm};
 use crate::text::visible::counted;
 
 /// Past this, more faults are no help to anyone.
@@ -129,8 +130,12 @@ impl<T: Target> Search<'_, T> {
     }
 
     fn try_case(&self, number: u64) -> anyhow::Result<()> {
-        let input = generate(self.target, self.context.seed, number)?;
-        let result = self.target.run(&self.context.for_case(), &input)?;
+        let input = generate(self.target, self.context.seed(), number)?;
+        let check = |context: &Context| {
+            let result = self.target.run(context, &input);
+            result.unwrap_or_else(|error| CaseResult::not_run(format!("{error:#}")))
+        };
+        let result = confirm::run(self.context, "", check).result;
         anyhow::ensure!(!self.context.cancelled(), "the search was interrupted");
         let mut tally = lock(&self.tally);
         for (counter, amount) in result.counters {

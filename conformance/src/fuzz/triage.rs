@@ -88,7 +88,7 @@ impl<'a, T: Target> Triage<'a, T> {
             }
             avoided = self.found.len();
             if changed {
-                findings = self.target.run(&context.for_case(), &input)?.findings;
+                findings = self.target.run(&context.for_case(""), &input)?.findings;
             }
             let fresh = self.fresh(findings.clone());
             let Some(aim) = fresh
@@ -147,7 +147,7 @@ impl<'a, T: Target> Triage<'a, T> {
             effort > 0
                 && !context.cancelled()
                 && *tried.entry(fingerprint(candidate)).or_insert_with(|| {
-                    let attempt = context.for_case();
+                    let attempt = context.for_case("");
                     let findings = self
                         .target
                         .run(&attempt, candidate)

@@ -26,6 +26,18 @@ pub(crate) struct HelperArgs {
     pub helper: Vec<OsString>,
 }
 
+impl HelperArgs {
+    /// The words of both commands as paths, since any of them may be a file that is needed.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let peer = self.peer.iter().flat_map(|peer| &peer.0);
+        self.helper
+            .iter()
+            .chain(peer)
+            .map(Path::new)
+            .filter(|path| path.is_file())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Words(pub Vec<OsString>);
 

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -11,19 +12,23 @@ use anyhow::Context as _;
 use crate::helper::interrupt;
 use crate::helper::process::{Call, Output, Running};
 use crate::helper::sandbox::Sandbox;
-use crate::helper::timeouts::{TimeLimit, Timeouts, Waits};
+use crate::helper::timeouts::{TimeLimit, Waits};
 use crate::helper::{self, HelperArgs};
 use crate::text::shell;
 
 pub(crate) struct Context {
-    pub seed: u64,
     /// The time limit for one helper process.
     pub timeout: Duration,
     pub waits: Arc<Waits>,
+    /// The working directory of every call, in place of the one that it names.
+    pub forced_cwd: Option<PathBuf>,
+    calls: AtomicU64,
+    seeded: AtomicBool,
     shared: Arc<Shared>,
 }
 
 struct Shared {
+    seed: u64,
     helper: Vec<OsString>,
     peer: Option<Vec<OsString>>,
     /// Holds every sandbox, so that one removal tidies up after an interrupt.
@@ -31,7 +36,8 @@ struct Shared {
     sandboxes: AtomicU64,
     invocations: AtomicU64,
     cancelled: AtomicBool,
-    timeouts: Arc<Timeouts>,
+    /// Cases share it, but for one that has to run alone.
+    machine: RwLock<()>,
 }
 
 impl Context {
@@ -59,29 +65,59 @@ impl Context {
         );
         interrupt::watch(scratch.path().to_owned()).context("cannot watch for Ctrl-C")?;
         let shared = Shared {
+            seed,
             helper: helper::anchored(&args.helper),
             peer: args.peer.as_ref().map(|peer| helper::anchored(&peer.0)),
             scratch,
             sandboxes: AtomicU64::new(0),
             invocations: AtomicU64::new(0),
             cancelled: AtomicBool::new(false),
-            timeouts: Arc::default(),
+            machine: RwLock::default(),
         };
         Ok(Self {
-            seed,
             timeout: args.timeout,
-            waits: Waits::new(&shared.timeouts),
+            waits: Arc::default(),
+            forced_cwd: None,
+            calls: AtomicU64::new(0),
+            seeded: AtomicBool::new(false),
             shared: Arc::new(shared),
         })
     }
 
-    /// The same run, with a fresh account of hangs.
-    pub fn for_case(&self) -> Self {
+    /// The same run, with a fresh account of calls and hangs for a case that is aimed at this rule.
+    pub fn for_case(&self, aim: &str) -> Self {
         Self {
-            waits: Waits::new(&self.shared.timeouts),
+            timeout: self.timeout,
+            waits: self.waits.for_case(aim),
+            forced_cwd: self.forced_cwd.clone(),
+            calls: AtomicU64::new(0),
+            seeded: AtomicBool::new(false),
             shared: Arc::clone(&self.shared),
-            ..*self
         }
+    }
+
+    /// Asking marks the case as one whose outcome may differ with the seed, so ask only to use it.
+    pub fn seed(&self) -> u64 {
+        self.seeded.store(true, Relaxed);
+        self.shared.seed
+    }
+
+    pub fn is_seeded(&self) -> bool {
+        self.seeded.load(Relaxed)
+    }
+
+    /// How many times this case has started the helper.
+    pub fn calls(&self) -> u64 {
+        self.calls.load(Relaxed)
+    }
+
+    pub fn scratch(&self) -> &Path {
+        self.shared.scratch.path()
+    }
+
+    /// A case holds this to read while it runs beside others, and to write while it runs alone.
+    pub fn machine(&self) -> &RwLock<()> {
+        &self.shared.machine
     }
 
     /// An empty directory. Its path is real, and UTF-8.
@@ -98,6 +134,11 @@ impl Context {
     }
 
     pub fn spawn(&self, call: &Call) -> io::Result<Running> {
+        let moved = self.forced_cwd.clone().map(|cwd| Call {
+            cwd,
+            ..call.clone()
+        });
+        let call = moved.as_ref().unwrap_or(call);
         let argv = self.argv(call);
         Running::spawn(&argv, call, self.admit(call)?).map_err(|error| {
             self.shared.invocations.fetch_sub(1, Relaxed);
@@ -123,6 +164,7 @@ impl Context {
         }
         let time_limit = self.waits.allow(&call.args, self.timeout)?;
         self.shared.invocations.fetch_add(1, Relaxed);
+        self.calls.fetch_add(1, Relaxed);
         Ok(time_limit)
     }
 
@@ -146,10 +188,6 @@ impl Context {
 
     pub fn invocations(&self) -> u64 {
         self.shared.invocations.load(Relaxed)
-    }
-
-    pub fn timeouts(&self) -> &Timeouts {
-        &self.shared.timeouts
     }
 
     pub fn cancel(&self) {

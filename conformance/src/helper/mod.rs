@@ -3,8 +3,9 @@
 mod args;
 pub(crate) mod context;
 pub(crate) mod interrupt;
+pub(crate) mod machine;
 pub(crate) mod process;
 pub(crate) mod sandbox;
 pub(crate) mod timeouts;
 
-pub(crate) use args::{DEFAULT_TIMEOUT, HelperArgs, anchored};
+pub(crate) use args::{DEFAULT_TIMEOUT, HelperArgs, Words, anchored};

@@ -1,76 +1,54 @@
-//! Keeps a helper that hangs from costing the whole time limit in every case.
+//! Keeps account of hangs, so that a helper that hangs does not cost the whole time limit in every case.
 //!
-//! Once hangs have failed the run, no further case can change the verdict. From then on calls get a short
-//! limit, and a command that keeps overrunning it is no longer started. A short limit proves nothing, so a
-//! case that meets it counts as not run.
+//! No call ever gets less than `--timeout`. Once a hang has failed the run, calls like it are no longer
+//! started, and their cases count as not run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-const HANGS_WAITED_OUT: u32 = 2;
-const OVERRUNS_PER_COMMAND: u32 = 4;
-const SHORTEST_LIMIT: Duration = Duration::from_millis(500);
-/// The short limit, in trial calls.
-const SLACK: u32 = 20;
+/// A command that hangs in cases on this many rules is taken to hang in all.
+const RULES_PER_COMMAND: usize = 3;
 
 pub(crate) const GAVE_UP: &str = "the helper hangs, so the runner stopped waiting for it; fix the hang, or select these cases with --only";
+
+/// For each command, the rules that were aimed at by the cases in which it hung.
+type Hangs = BTreeMap<OsString, BTreeSet<String>>;
 
 /// Shared by the cases of a run.
 #[derive(Debug, Default)]
 pub(crate) struct Timeouts {
-    usual_call: OnceLock<Duration>,
-    failed_hangs: AtomicU32,
-    overruns: Mutex<BTreeMap<OsString, u32>>,
-}
-
-impl Timeouts {
-    pub fn set_usual_call(&self, duration: Duration) {
-        let _ = self.usual_call.set(duration);
-    }
-
-    /// A case in which the helper hung has failed the run.
-    pub fn note_failed_hang(&self) {
-        self.failed_hangs.fetch_add(1, Relaxed);
-    }
-
-    fn short_limit(&self) -> Option<Duration> {
-        let usual = self
-            .usual_call
-            .get()
-            .filter(|_| self.failed_hangs.load(Relaxed) >= HANGS_WAITED_OUT)?;
-        Some(Duration::from_millis((*usual * SLACK).as_millis() as u64).max(SHORTEST_LIMIT))
-    }
-
-    fn add_overruns(&self, command: &OsString, more: u32) -> u32 {
-        let mut overruns = self.overruns.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = overruns.entry(command.clone()).or_default();
-        *count += more;
-        *count
-    }
+    /// Seen with nothing else running.
+    confirmed: Mutex<Hangs>,
+    given_up: Mutex<Hangs>,
 }
 
 /// What the calls of one case met.
 #[derive(Debug, Default)]
 pub(crate) struct Waits {
     timeouts: Arc<Timeouts>,
-    hung: AtomicBool,
+    /// The rule that the case is aimed at.
+    aim: String,
+    /// The first command that hung.
+    hung: OnceLock<OsString>,
     cut_short: AtomicBool,
 }
 
 impl Waits {
-    pub fn new(timeouts: &Arc<Timeouts>) -> Arc<Self> {
+    /// A fresh account in the same run.
+    pub fn for_case(&self, aim: &str) -> Arc<Self> {
         Arc::new(Self {
-            timeouts: Arc::clone(timeouts),
+            timeouts: Arc::clone(&self.timeouts),
+            aim: aim.to_owned(),
             ..Self::default()
         })
     }
 
     pub fn hung(&self) -> bool {
-        self.hung.load(Relaxed)
+        self.hung.get().is_some()
     }
 
     pub fn cut_short(&self) -> bool {
@@ -78,23 +56,44 @@ impl Waits {
     }
 
     pub fn allow(self: &Arc<Self>, args: &[OsString], timeout: Duration) -> io::Result<TimeLimit> {
-        let Some(short) = self.timeouts.short_limit() else {
-            return Ok(TimeLimit {
-                limit: timeout,
-                shortened: None,
-                waits: Arc::clone(self),
-            });
-        };
         let command = command_in(args);
-        if self.timeouts.add_overruns(&command, 0) >= OVERRUNS_PER_COMMAND {
+        if let Some(aims) = lock(&self.timeouts.given_up).get(&command)
+            && (aims.contains(&self.aim) || aims.len() >= RULES_PER_COMMAND)
+        {
             self.cut_short.store(true, Relaxed);
             return Err(io::Error::other(GAVE_UP));
         }
         Ok(TimeLimit {
-            limit: short.min(timeout),
-            shortened: Some(command),
+            limit: timeout,
+            command,
             waits: Arc::clone(self),
         })
+    }
+
+    /// Whether the same command has hung before, alone, in a case on the same rule.
+    pub fn hang_is_confirmed(&self) -> bool {
+        let confirmed = lock(&self.timeouts.confirmed);
+        let aims = self.hung.get().and_then(|command| confirmed.get(command));
+        aims.is_some_and(|aims| aims.contains(&self.aim))
+    }
+
+    /// The case ran with nothing beside it, so any hang in it is the helper's own.
+    pub fn confirm_hang(&self) {
+        self.add_hang_to(&self.timeouts.confirmed);
+    }
+
+    /// The case has failed the run, so more hangs like its own could not change the verdict.
+    pub fn give_up_on_hang(&self) {
+        self.add_hang_to(&self.timeouts.given_up);
+    }
+
+    fn add_hang_to(&self, hangs: &Mutex<Hangs>) {
+        if let Some(command) = self.hung.get() {
+            lock(hangs)
+                .entry(command.clone())
+                .or_default()
+                .insert(self.aim.clone());
+        }
     }
 }
 
@@ -102,8 +101,7 @@ impl Waits {
 #[derive(Debug)]
 pub(crate) struct TimeLimit {
     limit: Duration,
-    /// The command, if the limit is the short one.
-    shortened: Option<OsString>,
+    command: OsString,
     waits: Arc<Waits>,
 }
 
@@ -113,14 +111,12 @@ impl TimeLimit {
     }
 
     pub fn note_timeout(&self) {
-        match &self.shortened {
-            Some(command) => {
-                self.waits.timeouts.add_overruns(command, 1);
-                self.waits.cut_short.store(true, Relaxed);
-            }
-            None => self.waits.hung.store(true, Relaxed),
-        }
+        self.waits.hung.get_or_init(|| self.command.clone());
     }
+}
+
+fn lock(hangs: &Mutex<Hangs>) -> MutexGuard<'_, Hangs> {
+    hangs.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The first word that is neither an option nor an option's value.

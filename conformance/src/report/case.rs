@@ -1,6 +1,7 @@
 //! One case's part of a report.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,18 @@ pub(crate) struct CaseReport {
     pub outcome: Outcome,
     pub message: String,
     pub enforces: Vec<String>,
+    /// Those of `enforces` that the case did not get to, although it ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
+    /// Whether what it does depends on the seed.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub seeded: bool,
+    /// Whether it came from `--cases`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub own: bool,
+    /// Why the baseline could not have known of its failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_regression: Option<String>,
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
@@ -53,6 +66,18 @@ pub(crate) struct CaseReport {
 }
 
 impl CaseReport {
+    pub fn ran(&self) -> bool {
+        self.outcome != Outcome::NotRun
+    }
+
+    /// The rules whose check really ran.
+    pub fn checked(&self) -> impl Iterator<Item = &str> {
+        let aimed = if self.ran() { &self.enforces[..] } else { &[] };
+        let held = aimed.iter().filter(|rule| !self.unchecked.contains(rule));
+        held.chain(self.findings.iter().map(|finding| &finding.rule))
+            .map(String::as_str)
+    }
+
     pub fn group(&self) -> &str {
         self.id.split('/').next().unwrap_or_default()
     }
@@ -61,6 +86,11 @@ impl CaseReport {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct FindingReport {
     pub rule: String,
+    /// The rule's, as is `consequence`. [`super::Report::conclude`] fills both in.
+    #[serde(default)]
+    pub level: String,
+    #[serde(default)]
+    pub consequence: String,
     /// `fail`, `warn` or `known`.
     pub outcome: Outcome,
     pub message: String,

@@ -3,14 +3,21 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{CaseReport, FindingReport, Outcome, Report};
+use goal_spec::rules::Consequence;
+
+use super::case::{CaseReport, FindingReport, Outcome};
+use super::severity::Severity;
+
+type Found<'a> = (&'a CaseReport, &'a FindingReport);
 
 pub(super) struct Cause<'a> {
-    /// The smallest case that breaks the rule that names the cause, or else its most frequent one.
+    /// The smallest case that breaks the rule that names the cause.
     pub case: &'a CaseReport,
     pub finding: &'a FindingReport,
-    /// The cases that it accounts for, that one included. Each case belongs to one cause.
+    /// The cases that it accounts for, that one included.
     pub cases: Vec<&'a CaseReport>,
+    /// An example of each other way in which the same rule is broken.
+    pub others: Vec<Found<'a>>,
     /// The other rules that those cases break, with the number of cases, most frequent first.
     pub echoes: Vec<(&'a str, usize)>,
     /// How many rules the cause's own findings name.
@@ -19,55 +26,85 @@ pub(super) struct Cause<'a> {
 
 impl Cause<'_> {
     /// Size, less for breadth. One complaint under many rules is a symptom, such as a helper that refuses every
-    /// stored goal, and the cause that names the fault precisely should come before it.
+    /// stored goal, and the cause that names the defect precisely should come before it.
     fn weight(&self) -> usize {
         self.cases.len() * 10_000 / self.spread.pow(2)
     }
 }
 
-/// The causes of the cases with that outcome, the most telling first.
+/// The findings that share a key.
+struct Candidate<'a> {
+    found: Vec<Found<'a>>,
+    /// The rule that names it.
+    rule: &'a str,
+}
+
+/// The causes of the cases with that outcome: the worst first, and each rule once.
 ///
-/// The cause that shows in most cases takes them all, then the next takes what is left. So a cause that only
-/// ever appears beside a larger one becomes a line under it.
-pub(super) fn of(report: &Report, outcome: Outcome) -> Vec<Cause<'_>> {
-    let cases: Vec<&CaseReport> = report
-        .cases
-        .iter()
-        .filter(|case| case.outcome == outcome)
-        .collect();
-    let mut unexplained: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
-    let mut times_first: BTreeMap<&str, usize> = BTreeMap::new();
-    for (index, case) in cases.iter().enumerate() {
-        for (position, finding) in deciding(case).enumerate() {
-            unexplained.entry(&finding.cause).or_default().insert(index);
-            *times_first.entry(&finding.cause).or_default() += usize::from(position == 0);
+/// The worst cause takes its cases, then the next takes what is left. So a cause that only ever appears beside
+/// a worse or larger one becomes a line under it, unless it loses data.
+pub(super) fn of(cases: &[CaseReport], outcome: Outcome) -> Vec<Cause<'_>> {
+    let mut by_key: BTreeMap<&str, Vec<Found<'_>>> = BTreeMap::new();
+    for case in cases.iter().filter(|case| case.outcome == outcome) {
+        for finding in deciding(case) {
+            by_key
+                .entry(&finding.cause)
+                .or_default()
+                .push((case, finding));
+        }
+    }
+    let mut candidates: Vec<_> = by_key.into_iter().filter_map(Candidate::new).collect();
+    candidates.sort_by_cached_key(|candidate| {
+        let leads = |(case, finding): &&Found<'_>| {
+            case.findings
+                .first()
+                .is_some_and(|first| first.cause == finding.cause)
+        };
+        let times_first = candidate.found.iter().filter(leads).count();
+        (
+            Severity::of(candidate.rule),
+            Reverse(candidate.found.len()),
+            Reverse(times_first),
+        )
+    });
+
+    let mut explained = BTreeSet::new();
+    let mut causes: Vec<Cause<'_>> = Vec::new();
+    for Candidate { mut found, rule } in candidates {
+        let severity = Severity::of(rule);
+        if severity.consequence != Consequence::LosesData {
+            found.retain(|(case, _)| !explained.contains(case.id.as_str()));
+        }
+        let Some(cause) = describe(rule, &found) else {
+            continue;
+        };
+        explained.extend(cause.cases.iter().map(|case| case.id.as_str()));
+        match causes
+            .iter_mut()
+            .find(|earlier| earlier.finding.rule == cause.finding.rule)
+        {
+            Some(earlier) => {
+                earlier.others.push((cause.case, cause.finding));
+                earlier.cases.extend(cause.cases);
+            }
+            None => causes.push(cause),
         }
     }
 
-    let mut causes = Vec::new();
-    while let Some((&key, members)) = unexplained
+    let named: BTreeSet<&str> = causes
         .iter()
-        .filter(|(_, members)| !members.is_empty())
-        .max_by_key(|(key, members)| (members.len(), times_first[*key], Reverse(members.first())))
-    {
-        let members = members.clone();
-        for &index in &members {
-            for finding in deciding(cases[index]) {
-                unexplained
-                    .entry(&finding.cause)
-                    .or_default()
-                    .remove(&index);
-            }
-        }
-        causes.extend(describe(
-            key,
-            members.iter().map(|&index| cases[index]).collect(),
-        ));
+        .map(|cause| cause.finding.rule.as_str())
+        .collect();
+    for cause in &mut causes {
+        let mut seen = BTreeSet::new();
+        cause.cases.retain(|case| seen.insert(case.id.as_str()));
+        let rules = cause
+            .cases
+            .iter()
+            .flat_map(|case| BTreeSet::from_iter(deciding(case).map(|found| &*found.rule)));
+        cause.echoes = by_frequency(rules.filter(|rule| !named.contains(rule)));
     }
-    // The most telling cause leads. The rest stay in order of size, so the largest is second at worst.
-    if let Some(lead) = (0..causes.len()).min_by_key(|&index| Reverse(causes[index].weight())) {
-        causes[..=lead].rotate_right(1);
-    }
+    causes.sort_by_key(|cause| (Severity::of(&cause.finding.rule), Reverse(cause.weight())));
     causes
 }
 
@@ -78,37 +115,41 @@ fn deciding(case: &CaseReport) -> impl Iterator<Item = &FindingReport> {
         .filter(|finding| finding.outcome == case.outcome)
 }
 
-fn describe<'a>(key: &str, cases: Vec<&'a CaseReport>) -> Option<Cause<'a>> {
-    let own = || {
-        let findings = cases
-            .iter()
-            .flat_map(|&case| deciding(case).map(move |finding| (case, finding)));
-        findings.filter(|(_, finding)| finding.cause == key)
-    };
-    let mut rules = by_frequency(own().map(|(_, finding)| finding.rule.as_str()));
-    // A cause that is named after a rule is precise, whatever follows from it.
-    if let Some(&named) = rules.iter().find(|(rule, _)| *rule == key) {
-        rules = vec![named];
+impl<'a> Candidate<'a> {
+    fn new((key, found): (&str, Vec<Found<'a>>)) -> Option<Self> {
+        let rule = leading_rule(key, &found)?;
+        Some(Self { found, rule })
     }
-    let (rule, _) = *rules.first()?;
-    let (case, finding) = own()
-        .filter(|(_, found)| found.rule == rule)
-        .min_by_key(|(_, found)| found.size)?;
-    let rules_of = |case: &&'a CaseReport| {
-        BTreeSet::from_iter(deciding(case).map(|found| found.rule.as_str()))
+}
+
+/// Of the rules at the strongest level, the one that the key names, or else the most frequent.
+fn leading_rule<'a>(key: &str, found: &[Found<'a>]) -> Option<&'a str> {
+    let rules = by_frequency(found.iter().map(|(_, finding)| finding.rule.as_str()));
+    rules
+        .into_iter()
+        .map(|(rule, _)| rule)
+        .min_by_key(|&rule| (Severity::of(rule).advisory, rule != key))
+}
+
+fn describe<'a>(preferred: &str, found: &[Found<'a>]) -> Option<Cause<'a>> {
+    let rule = leading_rule(preferred, found)?;
+    let own = found.iter().filter(|(_, finding)| finding.rule == rule);
+    let &(case, finding) = own.min_by_key(|(_, finding)| finding.size)?;
+    // A cause that is named after a rule is precise, whatever follows from it.
+    let rules = BTreeSet::from_iter(found.iter().map(|(_, finding)| &finding.rule));
+    let spread = if finding.cause == rule {
+        1
+    } else {
+        rules.len()
     };
-    let echoes = by_frequency(
-        cases
-            .iter()
-            .flat_map(rules_of)
-            .filter(|&other| other != rule),
-    );
+    let cases = found.iter().map(|&(case, _)| case).collect();
     Some(Cause {
         case,
         finding,
         cases,
-        echoes,
-        spread: rules.len(),
+        others: Vec::new(),
+        echoes: Vec::new(),
+        spread,
     })
 }
 

@@ -69,9 +69,21 @@ fn findings(report: &Report, named: bool) -> Markup {
         (Outcome::Known, "Known failures"),
     ];
     html! {
+        @if !report.causes.is_empty() {
+            (heading("Causes", report, named))
+            table.card {
+                tr { @for column in summary::CAUSE_COLUMNS { th { (column) } } }
+                @for (outcome, [level, rest @ ..]) in summary::cause_rows(report) {
+                    tr {
+                        td { span class={ "tag " (class(Some(outcome))) } { (level) } }
+                        @for cell in rest { td { (cell) } }
+                    }
+                }
+            }
+        }
         @for (outcome, title) in kinds.into_iter().filter(|(outcome, _)| report.count(*outcome) > 0) {
             (heading(title, report, named))
-            @for (index, found) in causes::of(report, outcome).iter().enumerate() {
+            @for (index, found) in causes::of(&report.cases, outcome).iter().enumerate() {
                 (cause(found, outcome == Outcome::Fail && index < CAUSES_OPEN))
             }
         }
@@ -148,7 +160,7 @@ fn rules_of_area(rows: &[Row], reports: &[Report]) -> Markup {
             summary {
                 b { @if let Some(row) = rows.first() { (row.rule.area) } } " "
                 @for row in rows {
-                    @let worst = row.statuses.iter().filter_map(|rule_status| rule_status.outcome()).max();
+                    @let worst = row.statuses.iter().filter_map(|status| status.outcome()).max();
                     span class={ "pip " (class(worst)) } title=(row.rule.id) {}
                 }
             }
@@ -165,8 +177,8 @@ fn rules_of_area(rows: &[Row], reports: &[Report]) -> Markup {
                             code { b { (row.rule.id) } } " " span.quiet { (row.rule.level) }
                             br; (prose(&row.rule.summary))
                         }
-                        @for rule_status in &row.statuses {
-                            td { span class={ "tag " (class(rule_status.outcome())) } { (rule_status.label()) } }
+                        @for status in &row.statuses {
+                            td { span class={ "tag " (class(status.outcome())) } { (status.label()) } }
                         }
                     }
                 }

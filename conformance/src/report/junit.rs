@@ -1,12 +1,13 @@
 //! JUnit XML: a test suite for each group, and a test for each case.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::{CaseReport, Outcome, Report, summary};
+use super::{CaseReport, Outcome, Report, Severity, summary};
 use crate::text::visible;
 
 struct Test {
@@ -16,6 +17,8 @@ struct Test {
     element: Option<&'static str>,
     message: String,
     details: String,
+    /// Of its worst finding, by which tests and suites are sorted.
+    rank: (Reverse<Outcome>, Option<Severity>),
 }
 
 pub(super) fn write(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
@@ -47,11 +50,31 @@ pub(super) fn write(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
             .problems
             .iter()
             .for_each(|problem| add("run", of_run("error", visible::line(problem))));
+        if report.interrupted {
+            add("run", of_run("error", "a signal ended the run".into()));
+        }
+        for rule in report.unreached() {
+            add(
+                "run",
+                of_run(
+                    "error",
+                    visible::line(format!("no case got as far as {rule}")),
+                ),
+            );
+        }
     }
+    let mut suites = Vec::from_iter(suites);
+    for (_, tests) in &mut suites {
+        tests.sort_by_key(|test| test.rank);
+    }
+    suites.sort_by_key(|(_, tests)| tests.first().map(|test| test.rank));
 
     let mut xml = Writer::new_with_indent(&mut *out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    let totals = totals("goal-conform", &Vec::from_iter(suites.values().flatten()));
+    let totals = totals(
+        "goal-conform",
+        &Vec::from_iter(suites.iter().flat_map(|(_, tests)| tests)),
+    );
     xml.create_element("testsuites")
         .with_attributes(borrowed(&totals))
         .write_inner_content(|xml| {
@@ -88,6 +111,12 @@ fn of_case(case: &CaseReport) -> Test {
         element,
         message: visible::line(&case.message),
         details,
+        rank: (
+            Reverse(case.outcome),
+            case.findings
+                .first()
+                .map(|finding| Severity::of(&finding.rule)),
+        ),
     }
 }
 
@@ -98,6 +127,7 @@ fn of_run(element: &'static str, message: String) -> Test {
         element: Some(element),
         message,
         details: String::new(),
+        rank: (Reverse(Outcome::NotRun), None),
     }
 }
 

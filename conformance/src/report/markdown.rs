@@ -27,6 +27,7 @@ pub(super) fn write(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
             summary::tally(report),
             code(&summary::effort(report))
         )?;
+        write_table(out, report)?;
         for (label, sentence) in summary::caveats(report) {
             writeln!(out, "**{label}:** {}\n", code(&sentence))?;
         }
@@ -42,8 +43,25 @@ pub(super) fn write(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
     Ok(())
 }
 
+fn write_table(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    if report.causes.is_empty() {
+        return Ok(());
+    }
+    let columns = summary::CAUSE_COLUMNS;
+    writeln!(
+        out,
+        "| {} |\n|{}",
+        columns.join(" | "),
+        " --- |".repeat(columns.len())
+    )?;
+    for (_, cells) in summary::cause_rows(report) {
+        writeln!(out, "| {} |", cells.map(|text| cell(&text)).join(" | "))?;
+    }
+    writeln!(out)
+}
+
 fn write_causes(out: &mut dyn Write, report: &Report, outcome: Outcome) -> io::Result<()> {
-    let causes = causes::of(report, outcome);
+    let causes = causes::of(&report.cases, outcome);
     for cause in causes.iter().take(CAUSES_SHOWN) {
         let (rule, cases) = (&cause.finding.rule, counted(cause.cases.len(), "case"));
         writeln!(
@@ -74,10 +92,9 @@ fn write_rules(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
     let rows = rule_status::rows(reports);
     let mut notable = rows.iter().filter(|row| row.is_notable()).peekable();
     if notable.peek().is_some() {
-        // A table splits its cells before it looks for code spans.
         let names: String = reports
             .iter()
-            .map(|report| code(&report.name).replace('|', "¦") + " | ")
+            .map(|report| cell(&report.name) + " | ")
             .collect();
         writeln!(
             out,
@@ -89,7 +106,7 @@ fn write_rules(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
             let cells: String = row
                 .statuses
                 .iter()
-                .map(|rule_status| format!(" {} |", rule_status.label()))
+                .map(|status| format!(" {} |", status.label()))
                 .collect();
             writeln!(out, "| `{}` | {} |{cells}", row.rule.id, row.rule.level)?;
         }
@@ -102,6 +119,11 @@ fn write_rules(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
 fn code(text: &str) -> String {
     let fence = fence(text, 1);
     format!("{fence} {} {fence}", visible::line(text))
+}
+
+/// A table splits its cells before it looks for code spans.
+fn cell(text: &str) -> String {
+    code(text).replace('|', "¦")
 }
 
 /// More backticks than `text` has in a row.

@@ -28,7 +28,7 @@ pub(crate) fn merge(reports: Vec<Report>) -> Vec<Report> {
 
 fn join(mut shards: Vec<Report>) -> Option<Report> {
     shards.sort_by_key(|report| report.shard.map(|shard| shard.index));
-    let faults = faults(&shards);
+    let mismatches = mismatches(&shards);
 
     // A failed trial is in every shard. Sorting by place undoes the dealing out of the cases.
     let mut cases = BTreeMap::new();
@@ -49,6 +49,7 @@ fn join(mut shards: Vec<Report>) -> Option<Report> {
     let mut whole = shards.into_iter().reduce(|mut whole, shard| {
         whole.invocations = whole.invocations.saturating_add(shard.invocations);
         whole.seconds += shard.seconds;
+        whole.interrupted |= shard.interrupted;
         whole.problems.extend(shard.problems);
         whole.notes.extend(shard.notes);
         whole.stale.extend(shard.stale);
@@ -60,7 +61,7 @@ fn join(mut shards: Vec<Report>) -> Option<Report> {
     whole
         .problems
         .retain(|problem| problem != NOTHING_SELECTED || whole.cases.is_empty());
-    whole.problems.extend(faults);
+    whole.problems.extend(mismatches);
     drop_repeats(&mut whole.problems);
     drop_repeats(&mut whole.notes);
     drop_repeats(&mut whole.stale);
@@ -68,7 +69,7 @@ fn join(mut shards: Vec<Report>) -> Option<Report> {
 }
 
 /// Why these shards do not make one whole run.
-fn faults(shards: &[Report]) -> Vec<String> {
+fn mismatches(shards: &[Report]) -> Vec<String> {
     let Some(count) = shards
         .iter()
         .filter_map(|report| report.shard)
@@ -77,24 +78,34 @@ fn faults(shards: &[Report]) -> Vec<String> {
     else {
         return Vec::new();
     };
-    let mut faults = Vec::new();
-    let mut agree = |what: &str, value: fn(&Report) -> String| {
+    let mut mismatches = Vec::new();
+    let mut agree = |what: &str, value: &dyn Fn(&Report) -> String| {
         if BTreeSet::from_iter(shards.iter().map(value)).len() > 1 {
-            faults.push(format!(
+            mismatches.push(format!(
                 "the shards differ in {what}; run them all with the same options"
             ));
         }
     };
-    agree("their number", |report| {
+    agree("their number", &|report| {
         report
             .shard
             .map(|shard| shard.count.to_string())
             .unwrap_or_default()
     });
-    agree("the suite's version", |report| report.suite_version.clone());
-    agree("the cases selected", |report| report.selection.clone());
-    agree("--seed", |report| report.seed.to_string());
-    agree("--strict", |report| report.strict.to_string());
+    agree("the suite's version", &|report| {
+        report.suite_version.clone()
+    });
+    agree("the cases selected", &|report| report.selection.clone());
+    agree("--seed", &|report| report.seed.to_string());
+    agree("--strict", &|report| report.strict.to_string());
+    agree("the size of the suite", &|report| {
+        report.cases_in_suite.to_string()
+    });
+    for option in BTreeSet::from_iter(shards.iter().flat_map(|report| report.options.keys())) {
+        agree(option, &|report| {
+            report.options.get(option).cloned().unwrap_or_default()
+        });
+    }
 
     let mut present = BTreeSet::new();
     for index in shards
@@ -103,7 +114,7 @@ fn faults(shards: &[Report]) -> Vec<String> {
         .map(|shard| shard.index)
     {
         if !present.insert(index) {
-            faults.push(format!(
+            mismatches.push(format!(
                 "shard {index} is there twice; give each implementation its own --name"
             ));
         }
@@ -111,10 +122,10 @@ fn faults(shards: &[Report]) -> Vec<String> {
     let missing = (1..=count)
         .filter(|index| !present.contains(index))
         .take(MISSING_NAMED);
-    faults.extend(
+    mismatches.extend(
         missing.map(|index| format!("shard {index}/{count} is missing, or has another --name")),
     );
-    faults
+    mismatches
 }
 
 fn drop_repeats<T: Clone + Ord>(items: &mut Vec<T>) {

@@ -1,13 +1,13 @@
 //! The options that ask for reports, and the writing of them.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 
 use super::{Report, Verdict, html, junit, markdown, text};
+use crate::text::file;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reports (a FILE of - is stdout)")]
@@ -35,35 +35,49 @@ pub(crate) struct OutputArgs {
 
 type Format = fn(&mut dyn Write, &[Report]) -> io::Result<()>;
 
-/// The report files, opened before the run: a bad path then costs no run, and no older report survives it.
+const STDOUT: &str = "-";
+
+/// Where the reports go. It is known before the run that each can be written, so a bad path costs no run.
 pub(crate) struct Outputs {
-    /// No file means stdout.
-    targets: Vec<(PathBuf, Option<File>, Format)>,
+    targets: Vec<(PathBuf, Format)>,
     verbose: bool,
 }
 
 impl OutputArgs {
-    pub fn open(&self) -> anyhow::Result<Outputs> {
+    /// `inputs` are the files and directories that the command reads, and `baseline` a file that it writes.
+    /// Nothing is written yet.
+    pub fn prepare(&self, inputs: &[&Path], baseline: Option<&Path>) -> anyhow::Result<Outputs> {
         let formats: [(_, Format); _] = [
             (&self.json, json),
             (&self.junit, junit::write),
             (&self.markdown, markdown::write),
             (&self.html, html::write),
         ];
-        let mut targets: Vec<(PathBuf, _, _)> = Vec::new();
-        for (path, format) in formats {
-            let Some(path) = path else { continue };
-            anyhow::ensure!(
-                targets.iter().all(|(other, ..)| other != path),
-                "two reports go to {}",
-                path.display()
+        let targets: Vec<_> = formats
+            .into_iter()
+            .filter_map(|(path, format)| Some((path.clone()?, format)))
+            .collect();
+        let paths: Vec<&Path> = targets
+            .iter()
+            .map(|(path, _)| path.as_path())
+            .chain(baseline)
+            .collect();
+        for (index, path) in paths.iter().enumerate() {
+            let shown = path.display();
+            ensure!(
+                !paths[..index]
+                    .iter()
+                    .any(|other| file::is_same(path, other)),
+                "two reports go to {shown}"
             );
-            let file = (path != Path::new("-")).then(|| create(path)).transpose();
-            targets.push((
-                path.clone(),
-                file.with_context(|| format!("cannot write {}", path.display()))?,
-                format,
-            ));
+            ensure!(
+                !inputs.iter().any(|input| file::is_same(path, input)),
+                "{shown} is an input of this command, and would be overwritten; write to another file"
+            );
+        }
+        for path in paths.into_iter().filter(|path| *path != Path::new(STDOUT)) {
+            file::check_writable(path)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(Outputs {
             targets,
@@ -72,13 +86,8 @@ impl OutputArgs {
     }
 }
 
-fn create(path: &Path) -> io::Result<File> {
-    path.parent().map(fs::create_dir_all).transpose()?;
-    File::create(path)
-}
-
 impl Outputs {
-    /// Prints the summary and writes the files, for one implementation or several. The exit code is the worst
+    /// Writes the files and prints the summary, for one implementation or several. The exit code is the worst
     /// verdict's, and never 0 if a file could not be written.
     pub fn publish(self, reports: &[Report]) -> ExitCode {
         let mut verdict = reports
@@ -86,24 +95,20 @@ impl Outputs {
             .map(|report| report.verdict)
             .max()
             .unwrap_or_default();
-        let mut summary: Box<dyn Write> = if self.targets.iter().any(|(_, file, _)| file.is_none())
-        {
-            Box::new(anstream::stderr())
-        } else {
-            Box::new(anstream::stdout())
-        };
-        // A closed pipe must not cost the files or the exit code.
-        let _ = match reports {
-            [report] => text::write(&mut summary, report, self.verbose),
-            _ => text::write_side_by_side(&mut summary, reports, self.verbose),
-        };
-        for (path, file, format) in self.targets {
-            let sink = file.map_or_else(
-                || Box::new(io::stdout()) as Box<dyn Write>,
-                |file| Box::new(file),
-            );
-            let mut out = BufWriter::new(sink);
-            if let Err(error) = format(&mut out, reports).and_then(|()| out.flush()) {
+        let mut summary: Box<dyn Write> = Box::new(anstream::stdout());
+        // The files come first, since a terminal that is gone or stopped must not cost them.
+        for (path, format) in self.targets {
+            let mut bytes = Vec::new();
+            let written = format(&mut bytes, reports).and_then(|()| {
+                if path != Path::new(STDOUT) {
+                    return file::write(&path, bytes);
+                }
+                summary = Box::new(anstream::stderr());
+                io::stdout()
+                    .write_all(&bytes)
+                    .and_then(|()| io::stdout().flush())
+            });
+            if let Err(error) = written {
                 let _ = writeln!(
                     io::stderr(),
                     "error: cannot write {}: {error}",
@@ -112,6 +117,10 @@ impl Outputs {
                 verdict = verdict.max(Verdict::Incomplete);
             }
         }
+        let _ = match reports {
+            [report] => text::write(&mut summary, report, self.verbose),
+            _ => text::write_side_by_side(&mut summary, reports, self.verbose),
+        };
         verdict.into()
     }
 }

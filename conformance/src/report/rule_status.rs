@@ -51,7 +51,7 @@ impl Row {
         let all = |outcome| {
             self.statuses
                 .iter()
-                .all(|rule_status| rule_status.outcome() == outcome)
+                .all(|status| status.outcome() == outcome)
         };
         !all(Some(Outcome::Pass)) && !all(None)
     }
@@ -82,17 +82,16 @@ fn statuses(report: &Report) -> BTreeMap<&str, RuleStatus> {
                 .map(|finding| (&*finding.rule, finding.outcome)),
         );
         for (rule, outcome) in broken {
-            let rule_status = statuses.entry(rule).or_default();
-            rule_status.broken = rule_status.broken.max(Some(outcome));
-            rule_status.broken_in += 1;
+            let status = statuses.entry(rule).or_default();
+            status.broken = status.broken.max(Some(outcome));
+            status.broken_in += 1;
         }
         for rule in &case.enforces {
-            let rule_status = statuses.entry(rule).or_default();
-            match case.outcome {
-                Outcome::Pass | Outcome::Warn => rule_status.held_in += 1,
-                Outcome::NotRun => rule_status.not_run += 1,
-                // It may have stopped before it came to this rule.
-                Outcome::Fail | Outcome::Known => {}
+            let status = statuses.entry(rule).or_default();
+            if case.outcome == Outcome::NotRun {
+                status.not_run += 1;
+            } else if !case.unchecked.contains(rule) {
+                status.held_in += 1;
             }
         }
     }

@@ -4,13 +4,15 @@ use goal_spec::rules;
 
 use super::causes::{Cause, by_frequency};
 use super::rule_status::Row;
+use super::run::CauseReport;
 use super::{CaseReport, FindingReport, Outcome, Report};
 use crate::report::timeline::{Step, Timeline};
 use crate::text::visible::{self, counted};
 
 const NAMES_LISTED: usize = 5;
-/// From this many rules on, a cause's leading rule says little about the fault.
+/// From this many rules on, a cause's leading rule says little about the defect.
 const WIDE_SPREAD: usize = 4;
+const PROBLEM_LENGTH: usize = 240;
 const STDERR_LINES: usize = 8;
 /// How many calls are shown on each side of the first one at which a fault did harm.
 const CALLS_AROUND: usize = 5;
@@ -109,7 +111,33 @@ pub(super) fn caveats(report: &Report) -> Vec<(&'static str, String)> {
             ),
         ));
     }
-    if !report.complete {
+    let unreached = Vec::from_iter(report.unreached());
+    if !unreached.is_empty() && report.count(Outcome::Fail) == 0 {
+        let rules = visible::clip(&unreached.join(", "), 300);
+        caveats.push((
+            "unchecked",
+            visible::line(format!(
+                "{rules}: every case on them ended early; mend what stops those"
+            )),
+        ));
+    }
+    let new = report
+        .cases
+        .iter()
+        .filter(|case| case.no_regression.is_some())
+        .count();
+    if new > 0 {
+        let failed = report.count(Outcome::Fail);
+        let way_out = "`goal-conform report REPORT.json --write-baseline FILE` accepts them";
+        caveats.push(("new", format!("{new} of {failed} failed cases are new to the baseline, and no regression; {way_out}")));
+    }
+    if report.interrupted {
+        caveats.push((
+            "interrupted",
+            "a signal ended the run; this is what it had found".into(),
+        ));
+    }
+    if report.cases.len() < report.cases_in_suite {
         let selected = format!(
             "{} of {} selected",
             report.cases.len(),
@@ -149,6 +177,42 @@ pub(super) fn rule_label(id: &str) -> String {
     )
 }
 
+/// A finding's message on one line.
+pub(super) fn problem(message: &str) -> String {
+    visible::line(visible::clip(message, PROBLEM_LENGTH))
+}
+
+/// "lock.kept (MUST) in lock/held-stops-new: there is no .lock".
+pub(crate) fn one_line(case: &CaseReport, finding: &FindingReport) -> String {
+    format!(
+        "{} in {}: {}",
+        rule_label(&finding.rule),
+        visible::line(&case.id),
+        problem(&finding.message)
+    )
+}
+
+pub(super) const CAUSE_COLUMNS: [&str; 5] = ["level", "consequence", "rule", "cases", "problem"];
+
+/// The table of all causes, the worst first.
+pub(super) fn cause_rows(report: &Report) -> Vec<(Outcome, [String; 5])> {
+    let row = |cause: &CauseReport| {
+        let [level, consequence, rule] =
+            [&cause.level, &cause.consequence, &cause.rule].map(visible::line);
+        (
+            cause.outcome,
+            [
+                level,
+                consequence,
+                rule,
+                cause.cases.to_string(),
+                problem(&cause.message),
+            ],
+        )
+    };
+    report.causes.iter().map(row).collect()
+}
+
 pub(super) fn rule_sentence(id: &str) -> &'static str {
     rules::find(id).map_or("This version of the suite has no such rule.", |rule| {
         &rule.summary
@@ -178,6 +242,7 @@ pub(super) fn evidence(case: &CaseReport, finding: &FindingReport) -> Vec<(&'sta
         ),
         ("steps", finding.transcript.clone()),
         ("calls", finding.timeline.as_ref().map(calls)),
+        ("new", case.no_regression.clone()),
         ("rerun", case.rerun.clone()),
         ("script", finding.script.clone()),
     ];
@@ -197,6 +262,29 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
             format!("{}: {groups}", counted(cause.cases.len() - 1, "more case")),
         ));
     }
+    for (case, finding) in cause.others.iter().take(NAMES_LISTED) {
+        let complaint = finding
+            .stderr
+            .as_deref()
+            .and_then(|stderr| stderr.lines().next_back());
+        let complaint = complaint
+            .map(|line| format!(" ({})", problem(line)))
+            .unwrap_or_default();
+        rows.push((
+            "another",
+            format!(
+                "{}: {}{complaint}",
+                visible::line(&case.id),
+                problem(&finding.message)
+            ),
+        ));
+    }
+    if cause.others.len() > NAMES_LISTED {
+        rows.push((
+            "another",
+            format!("and {} more ways", cause.others.len() - NAMES_LISTED),
+        ));
+    }
     if !cause.echoes.is_empty() {
         rows.push(("with", listed(&cause.echoes)));
     }
@@ -205,7 +293,7 @@ pub(super) fn cause_evidence(cause: &Cause<'_>) -> Vec<(&'static str, String)> {
         rows.push((
             "note",
             format!(
-                "the helper fails in this one way under {spread} rules; the fault may lie elsewhere"
+                "the helper fails in this one way under {spread} rules; the defect may lie elsewhere"
             ),
         ));
     }

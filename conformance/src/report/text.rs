@@ -10,7 +10,7 @@ use crate::text::visible::{self, counted};
 
 const FAILURES_IN_FULL: usize = 4;
 const WARNINGS_IN_FULL: usize = 2;
-const ONE_LINERS: usize = 10;
+const STALE_SHOWN: usize = 10;
 const COLUMN: usize = 20;
 
 const BOLD: Style = Style::new().bold();
@@ -30,28 +30,32 @@ fn style_of(outcome: Outcome) -> Style {
 
 /// `verbose` shows every cause in full.
 pub(super) fn write(out: &mut dyn Write, report: &Report, verbose: bool) -> io::Result<()> {
-    for (outcome, in_full) in [
-        (Outcome::Fail, FAILURES_IN_FULL),
-        (Outcome::Warn, WARNINGS_IN_FULL),
-    ] {
-        let causes = causes::of(report, outcome);
-        // Advice can wait while something is broken.
-        let in_full = if outcome == Outcome::Warn && report.count(Outcome::Fail) > 0 {
-            0
-        } else {
-            in_full
-        };
-        let (full, brief) = causes.split_at(if verbose {
-            causes.len()
-        } else {
-            in_full.min(causes.len())
-        });
-        full.iter().try_for_each(|cause| write_cause(out, cause))?;
-        write_brief(out, brief)?;
+    write_table(out, report)?;
+    // Advice can wait while something is broken.
+    let shown = match report.count(Outcome::Fail) {
+        _ if verbose => [usize::MAX; 2],
+        0 => [0, WARNINGS_IN_FULL],
+        _ => [FAILURES_IN_FULL, 0],
+    };
+    let mut left_out = 0;
+    for (outcome, in_full) in [Outcome::Fail, Outcome::Warn].into_iter().zip(shown) {
+        let causes = causes::of(&report.cases, outcome);
+        causes
+            .iter()
+            .take(in_full)
+            .try_for_each(|cause| write_cause(out, cause))?;
+        left_out += causes.len().saturating_sub(in_full);
+    }
+    if left_out > 0 {
+        let causes = counted(left_out, "more cause");
+        writeln!(
+            out,
+            "{DIM}--verbose shows {causes} in full, and --only RULE one of them.{DIM:#}\n"
+        )?;
     }
 
     let stale = summary::stale_entries(report);
-    let shown = if verbose { stale.len() } else { ONE_LINERS };
+    let shown = if verbose { stale.len() } else { STALE_SHOWN };
     for entry in stale.iter().take(shown) {
         writeln!(out, "{RED}stale:{RED:#} {entry}")?;
     }
@@ -90,10 +94,10 @@ pub(super) fn write_side_by_side(
     )?;
     for row in rows.iter().filter(|row| verbose || row.is_notable()) {
         write!(out, "{:width$}  {:6}", row.rule.id, row.rule.level)?;
-        for (index, rule_status) in row.statuses.iter().enumerate() {
-            let style = rule_status.outcome().map_or(DIM, style_of);
+        for (index, status) in row.statuses.iter().enumerate() {
+            let style = status.outcome().map_or(DIM, style_of);
             let padding = if index + 1 < reports.len() { COLUMN } else { 0 };
-            write!(out, "  {style}{:padding$}{style:#}", rule_status.label())?;
+            write!(out, "  {style}{:padding$}{style:#}", status.label())?;
         }
         writeln!(out)?;
     }
@@ -164,30 +168,29 @@ fn write_cause(out: &mut dyn Write, cause: &Cause<'_>) -> io::Result<()> {
     writeln!(out)
 }
 
-fn write_brief(out: &mut dyn Write, causes: &[Cause<'_>]) -> io::Result<()> {
+fn write_table(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let causes = summary::cause_rows(report);
     if causes.is_empty() {
         return Ok(());
     }
-    let (named, rest) = causes.split_at(ONE_LINERS.min(causes.len()));
-    for cause in named {
-        writeln!(
-            out,
-            "{}: {}",
-            headline(cause),
-            visible::line(&cause.case.id)
-        )?;
+    let mut rows = vec![(DIM, summary::CAUSE_COLUMNS.map(String::from))];
+    rows.extend(
+        causes
+            .into_iter()
+            .map(|(outcome, cells)| (style_of(outcome), cells)),
+    );
+    let width = |column: usize| {
+        rows.iter()
+            .map(|(_, cells)| cells[column].len())
+            .max()
+            .unwrap_or_default()
+    };
+    let [levels, consequences, rules, counts] = [0, 1, 2, 3].map(width);
+    for (style, [level, consequence, rule, cases, problem]) in &rows {
+        let start = format!(
+            "{level:levels$}  {consequence:consequences$}  {rule:rules$}  {cases:>counts$}"
+        );
+        writeln!(out, "{style}{start}{style:#}  {problem}")?;
     }
-    if !rest.is_empty() {
-        let cases = rest.iter().map(|cause| cause.cases.len()).sum();
-        writeln!(
-            out,
-            "and {} in {}",
-            counted(rest.len(), "more cause"),
-            counted(cases, "case")
-        )?;
-    }
-    writeln!(
-        out,
-        "{DIM}--verbose shows these in full, and --only CASE one of them.{DIM:#}\n"
-    )
+    writeln!(out)
 }

@@ -23,6 +23,8 @@ pub(crate) struct Case {
     pub rules: Vec<String>,
     /// The fixture's `file:line`.
     pub origin: Option<String>,
+    /// Whether it is one of the user's own, from `--cases`.
+    pub own: bool,
     check: Box<Check>,
 }
 
@@ -41,6 +43,7 @@ impl Case {
             id: id.into(),
             rules,
             origin: None,
+            own: false,
             check: Box::new(check),
         }
     }
@@ -54,6 +57,11 @@ impl Case {
         self.id.split('/').next().unwrap_or_default()
     }
 
+    /// The most specific of its rules.
+    pub fn aim(&self) -> &str {
+        self.rules.first().map_or("", String::as_str)
+    }
+
     pub fn not_run(&self, why: &str) -> CaseReport {
         CaseReport {
             id: self.id.clone(),
@@ -61,6 +69,7 @@ impl Case {
             message: why.to_owned(),
             enforces: self.rules.clone(),
             origin: self.origin.clone(),
+            own: self.own,
             ..CaseReport::default()
         }
     }
@@ -70,10 +79,21 @@ impl Case {
     }
 }
 
+/// Which of its rules a case really checked. A rule that no case checked prevents a pass.
+#[derive(Debug, Default)]
+pub(crate) enum Checked {
+    /// All of them if it found nothing. Otherwise it may have stopped early, so only those that it saw broken.
+    #[default]
+    UpToFirstFinding,
+    /// It went on to its end, whatever it found.
+    All,
+}
+
 /// The default is a pass.
 #[derive(Debug, Default)]
 pub(crate) struct CaseResult {
     pub findings: Vec<Finding>,
+    pub checked: Checked,
     /// Why the case could not be finished here, and the way out.
     pub not_run: Option<String>,
     /// Named in the plural, as the summary prints them: "crash points".
@@ -82,6 +102,23 @@ pub(crate) struct CaseResult {
 }
 
 impl CaseResult {
+    /// The result of a case that went on to its end.
+    pub fn whole(findings: Vec<Finding>) -> Self {
+        Self {
+            findings,
+            checked: Checked::All,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_checked(&self, rule: &str) -> bool {
+        let held = match &self.checked {
+            Checked::UpToFirstFinding => self.findings.is_empty() && self.not_run.is_none(),
+            Checked::All => self.not_run.is_none(),
+        };
+        held || self.findings.iter().any(|finding| finding.rule == rule)
+    }
+
     pub fn not_run(cause_and_way_out: impl Into<String>) -> Self {
         Self {
             not_run: Some(cause_and_way_out.into()),

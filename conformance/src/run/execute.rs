@@ -1,23 +1,31 @@
 //! Runs the trial, and then the selected cases in parallel.
 
+use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::panic::{self, AssertUnwindSafe};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use crate::helper::context::Context;
-use crate::helper::timeouts;
-use crate::report::{CaseReport, Outcome};
+use crate::helper::interrupt;
+use crate::helper::process::Exit;
+use crate::report::{self, CaseReport, Outcome};
 use crate::run::STACK_SIZE;
 use crate::run::case::{Case, CaseResult};
+use crate::run::confirm::{self, Attempt, INTERRUPTED};
 use crate::run::grade::Grader;
+use crate::text::{shell, visible};
 
 const STOPPED: &str = "--fail-fast stopped the run";
 /// Keeps the cores busy while other cases wait for a flush.
 const SPARE_JOBS: usize = 2;
+/// How shells and `env` exit when they cannot find or run a program.
+const CANNOT_START: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
+
 pub(crate) struct Executor<'a> {
     pub context: &'a Context,
     pub grader: &'a Grader,
@@ -28,17 +36,14 @@ pub(crate) struct Executor<'a> {
 }
 
 impl Executor<'_> {
-    /// Reports come in the order of `cases`. A trial that is not among them is reported only if it finds fault.
+    /// Reports come in the order of `cases`. A trial that is not among them is reported only if it fails.
     pub fn run(&self, trial: &Case, cases: &[&Case]) -> anyhow::Result<Vec<CaseReport>> {
         let rest: Vec<&Case> = cases
             .iter()
             .copied()
             .filter(|case| case.id != trial.id)
             .collect();
-        let tried = self.run_case(trial);
-        self.context
-            .timeouts()
-            .set_usual_call(Duration::from_secs_f64(tried.seconds));
+        let tried = self.run_trial(trial);
         let skip_all = |why: &str| rest.iter().map(|case| case.not_run(why)).collect();
         let mut reports = match tried.outcome {
             Outcome::Pass | Outcome::Warn => self.run_all(&rest)?,
@@ -53,59 +58,158 @@ impl Executor<'_> {
         Ok(reports)
     }
 
+    /// A command that never gets as far as the helper says nothing about it.
+    pub fn run_trial(&self, trial: &Case) -> CaseReport {
+        let started = Instant::now();
+        let mut attempt = confirm::run(self.context, trial.aim(), |context| trial.run(context));
+        if let Some(why) = self.why_unstarted(trial, &attempt.result) {
+            attempt.result = CaseResult::not_run(why);
+        }
+        self.report(trial, attempt, started)
+    }
+
+    fn why_unstarted(&self, trial: &Case, result: &CaseResult) -> Option<String> {
+        let finding = result.findings.first()?;
+        let complaint = visible::clip(finding.stderr.lines().next_back()?, 200);
+        let exit = finding
+            .exit
+            .filter(|exit| matches!(exit, Exit::Code(1..)))?;
+
+        let cwd = std::env::current_dir().ok()?;
+        let mut here = self.context.for_case(trial.aim());
+        here.forced_cwd = Some(cwd.clone());
+        let again = trial.run(&here);
+        if again.findings.is_empty() && again.not_run.is_none() {
+            let cwd = shell::quote(cwd);
+            return Some(format!(
+                "the command works in {cwd}, but the suite has to start it in other directories, where it says: \
+                 {complaint}; name the program by its path, or tell it where to look, as `env PYTHONPATH={cwd}` or \
+                 `--manifest-path` does"
+            ));
+        }
+        if CANNOT_START.contains(&exit) {
+            return Some(format!(
+                "the command {exit} before the helper began: {complaint}; check the path"
+            ));
+        }
+        None
+    }
+
     fn run_all(&self, cases: &[&Case]) -> anyhow::Result<Vec<CaseReport>> {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let jobs = self.jobs.map_or(cores + SPARE_JOBS, NonZeroUsize::get);
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(jobs)
-            .stack_size(STACK_SIZE)
-            .build();
-        let pool = pool.context("cannot start the workers; try fewer --jobs")?;
-        // The bar draws itself only on a terminal.
-        let progress = ProgressBar::new(cases.len() as u64)
-            .with_style(ProgressStyle::with_template(
-                "{bar:30} {pos}/{len} {prefix:.red}{wide_msg}",
-            )?)
-            .with_finish(ProgressFinish::AndClear);
-        let run = |(index, case): (usize, &&Case)| {
-            progress.set_message(case.id.clone());
-            let report = self.run_case(case);
-            if report.outcome == Outcome::Fail {
-                progress.set_prefix("failing ");
+        let progress = Progress::new(cases.len())?;
+        let reports: Vec<OnceLock<CaseReport>> = cases.iter().map(|_| OnceLock::new()).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            loop {
+                let index = next.fetch_add(1, Relaxed);
+                let Some((case, slot)) = cases.get(index).zip(reports.get(index)) else {
+                    break;
+                };
+                progress.bar.set_message(case.id.clone());
+                progress.finished(slot.get_or_init(|| self.run_case(case)));
             }
-            progress.inc(1);
-            (index, report)
         };
-        // A bridge hands the cases out one at a time and in order, so no worker is left with all the slow ones.
-        let mut reports: Vec<_> =
-            pool.install(|| cases.iter().enumerate().par_bridge().map(run).collect());
-        reports.sort_by_key(|(index, _)| *index);
-        Ok(reports.into_iter().map(|(_, report)| report).collect())
+        std::thread::scope(|scope| {
+            let start = || {
+                std::thread::Builder::new()
+                    .stack_size(STACK_SIZE)
+                    .spawn_scoped(scope, work)
+            };
+            start().context("cannot start a worker")?;
+            // Fewer workers than were asked for only take longer.
+            for _ in 1..jobs.min(cases.len()) {
+                let _ = start();
+            }
+            anyhow::Ok(())
+        })?;
+        Ok(reports
+            .into_iter()
+            .filter_map(OnceLock::into_inner)
+            .collect())
     }
 
     fn run_case(&self, case: &Case) -> CaseReport {
         if self.context.cancelled() {
-            return case.not_run(STOPPED);
+            return case.not_run(why_cancelled());
         }
-        let (context, started) = (self.context.for_case(), Instant::now());
-        let mut result = panic::catch_unwind(AssertUnwindSafe(|| case.run(&context)))
-            .unwrap_or_else(|_| CaseResult::not_run("the runner panicked; please report this bug"));
-        if context.waits.cut_short() {
-            result = CaseResult::not_run(timeouts::GAVE_UP);
-        } else if context.cancelled() {
-            result.not_run = Some(STOPPED.to_owned());
-        }
+        let started = Instant::now();
+        self.report(
+            case,
+            confirm::run(self.context, case.aim(), |context| case.run(context)),
+            started,
+        )
+    }
 
+    fn report(
+        &self,
+        case: &Case,
+        Attempt {
+            mut result,
+            context,
+        }: Attempt,
+        started: Instant,
+    ) -> CaseReport {
+        if context.cancelled() {
+            result.not_run = Some(why_cancelled().to_owned());
+        }
         let report = self.grader.grade(case, result, &context);
         if report.outcome == Outcome::Fail && self.fail_fast {
             context.cancel();
         }
-        if report.outcome == Outcome::Fail && context.waits.hung() && !self.patient {
-            context.timeouts().note_failed_hang();
+        if report.outcome == Outcome::Fail && !self.patient {
+            context.waits.give_up_on_hang();
         }
         CaseReport {
             seconds: started.elapsed().as_millis() as f64 / 1000.0,
             ..report
+        }
+    }
+}
+
+fn why_cancelled() -> &'static str {
+    if interrupt::received() {
+        INTERRUPTED
+    } else {
+        STOPPED
+    }
+}
+
+/// Tells of each cause on stderr as soon as it shows, and draws a bar if that is a terminal.
+struct Progress {
+    bar: ProgressBar,
+    /// The rules and the causes that have had their line.
+    told: Mutex<BTreeSet<String>>,
+}
+
+impl Progress {
+    fn new(cases: usize) -> anyhow::Result<Self> {
+        let bar = ProgressBar::new(cases as u64)
+            .with_style(ProgressStyle::with_template(
+                "{bar:30} {pos}/{len} {wide_msg}",
+            )?)
+            .with_finish(ProgressFinish::AndClear);
+        Ok(Self {
+            bar,
+            told: Mutex::default(),
+        })
+    }
+
+    fn finished(&self, case: &CaseReport) {
+        self.bar.inc(1);
+        let Some(finding) = case
+            .findings
+            .first()
+            .filter(|finding| finding.outcome != Outcome::Known)
+        else {
+            return;
+        };
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        if !told.contains(&finding.rule) && !told.contains(&finding.cause) {
+            told.extend([finding.rule.clone(), finding.cause.clone()]);
+            let line = report::one_line(case, finding);
+            let _ = self.bar.suspend(|| writeln!(io::stderr(), "found: {line}"));
         }
     }
 }

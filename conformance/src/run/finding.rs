@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use crate::helper::process::{Call, Exit, Output};
-use crate::helper::sandbox::Tree;
+use crate::helper::sandbox::{Content, Entry, Tree};
 use crate::report::timeline::Timeline;
 use crate::text::diff;
 use crate::text::visible;
@@ -29,6 +29,8 @@ pub(crate) struct Finding {
     pub timeline: Option<Timeline>,
     /// A sandbox's path, and what it held before `call`.
     pub files: Option<(PathBuf, Tree)>,
+    /// Whether it rests on how long something took, which a busy machine distorts.
+    pub timed: bool,
 }
 
 impl Finding {
@@ -40,6 +42,21 @@ impl Finding {
             message: message.into(),
             ..Self::default()
         }
+    }
+
+    /// The size of the command's input and of the files that it met.
+    pub fn bytes(&self) -> u64 {
+        let size = |entry: &Entry| match &entry.content {
+            Content::File(bytes) => bytes.len(),
+            _ => 1,
+        };
+        let files = self
+            .files
+            .iter()
+            .flat_map(|(_, tree)| tree.values().map(size));
+        files
+            .chain(self.call.iter().map(|call| call.stdin.len()))
+            .sum::<usize>() as u64
     }
 
     pub fn cause(mut self, key: impl Into<String>) -> Self {

@@ -1,13 +1,13 @@
 //! Turns what a case found into its outcome, by the rules' levels, `--strict` and the baseline.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use goal_spec::rules::{self, Level};
 
 use crate::helper::context::Context;
-use crate::helper::sandbox::Content;
-use crate::report::{CaseReport, FindingReport, Outcome};
+use crate::report::{CaseReport, FindingReport, Outcome, Severity};
 use crate::run::baseline::Baseline;
 use crate::run::case::{Case, CaseResult};
 use crate::run::finding::Finding;
@@ -36,9 +36,6 @@ impl Grader {
         for finding in &result.findings {
             let count = seen.entry(&finding.rule).or_insert(0);
             *count += 1;
-            if *count == 1 {
-                report.rules.push(finding.rule.clone());
-            }
             if *count <= FINDINGS_PER_RULE {
                 let script = if *count == 1 {
                     self.kept(case, finding, context)
@@ -53,23 +50,32 @@ impl Grader {
                 });
             }
         }
-
-        let worst = report
+        report
             .findings
-            .iter()
-            .rev()
-            .max_by_key(|finding| finding.outcome);
-        (report.outcome, report.message) = match (worst, result.not_run) {
+            .sort_by_key(|finding| (Reverse(finding.outcome), Severity::of(&finding.rule)));
+        for finding in &report.findings {
+            if !report.rules.contains(&finding.rule) {
+                report.rules.push(finding.rule.clone());
+            }
+        }
+
+        (report.outcome, report.message) = match (report.findings.first(), &result.not_run) {
             (Some(worst), why) if why.is_none() || worst.outcome == Outcome::Fail => {
                 (worst.outcome, worst.message.clone())
             }
-            (_, Some(why)) => (Outcome::NotRun, shown(&why)),
+            (_, Some(why)) => (Outcome::NotRun, shown(why)),
             (_, None) => (Outcome::Pass, String::new()),
         };
         if report.outcome == Outcome::Pass {
             report.rules.clone_from(&case.rules);
         }
+        if report.outcome != Outcome::NotRun {
+            // Whatever a case says of itself, it has checked nothing unless it started the helper.
+            let unchecked = |rule: &&String| context.calls() == 0 || !result.has_checked(rule);
+            report.unchecked = case.rules.iter().filter(unchecked).cloned().collect();
+        }
         CaseReport {
+            seeded: context.is_seeded(),
             counters: result.counters,
             timelines: result.timelines,
             ..report
@@ -78,9 +84,11 @@ impl Grader {
 
     fn outcome(&self, case: &Case, rule: &str) -> Outcome {
         let advisory = rules::find(rule).is_some_and(|rule| rule.level == Level::Should);
+        // Whoever keeps a case on a rule wants that rule held.
+        let demanded = self.strict || (case.own && case.rules.iter().any(|named| named == rule));
         if self.baseline.knows(&case.id, rule) {
             Outcome::Known
-        } else if advisory && !self.strict {
+        } else if advisory && !demanded {
             Outcome::Warn
         } else {
             // At an Open point a finding means that the helper took none of the ways that are allowed.
@@ -134,25 +142,15 @@ fn describe(finding: &Finding, context: &Context) -> FindingReport {
 /// The bytes that go into the command. A finding that a script cannot repeat makes a poorer example than any
 /// that it can.
 fn size(finding: &Finding) -> u64 {
-    const UNREPEATABLE: usize = 1 << 28;
-    let stdin = finding
-        .call
-        .as_ref()
-        .map_or(UNREPEATABLE, |call| call.stdin.len());
-    let files = finding.files.as_ref().map_or(UNREPEATABLE, |(_, tree)| {
-        tree.values()
-            .map(|entry| {
-                if let Content::File(bytes) = &entry.content {
-                    bytes.len()
-                } else {
-                    1
-                }
-            })
-            .sum()
-    });
+    const UNREPEATABLE: u64 = 1 << 28;
+    let gaps = [
+        finding.call.is_none(),
+        finding.files.is_none(),
+        finding.timeline.is_some(),
+    ];
     let calls = finding
         .timeline
         .as_ref()
-        .map_or(0, |timeline| UNREPEATABLE + timeline.steps.len());
-    (stdin + files + calls) as u64
+        .map_or(0, |timeline| timeline.steps.len());
+    finding.bytes() + calls as u64 + gaps.into_iter().map(u64::from).sum::<u64>() * UNREPEATABLE
 }

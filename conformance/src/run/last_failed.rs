@@ -1,16 +1,66 @@
-//! Remembers which cases failed for each helper command, in the user's cache directory.
+//! Remembers which cases failed for each helper command, and under which options, in the user's cache.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::report::Suite;
-use crate::report::{CaseReport, Outcome};
-use crate::text;
+use serde::{Deserialize, Serialize};
+
+use crate::report::{CaseReport, Outcome, Suite};
+use crate::text::{self, shell};
+
+/// The options that decide what a case does, and whether its findings fail it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Conditions {
+    /// In a record, none means that the case does not depend on it.
+    pub seed: Option<u64>,
+    pub strict: bool,
+    pub thorough: bool,
+    pub peer: Option<Vec<OsString>>,
+    pub cases: Option<PathBuf>,
+}
+
+impl Conditions {
+    /// Whether a pass under these conditions shows that a failure under `earlier` is mended.
+    fn repeat(&self, earlier: &Self) -> bool {
+        (earlier.seed.is_none() || self.seed == earlier.seed)
+            && (earlier.peer.is_none() || self.peer == earlier.peer)
+            && (self.strict || !earlier.strict)
+            && (self.thorough || !earlier.thorough)
+            && self.cases == earlier.cases
+    }
+
+    /// As options of `run`.
+    pub fn words(&self) -> Vec<OsString> {
+        let mut words: Vec<OsString> = Vec::new();
+        if self.strict {
+            words.push("--strict".into());
+        }
+        if self.thorough {
+            words.push("--thorough".into());
+        }
+        if let Some(seed) = self.seed {
+            words.extend(["--seed".into(), seed.to_string().into()]);
+        }
+        if let Some(peer) = &self.peer {
+            words.extend(["--peer".into(), shell::join(peer).into()]);
+        }
+        if let Some(cases) = &self.cases {
+            words.extend(["--cases".into(), cases.into()]);
+        }
+        words
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Failure {
+    case: String,
+    conditions: Conditions,
+}
 
 pub(crate) struct LastFailed {
     path: Option<PathBuf>,
-    pub ids: BTreeSet<String>,
+    /// The latest last.
+    failures: Vec<Failure>,
 }
 
 impl LastFailed {
@@ -21,33 +71,82 @@ impl LastFailed {
         let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let helper = text::digest(helper.iter().map(|word| word.as_encoded_bytes()));
         let path = cache
-            .map(|cache| cache.join(format!("goal-conform/failed-1/{}-{helper}", suite.name())));
+            .map(|cache| cache.join(format!("goal-conform/failed-2/{}-{helper}", suite.name())));
         let text = path
             .as_deref()
             .and_then(|path| text::file::read(path).ok())
             .unwrap_or_default();
-        Self {
-            path,
-            ids: text.lines().map(str::to_owned).collect(),
-        }
+        let mut failures: Vec<Failure> = serde_json::from_str(&text).unwrap_or_default();
+        // Whoever deletes their own cases is done with them.
+        failures.retain(|failure| {
+            failure
+                .conditions
+                .cases
+                .as_ref()
+                .is_none_or(|path| path.exists())
+        });
+        Self { path, failures }
     }
 
-    /// A case stays on the list until it runs without failing. A cache that cannot be written is no error.
-    pub fn update(mut self, cases: &[CaseReport]) {
-        for case in cases {
-            match case.outcome {
-                Outcome::Fail => _ = self.ids.insert(case.id.clone()),
-                Outcome::NotRun => {}
-                _ => _ = self.ids.remove(&case.id),
+    pub fn is_empty(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    /// Fills in the options that were not given from those of the failures, the latest first.
+    pub fn complete(&self, mut given: Conditions) -> Conditions {
+        if let (None, Some(latest)) = (&given.cases, self.failures.last()) {
+            given.cases.clone_from(&latest.conditions.cases);
+        }
+        for Failure { conditions, .. } in self.failures.iter().rev() {
+            given.seed = given.seed.or(conditions.seed);
+            given.peer = given.peer.or_else(|| conditions.peer.clone());
+            given.strict |= conditions.strict;
+            given.thorough |= conditions.thorough;
+        }
+        given
+    }
+
+    /// Whether a run under these conditions would repeat a failure of the case.
+    pub fn has(&self, case: &str, now: &Conditions) -> bool {
+        self.failures
+            .iter()
+            .any(|failure| failure.case == case && now.repeat(&failure.conditions))
+    }
+
+    /// Names a failure that a run under these conditions cannot repeat, if there is one.
+    pub fn beyond(&self, now: &Conditions) -> Option<String> {
+        let Failure { case, conditions } = self
+            .failures
+            .iter()
+            .rfind(|failure| !now.repeat(&failure.conditions))?;
+        let options = shell::join([vec!["--last-failed".into()], conditions.words()].concat());
+        Some(format!(
+            "{case} failed under other options, and was not repeated; run `{options}` too"
+        ))
+    }
+
+    /// A failure stays on record until its case is repeated without failing. A cache that cannot be written
+    /// is no error.
+    pub fn update(mut self, cases: &[CaseReport], now: &Conditions) {
+        for case in cases.iter().filter(|case| case.outcome != Outcome::NotRun) {
+            self.failures
+                .retain(|failure| failure.case != case.id || !now.repeat(&failure.conditions));
+            if case.outcome == Outcome::Fail {
+                let seed = if case.seeded { now.seed } else { None };
+                self.failures.push(Failure {
+                    case: case.id.clone(),
+                    conditions: Conditions {
+                        seed,
+                        ..now.clone()
+                    },
+                });
             }
         }
-        let _ = match self.path {
-            Some(path) if self.ids.is_empty() => std::fs::remove_file(path),
-            Some(path) => text::file::write(
-                &path,
-                &String::from_iter(self.ids.into_iter().map(|id| id + "\n")),
-            ),
-            None => Ok(()),
-        };
+        let Some(path) = self.path else { return };
+        if self.failures.is_empty() {
+            let _ = std::fs::remove_file(path);
+        } else if let Ok(text) = serde_json::to_vec(&self.failures) {
+            let _ = text::file::write(&path, text);
+        }
     }
 }

@@ -2,10 +2,12 @@
 
 pub(crate) mod baseline;
 pub(crate) mod case;
+pub(crate) mod confirm;
 pub(crate) mod execute;
 pub(crate) mod finding;
 pub(crate) mod grade;
 pub(crate) mod last_failed;
+mod releases;
 pub(crate) mod repro;
 pub(crate) mod select;
 mod smoke;

@@ -57,10 +57,11 @@ pub(crate) fn keep(
     let directory = parent
         .canonicalize()?
         .join(format!("{case}--{}", finding.rule).replace('/', "--"));
+    // An earlier run's directory may hold the user's notes too, so only what a run makes is replaced.
     if directory.join(SCRIPT).is_file() {
-        sandbox::remove(&directory)?;
+        sandbox::remove(&directory.join("before"))?;
     }
-    fs::create_dir(&directory)?;
+    fs::create_dir_all(&directory)?;
     fs::create_dir(directory.join("before"))?;
 
     // Records hold their workspace's path, so every mention of the old sandbox has to follow the move.

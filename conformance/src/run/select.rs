@@ -1,5 +1,7 @@
 //! Chooses the cases of a run.
 
+use std::cell::LazyCell;
+
 use wildmatch::WildMatch;
 
 use crate::report::{Shard, Suite};
@@ -37,17 +39,17 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
 
-    /// The seed of every random choice
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
-    pub seed: u64,
+    /// The seed of every random choice [default: 1]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
 }
 
 pub(crate) struct Selection<'a> {
     pub cases: Vec<&'a Case>,
     /// Of the ids before sharding.
     pub digest: String,
-    /// A sentence for each pattern that matches no case.
-    pub notes: Vec<String>,
+    /// A sentence for each pattern that matches nothing. Only an empty selection has any.
+    pub typos: Vec<String>,
 }
 
 impl SelectArgs {
@@ -58,40 +60,72 @@ impl SelectArgs {
         }
     }
 
-    pub fn select<'a>(&self, all: &'a [Case], also: impl Fn(&Case) -> bool) -> Selection<'a> {
+    /// Takes those of `all` that the options and `also` allow. `everything` gives the cases that any options
+    /// could bring in.
+    ///
+    /// A mistyped pattern would leave cases out in silence, so it is an error.
+    pub fn select<'a>(
+        &self,
+        all: &'a [Case],
+        everything: impl Fn() -> Vec<Case>,
+        also: impl Fn(&Case) -> bool,
+    ) -> anyhow::Result<Selection<'a>> {
         let compile =
             |globs: &[String]| Vec::from_iter(globs.iter().map(|glob| WildMatch::new(glob)));
         let (only, skip) = (compile(&self.only), compile(&self.skip));
-        let mut notes = Vec::new();
-        for (option, globs) in [("--only", &only), ("--skip", &skip)] {
-            for glob in globs
-                .iter()
-                .filter(|glob| !all.iter().any(|case| matches(glob, case)))
-            {
-                let glob = shell::quote(glob.to_string());
-                notes.push(format!(
-                    "{option} {glob} matches no case, group or rule; `goal-conform list` shows them"
-                ));
-            }
-        }
-
         let mut cases = if self.smoke {
             smoke::sample(all)
         } else {
             all.iter().collect()
         };
+
+        let everything = LazyCell::new(everything);
+        let exists = |glob: &WildMatch| {
+            all.iter()
+                .chain(LazyCell::force(&everything))
+                .any(|case| matches(glob, case))
+        };
+        let mut typos = Vec::new();
+        for glob in only
+            .iter()
+            .filter(|glob| !cases.iter().any(|case| matches(glob, case)))
+        {
+            typos.push(typo("--only", glob, exists(glob)));
+        }
+        for glob in skip
+            .iter()
+            .filter(|glob| !all.iter().any(|case| matches(glob, case)))
+        {
+            // To skip what is not there anyway loses nothing, and lets one list serve every run.
+            if !exists(glob) {
+                typos.push(typo("--skip", glob, false));
+            }
+        }
+
         cases.retain(|case| only.is_empty() || only.iter().any(|glob| matches(glob, case)));
         cases.retain(|case| !skip.iter().any(|glob| matches(glob, case)) && also(case));
+        anyhow::ensure!(typos.is_empty() || cases.is_empty(), "{}", typos.join("\n"));
         let digest = digest(cases.iter().map(|case| &case.id));
         if let Some(Shard { index, count }) = self.shard {
             // Dealt out in turn, so that each shard gets its part of the slow groups.
             cases = cases.into_iter().skip(index - 1).step_by(count).collect();
         }
-        Selection {
+        Ok(Selection {
             cases,
             digest,
-            notes,
-        }
+            typos,
+        })
+    }
+}
+
+fn typo(option: &str, glob: &WildMatch, exists_elsewhere: bool) -> String {
+    let glob = shell::quote(glob.to_string());
+    if exists_elsewhere {
+        format!(
+            "{option} {glob} matches no case of this run; see --suite, --smoke, --thorough, --peer and --cases"
+        )
+    } else {
+        format!("{option} {glob} matches no case, group or rule; `goal-conform list` shows them")
     }
 }
 

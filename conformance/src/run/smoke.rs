@@ -47,5 +47,7 @@ pub(crate) fn sample(all: &[Case]) -> Vec<&Case> {
             sample.retain(|other| other.id != case.id);
         }
     }
+    sample.retain(|case| !case.own);
+    sample.extend(all.iter().filter(|case| case.own));
     sample
 }

@@ -3,7 +3,10 @@
 pub(crate) mod autonomy;
 pub(crate) mod state;
 
+use std::collections::BTreeSet;
 use std::path::Path;
+
+use clap::ValueEnum;
 
 use crate::report::Suite;
 use crate::run::case::{Case, Settings};
@@ -40,24 +43,39 @@ impl Suite {
 
     /// The cases that a user keeps in a file or a directory.
     pub fn saved_cases(self, path: &Path) -> anyhow::Result<Vec<Case>> {
-        match self {
-            Self::State => state::golden::load(path),
-            Self::Autonomy => autonomy::saved_cases(path),
+        let mut cases = match self {
+            Self::State => state::golden::load(path)?,
+            Self::Autonomy => autonomy::saved_cases(path)?,
+        };
+        for case in &mut cases {
+            case.own = true;
         }
+        Ok(cases)
     }
+}
+
+const EVERYTHING: Settings = Settings {
+    thorough: true,
+    has_peer: true,
+};
+
+/// Every built-in case that any options could bring in.
+pub(crate) fn everything() -> Vec<Case> {
+    Suite::value_variants()
+        .iter()
+        .flat_map(|suite| suite.cases(&EVERYTHING))
+        .collect()
+}
+
+pub(crate) fn ids() -> BTreeSet<String> {
+    everything().into_iter().map(|case| case.id).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     const SUITES: [Suite; 2] = [Suite::State, Suite::Autonomy];
-    const EVERYTHING: Settings = Settings {
-        thorough: true,
-        has_peer: true,
-    };
 
     #[test]
     fn every_case_names_rules_of_its_contract() {

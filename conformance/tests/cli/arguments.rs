@@ -80,24 +80,102 @@ fn an_empty_selection_is_not_green() {
 }
 
 #[test]
+fn a_pattern_that_matches_nothing_is_an_error_beside_one_that_does() {
+    let desk = Desk::new();
+    let mistakes: [(&[&str], &str); 3] = [
+        (
+            &["--only", "crahs"],
+            "--only crahs matches no case, group or rule",
+        ),
+        (
+            &["--skip", "crahs"],
+            "--skip crahs matches no case, group or rule",
+        ),
+        (
+            &["--only", "admission"],
+            "--only admission matches no case of this run",
+        ),
+    ];
+    for (options, cause) in mistakes {
+        run(&desk, &[&["--only", "cli/trial"], options].concat())
+            .code(2)
+            .stderr(contains(cause));
+        desk.conform(&[&["list", "--only", "cli/trial"], options].concat())
+            .code(2);
+    }
+    run(&desk, &["--only", "cli/trial", "--skip", "admission"]).success();
+}
+
+#[test]
+fn an_output_that_names_an_input_is_refused_before_anything_is_written() {
+    let desk = Desk::new();
+    let case =
+        "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'read.goal'\nrun = 'read'\nexit = 'any'\n";
+    std::fs::create_dir(desk.0.path().join("mine")).unwrap();
+    let inputs = [
+        ("known", "# mine\n"),
+        ("port.sh", "echo null\n"),
+        ("mine/one.toml", case),
+        ("old.json", crate::SAMPLE),
+    ];
+    inputs
+        .iter()
+        .for_each(|(name, text)| desk.write(name, text));
+    std::os::unix::fs::symlink("known", desk.0.path().join("link")).unwrap();
+    for line in [
+        "run --baseline known --json known",
+        "run --baseline known --html ./link",
+        "run --write-baseline known --junit mine/../known",
+        "run --json port.sh",
+        "run --cases mine --json mine/one.toml",
+        "fuzz --json port.sh",
+    ] {
+        let line = format!("{line} --markdown new.md -- sh port.sh");
+        desk.conform(&Vec::from_iter(line.split(' '))).code(2);
+    }
+    desk.conform(&["report", "old.json", "--html", "old.json"])
+        .code(2)
+        .stderr(contains("is an input"));
+    inputs
+        .iter()
+        .for_each(|(name, text)| assert_eq!(desk.read(name), *text));
+    assert!(!desk.0.path().join("new.md").exists());
+}
+
+#[test]
+fn a_report_replaces_its_file_whole_or_not_at_all() {
+    use std::os::unix::fs::PermissionsExt;
+    let desk = Desk::new();
+    let real = desk.0.path().join("real.html");
+    desk.write("sample.json", crate::SAMPLE);
+    desk.write("real.html", "older");
+    std::fs::set_permissions(&real, std::fs::Permissions::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink("real.html", desk.0.path().join("page.html")).unwrap();
+    let report = ["report", "sample.json", "--html", "page.html"];
+
+    let limited = r#"trap '' XFSZ; ulimit -f 1; exec "$@""#;
+    let failed = desk
+        .command("sh")
+        .args(["-c", limited, "sh", crate::RUNNER])
+        .args(report)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&failed.stderr).contains("cannot write page.html"));
+    assert_eq!(desk.read("real.html"), "older");
+
+    desk.conform(&report).code(1);
+    assert!(desk.read("real.html").contains("<html"));
+    assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(desk.0.path().read_dir().unwrap().count(), 3);
+}
+
+#[test]
 fn a_filtered_pass_says_that_it_is_partial() {
     let desk = Desk::new();
-    let said = contains("pass (partial)")
-        .and(contains("MUSTs unchecked"))
-        .and(contains("--skip typo matches no"));
-    run(
-        &desk,
-        &[
-            "--only",
-            "cli/trial",
-            "--skip",
-            "typo",
-            "--json",
-            "report.json",
-        ],
-    )
-    .success()
-    .stdout(said);
+    let said = contains("pass (partial)").and(contains("MUSTs unchecked"));
+    run(&desk, &["--only", "cli/trial", "--json", "report.json"])
+        .success()
+        .stdout(said);
     let report = desk.json("report.json");
     assert_eq!(report["complete"], false);
     let unchecked = report["unchecked_musts"].as_array().unwrap();

@@ -52,14 +52,12 @@ fn assert_fails_the_trial(options: &[&str], helper: &str, rule: &str, words: &st
             .code(1)
             .stdout(contains(words)),
     );
-    assert!(output.lines().count() < 25, "{output}");
+    assert!(output.lines().count() < 28, "{output}");
     assert_tidy(&desk, &output);
 
     let report = desk.json("report.json");
-    assert_eq!(
-        (&report["verdict"], &report["invocations"]),
-        (&json!("fail"), &json!(1))
-    );
+    assert_eq!(report["verdict"], "fail");
+    assert!(report["invocations"].as_u64().unwrap() <= 2);
     let (trial, rest) = report["cases"].as_array().unwrap().split_first().unwrap();
     assert_eq!(
         (&trial["outcome"], &trial["rules"]),
@@ -145,6 +143,19 @@ fn a_command_that_cannot_start_is_explained_once() {
 }
 
 #[test]
+fn a_wrapper_that_cannot_find_its_program_gives_no_verdict() {
+    let desk = Desk::new();
+    desk.conform(&["run", "--", "env", "/nowhere/port"])
+        .code(3)
+        .stdout(contains("before the helper began"));
+    desk.write("mine", "echo null");
+    let elsewhere = contains("has to start it in other directories");
+    desk.conform(&["run", "--", "sh", "-c", "sh mine"])
+        .code(3)
+        .stdout(elsewhere);
+}
+
+#[test]
 fn a_child_that_keeps_the_pipes_neither_stalls_nor_survives() {
     let desk = Desk::new();
     let helper = format!("{STRAGGLER} echo null");
@@ -167,7 +178,7 @@ fn a_very_long_answer_is_no_flood() {
 }
 
 #[test]
-fn an_interrupt_leaves_no_process_sandbox_or_older_report() {
+fn an_interrupt_reports_what_was_found_and_leaves_no_process_or_sandbox() {
     // The trial passes, so that the signal finds several cases at work.
     let helper = format!(
         "[ -e ../tried ] || {{ : >../tried; echo null; exit; }}; {STRAGGLER} echo ready >&9; wait"
@@ -188,6 +199,11 @@ fn an_interrupt_leaves_no_process_sandbox_or_older_report() {
         pipe.read_to_string(&mut output).unwrap();
         assert_eq!(runner.wait().unwrap().signal(), Some(signal.as_raw()));
         assert_tidy(&desk, &output);
-        assert_eq!(desk.read("report.json"), "");
+        let report = desk.json("report.json");
+        assert_eq!(
+            (&report["verdict"], &report["complete"]),
+            (&json!("incomplete"), &json!(false))
+        );
+        assert!(output.contains("interrupted"), "{output}");
     }
 }

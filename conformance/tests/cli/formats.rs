@@ -53,15 +53,77 @@ fn the_text_stays_short_when_everything_fails_differently() {
         "{text}"
     );
     assert_eq!(
-        stdout(&desk.conform(&["report", "all.json", "--verbose"]))
-            .matches("FAIL")
-            .count(),
-        700
+        text.matches("FAIL").count(),
+        1,
+        "one rule is listed once: {text}"
+    );
+}
+
+/// One finding in one case, and in each of `more` cases a milder one.
+fn with_findings(worst: &str, milder: &[&str]) -> Desk {
+    let mut report: Value = serde_json::from_str(SAMPLE).unwrap();
+    let failing = |(number, rule): (usize, &&str)| {
+        let mut case = report["cases"][2].clone();
+        case["id"] = format!("group-{number}/case").into();
+        case["findings"] = json!([case["findings"][0]]);
+        for key in ["rule", "cause", "message"] {
+            case["findings"][0][key] = (*rule).into();
+        }
+        case
+    };
+    report["cases"] = milder
+        .iter()
+        .cycle()
+        .take(30)
+        .chain([&worst])
+        .enumerate()
+        .map(failing)
+        .collect();
+    report["stale"] = json!([]);
+    let desk = Desk::new();
+    desk.write("all.json", report.to_string());
+    desk
+}
+
+#[test]
+fn the_worst_finding_leads_every_format_however_rare_it_is() {
+    let orders: [(&str, &[&str]); 3] = [
+        ("format.float", &["power.durable", "files.refusal-tidy"]),
+        (
+            "crash.atomic",
+            &["history.order", "format.float", "files.read-only"],
+        ),
+        ("history.order", &["lock.no-wait"]),
+    ];
+    for (worst, milder) in orders {
+        let desk = with_findings(worst, milder);
+        for format in [
+            "--verbose",
+            "--json=-",
+            "--junit=-",
+            "--markdown=-",
+            "--html=-",
+        ] {
+            let text = stdout(&desk.conform(&["report", "all.json", format]).code(1));
+            let at = |rule: &str| text.find(rule).unwrap();
+            assert!(
+                milder.iter().all(|rule| at(worst) < at(rule)),
+                "{format}: {text}"
+            );
+        }
+    }
+    let desk = with_findings("crash.atomic", &["files.mode"]);
+    desk.conform(&["report", "all.json", "--json", "out.json"])
+        .code(1);
+    let finding = &desk.json("out.json")["cases"][30]["findings"][0];
+    assert_eq!(
+        (&finding["level"], &finding["consequence"]),
+        (&json!("MUST"), &json!("loses data"))
     );
 }
 
 #[test]
-fn a_precise_cause_leads_a_larger_one_that_is_spread_over_many_rules() {
+fn one_complaint_under_many_rules_is_one_cause() {
     let mut report: Value = serde_json::from_str(SAMPLE).unwrap();
     let refused = report["cases"][4].clone();
     let rules = [
@@ -79,10 +141,6 @@ fn a_precise_cause_leads_a_larger_one_that_is_spread_over_many_rules() {
     let desk = Desk::new();
     desk.write("echoes.json", report.to_string());
     let text = stdout(&desk.conform(&["report", "echoes.json"]));
-    assert!(
-        text.starts_with("FAIL format.float (MUST) in 3 cases"),
-        "{text}"
-    );
     assert!(
         text.contains("in 10 cases") && text.contains("under 6 rules"),
         "{text}"
@@ -163,7 +221,7 @@ fn markdown_keeps_hostile_text_inside_code() {
                 _ => {}
             }
         }
-        assert_eq!(tables, 1);
+        assert_eq!(tables, options.len());
     }
 }
 

@@ -74,6 +74,13 @@ fn shards_that_make_no_whole_run_are_incomplete() {
             "differ in the cases selected",
         ),
         (
+            vec![
+                shard(1),
+                with(shard(2), "options", json!({"--thorough": "true"})),
+            ],
+            "differ in --thorough",
+        ),
+        (
             vec![shard(1), with(shard(2), "name", "other")],
             "shard 1/2 is missing",
         ),

@@ -105,6 +105,29 @@ fn a_bad_file_is_a_usage_error_that_names_the_line() {
 }
 
 #[test]
+fn smoke_keeps_every_case_of_the_user() {
+    let desk = Desk::new();
+    desk.write("mine.toml", "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'files.mode'\nrun = 'history'\nexit = 'any'");
+    desk.conform(&[&["run", "--cases", "mine.toml", "--smoke"][..], &HELPER].concat())
+        .code(1);
+}
+
+#[test]
+fn a_broken_step_hides_nothing_in_the_next() {
+    let desk = Desk::new();
+    let then = "then = [{ run = 'read', exit = 'any', files.'current.md' = '' }]";
+    run(
+        &desk,
+        &format!("rules = 'history.lists'\nrun = 'history'\nstdout = '[]'\n{then}"),
+    )
+    .code(1);
+    assert_eq!(
+        broken_rules(&desk),
+        json!(["damage.frontmatter", "history.lists"])
+    );
+}
+
+#[test]
 fn the_export_is_plain_json() {
     let desk = Desk::new();
     let only = [

@@ -50,7 +50,7 @@ fn a_defect_of_the_peer_is_called_so_and_its_case_is_for_the_peer() {
         search.run.output
     );
     assert_eq!(
-        search.replay(&witness(&["default-mode"])).rules("warn"),
+        search.replay(&witness(&["default-mode"])).rules("fail"),
         ["files.mode"]
     );
 }

@@ -5,6 +5,7 @@ use std::fs;
 use crate::{MEMORY_CASE, MEMORY_IS_WRONG, MEMORY_LITTERS, NO_DEFECT, Port, assert_exit, ids};
 
 const GATE: [&str; 2] = ["--baseline", "known.txt"];
+const HISTORY_IS_WRONG: &str = r#"case " $* " in *" history "*) echo '{}'; exit;; esac"#;
 const WRITE: [&str; 2] = ["--write-baseline", "known.txt"];
 
 fn port_with_a_baseline() -> Port {
@@ -31,7 +32,7 @@ fn a_new_failure_in_a_known_case_fails() {
     assert_exit(&run, 1);
     assert_eq!(ids(&run, "fail"), [MEMORY_CASE]);
     assert!(
-        run.output.starts_with("FAIL files.read-only"),
+        run.report["causes"][0]["rule"] == "files.read-only",
         "{}",
         run.output
     );
@@ -99,11 +100,109 @@ fn rewriting_keeps_comments_and_what_did_not_run() {
     .unwrap();
     for _ in 0..2 {
         port.run_readers(&WRITE);
-        assert_eq!(
-            fs::read_to_string(port.path("known.txt")).unwrap(),
-            format!("{kept}{MEMORY_CASE} read.memory\n")
-        );
+        assert_eq!(entries(&port), format!("{kept}{MEMORY_CASE} read.memory\n"));
     }
+}
+
+/// The baseline below its header.
+fn entries(port: &Port) -> String {
+    let text = fs::read_to_string(port.path("known.txt")).unwrap();
+    let (header, rest) = text.split_once('\n').unwrap();
+    assert!(
+        header.contains(concat!("suite ", env!("CARGO_PKG_VERSION"))),
+        "{header}"
+    );
+    rest.to_owned()
+}
+
+#[test]
+fn rewriting_drops_no_word_of_the_user() {
+    let port = Port::with(NO_DEFECT);
+    let (own, mended) = (
+        "mine/usage cli.usage  # ticket 12\n",
+        format!("{MEMORY_CASE} read.memory # ticket 13\n"),
+    );
+    fs::write(port.path("known.txt"), format!("{own}{mended}")).unwrap();
+    assert!(port.run_readers(&WRITE).output.contains("mine/usage"));
+    assert_eq!(entries(&port), format!("{own}# no longer fails: {mended}"));
+}
+
+#[test]
+fn one_baseline_serves_runs_with_and_without_own_cases() {
+    let port = Port::with(MEMORY_IS_WRONG);
+    let case = "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'read.memory'\nrun = 'memory'\nexit = 'any'";
+    fs::write(port.path("mine.toml"), case).unwrap();
+    port.run(&[&WRITE[..], &["--cases", "mine.toml"]].concat());
+    port.run_readers(&WRITE);
+    assert_exit(&port.run_readers(&GATE), 0);
+    assert_exit(
+        &port.run(&[&GATE[..], &["--cases", "mine.toml"]].concat()),
+        0,
+    );
+}
+
+#[test]
+fn a_stored_report_gives_the_same_baseline_as_its_run() {
+    let port = port_with_a_baseline();
+    let written = entries(&port);
+    fs::remove_file(port.path("known.txt")).unwrap();
+    fs::rename(port.path("report.json"), port.path("stored.json")).unwrap();
+    port.conform(&[&["report", "stored.json"], &WRITE[..]].concat(), &[]);
+    assert_eq!(entries(&port), written);
+}
+
+#[test]
+fn a_case_that_could_not_be_recorded_is_named_and_is_no_regression() {
+    let port = Port::with(&format!("{MEMORY_IS_WRONG}\n{HISTORY_IS_WRONG}"));
+    port.run_readers(&[&WRITE[..], &["--fail-fast", "--jobs", "1"]].concat());
+    let run = port.run_readers(&GATE);
+    assert_exit(&run, 1);
+    let [unrecorded] = ids(&run, "fail")[..] else {
+        panic!("{}", run.output)
+    };
+    assert!(entries(&port).contains(&format!("# not recorded: {unrecorded}\n")));
+    assert!(
+        run.output
+            .contains("1 of 1 failed cases are new to the baseline"),
+        "{}",
+        run.output
+    );
+
+    port.run_readers(&WRITE);
+    assert!(!entries(&port).contains("not recorded"));
+}
+
+#[test]
+fn another_seed_makes_no_entry_stale() {
+    let port = Port::with(HISTORY_IS_WRONG);
+    let seeded = |seed, options: &[&str]| {
+        port.run(&[&["--only", "model/1-floats", "--seed", seed], options].concat())
+    };
+    assert_exit(&seeded("7", &WRITE), 1);
+    port.change(NO_DEFECT);
+    assert_exit(&seeded("1", &GATE), 0);
+    assert_exit(&seeded("8", &GATE), 0);
+    assert_exit(&seeded("7", &GATE), 1);
+}
+
+#[test]
+fn a_rule_that_a_known_failure_keeps_from_being_checked_prevents_a_pass() {
+    let port = Port::with(r#"case " $* " in *" start "*) echo null; exit;; esac"#);
+    let only = ["--only", "lifecycle/same-start-draws-another-id"];
+    port.run(&[&only[..], &WRITE].concat());
+    let run = port.run(&[&only[..], &GATE].concat());
+    assert_exit(&run, 3);
+    assert!(
+        run.output.contains("unchecked: value.fresh-id"),
+        "{}",
+        run.output
+    );
+    assert!(
+        run.report["unchecked_musts"]
+            .as_array()
+            .unwrap()
+            .contains(&"value.fresh-id".into())
+    );
 }
 
 #[test]

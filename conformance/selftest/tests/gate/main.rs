@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod baselines;
+mod machine;
 mod replay;
 mod verdicts;
 

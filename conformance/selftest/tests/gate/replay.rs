@@ -68,3 +68,44 @@ fn last_failed_takes_a_case_until_it_passes() {
             .contains("no failure is on record")
     );
 }
+
+#[test]
+fn last_failed_repeats_a_failure_with_its_options() {
+    let port = Port::with(r#"case " $* " in *" history "*) echo '{}'; exit;; esac"#);
+    port.run(&["--only", "model/1-floats", "--seed", "7"]);
+    let again = port.run(&["--last-failed"]);
+    assert_eq!((again.exit_code, &again.report["seed"]), (1, &7.into()));
+
+    port.change(NO_DEFECT);
+    port.run(&["--only", "model/1-floats"]);
+    let other_seed = port.run(&["--last-failed", "--seed", "8"]);
+    assert_exit(&other_seed, 3);
+    assert!(
+        other_seed.output.contains("--last-failed --seed 7"),
+        "{}",
+        other_seed.output
+    );
+    assert_exit(&port.run(&["--last-failed"]), 0);
+
+    port.change(r#"case " $* " in *" start "*) echo '{"error": "busy"}' >&2; exit 7;; esac"#);
+    port.run(&["--only", "lock/held-stops-start", "--strict"]);
+    assert_exit(&port.run(&["--last-failed"]), 1);
+}
+
+#[test]
+fn keeping_again_leaves_the_notes_of_the_user() {
+    let port = Port::with(MEMORY_IS_WRONG);
+    port.run_readers(&["--keep", "kept"]);
+    let notes = port
+        .path("kept")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
+        .join("NOTES.md");
+    std::fs::write(&notes, "mine").unwrap();
+    port.run_readers(&["--keep", "kept"]);
+    assert!(notes.exists());
+}

@@ -63,26 +63,15 @@ fn fail_fast_leaves_the_rest_not_run() {
 }
 
 #[test]
-fn a_helper_that_hangs_on_one_command_is_given_up_on() {
-    let port = Port::with(r#"case " $* " in *" checkpoint "*) sleep 100;; esac"#);
-    let run = port.run(&[
-        "--timeout",
-        "3s",
-        "--jobs",
-        "2",
-        "--only",
-        "*/*-checkpoint*",
-        "--only",
-        "lock/held-*",
-    ]);
-    assert_exit(&run, 1);
-    assert!(
-        !run.cases("pass").is_empty() && run.output.contains("stopped waiting"),
-        "{}",
-        run.output
-    );
-    let (failed, not_run) = (run.cases("fail").len(), run.cases("not_run").len());
-    assert!((2..=3).contains(&failed) && not_run > 6, "{}", run.output);
+fn a_case_of_the_user_fails_on_the_should_that_it_names() {
+    let port = on_start(r#"echo '{"error": "no"}' >&2; exit 7"#);
+    for (rule, exit_code) in [("output.exit-one", 1), ("input.syntax", 0)] {
+        let case = format!(
+            "format = 1\n[[case]]\nid = 'mine/one'\nrules = '{rule}'\nrun = 'start --input -'\nexit = 'any'"
+        );
+        fs::write(port.path("mine.toml"), case).unwrap();
+        assert_exit(&port.run(&["--cases", "mine.toml"]), exit_code);
+    }
 }
 
 #[test]

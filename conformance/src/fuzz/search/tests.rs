@@ -5,7 +5,6 @@ use proptest::prelude::*;
 use super::*;
 use crate::fuzz::{Discovery, shrink};
 use crate::helper::{DEFAULT_TIMEOUT, HelperArgs};
-use crate::run::case::CaseResult;
 use crate::run::finding::Finding;
 
 /// Stops at the first number that it dislikes. Any even one hides the rarer 77.

@@ -37,7 +37,7 @@ pub(super) fn cases(settings: &Settings) -> Vec<Case> {
             move |context| {
                 Interleavings.run(
                     context,
-                    &fuzz::generate(&Interleavings, context.seed, number)?,
+                    &fuzz::generate(&Interleavings, context.seed(), number)?,
                 )
             },
         )

@@ -4,7 +4,7 @@ use goal_spec::state::{Change, Command, Content, Entry, Files, record};
 
 use super::Session;
 use super::scenes::{self, LOCK, STATE_DIR, Scene};
-use crate::run::case::{Case, Settings};
+use crate::run::case::{Case, CaseResult, Settings};
 
 use Command::{Checkpoint, Clear, History, Memory, Migrate, New, Previous, Read, Remember, Start};
 
@@ -198,18 +198,21 @@ impl Interruption {
                     interrupt(files, command, progress);
                 })?;
                 let mut findings = Vec::new();
-                for &next in &commands {
-                    let mut judged =
-                        session.run(&scenes::call(session.files(), next, "afterwards"))?;
+                for (&next, tick) in commands.iter().zip(TICK + 2..) {
+                    let call = scenes::call(session.files(), next, "afterwards");
+                    let mut judged = session.run(&call)?;
                     if matches!(progress, Progress::Temporary(..)) {
                         judged.blame_leftover();
                     }
                     findings.extend(judged.findings_aimed_at(rules[0]));
+                    if context.waits.hung() {
+                        return Ok(findings.into());
+                    }
                     if judged.breaks_a_must() {
-                        break;
+                        session.put_right(&judged, &call, &scenes::fresh(tick))?;
                     }
                 }
-                Ok(findings.into())
+                Ok(CaseResult::whole(findings))
             },
         )
     }

@@ -57,17 +57,20 @@ impl Scene {
     }
 }
 
-/// What a valid `command` writes, in order, if run long ago. A later `tick` (up to 59) is a later time, with
-/// an id of its own.
-pub(crate) fn changes(files: &Files, command: Command, tick: u8) -> Vec<Change> {
-    let fresh = Fresh {
+/// An id and a time long ago. A later `tick` (up to 59) is a later time, with an id of its own.
+pub(crate) fn fresh(tick: u8) -> Fresh {
+    Fresh {
         id: format!("5ce2e0{tick:02x}-7d1c-4b6a-9f30-a1b2c3d4e5f6"),
         time: format!("2024-03-05T09:{tick:02}:00.250000Z"),
-    };
+    }
+}
+
+/// What a valid `command` writes, in order, if run at that tick.
+pub(crate) fn changes(files: &Files, command: Command, tick: u8) -> Vec<Change> {
     let outcome = step(
         files,
         &call(files, command, &format!("step-{tick}")),
-        &fresh,
+        &fresh(tick),
     )
     .outcome;
     outcome.map(|success| success.changes).unwrap_or_default()

@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use goal_spec::state::{Call, Ending, Entry, Files, Observation, Symptom, Violation, judge};
+use goal_spec::state::{
+    Call, Ending, Entry, Files, Fresh, Observation, Symptom, Violation, judge, step,
+};
 
 use super::scenes::WORKSPACE;
 use crate::helper::context::Context;
@@ -92,6 +94,14 @@ impl<'a> Session<'a> {
     pub fn refresh(&mut self) -> io::Result<()> {
         self.files.entries = files_of(self.sandbox.path(), self.sandbox.snapshot()?).entries;
         Ok(())
+    }
+
+    /// Makes the files what the call should have left, so that later calls are judged on their own. It says
+    /// whether the call should have succeeded.
+    pub fn put_right(&mut self, judged: &Judged, call: &Call, fresh: &Fresh) -> io::Result<bool> {
+        let due = step(&judged.before, call, fresh);
+        self.edit(|files| files.entries = due.next(&judged.before).entries)?;
+        Ok(due.outcome.is_ok())
     }
 
     pub fn run(&mut self, call: &Call) -> io::Result<Judged> {

@@ -88,10 +88,11 @@ fn open_umask(context: &Context, writer: Command) -> anyhow::Result<CaseResult> 
     let mut session = staged(context, writer)?;
     let call = scenes::call(session.files(), writer, "private");
     let wrapper = ["/bin/sh", "-c", r#"umask 0; exec "$@""#, "sh"];
-    Ok(session
-        .run_adjusted(&call, |call| call.wrapper = wrapper.map(Into::into).into())?
-        .findings()
-        .into())
+    Ok(CaseResult::whole(
+        session
+            .run_adjusted(&call, |call| call.wrapper = wrapper.map(Into::into).into())?
+            .findings(),
+    ))
 }
 
 /// Version control and `cp` do not keep a record's mode. That is no damage, and nothing for a reader to mend.
@@ -104,10 +105,11 @@ fn checked_out(context: &Context, command: Command) -> anyhow::Result<CaseResult
             }
         }
     })?;
-    Ok(session
-        .run(&scenes::call(session.files(), command, "shared"))?
-        .findings()
-        .into())
+    Ok(CaseResult::whole(
+        session
+            .run(&scenes::call(session.files(), command, "shared"))?
+            .findings(),
+    ))
 }
 
 /// Finds an id that is a constant, a counter, a hash of the input, or seeded by a coarse clock.

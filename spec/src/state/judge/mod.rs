@@ -95,11 +95,13 @@ pub fn judge(before: &Files, call: &Call, seen: &Observation<'_>) -> Vec<Violati
     if breaks_a_must(&violations) {
         let as_text = in_order(TimeOrder::Text);
         if !breaks_a_must(&as_text) {
+            let diff = violations.into_iter().find_map(|violation| violation.diff);
             violations = as_text;
-            violations.push(Violation::new(
-                "history.instants",
-                "the archives' times were compared as text",
-            ));
+            let message = "the archives' times were compared as text";
+            violations.push(Violation {
+                diff,
+                ..Violation::new("history.instants", message)
+            });
         }
     }
     let mut named = std::collections::HashSet::new();

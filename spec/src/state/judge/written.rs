@@ -42,14 +42,19 @@ impl ObservedCall<'_> {
             let message = format!("{path} is not spelled as the byte format demands");
             violations.push(Violation::new(rule, message).with_diff(respelled, text()));
         }
-        violations.extend(
-            yaml::disagreement(bytes)
-                .map(|how| Violation::new("format.yaml", format!("{path}: {how}"))),
-        );
+        if let Some(how) = yaml::disagreement(bytes) {
+            let violation = Violation::new("format.yaml", format!("{path}: {how}"));
+            violations.push(violation.with_diff(encode(&actual), text()));
+        }
         if actual == expected && actual["kind"] == *"goal" && !self.has_key_order(&actual) {
-            violations.push(Violation::new(
+            let written: Vec<&str> = actual.members().map(|(key, _)| key.as_str()).collect();
+            let violation = Violation::new(
                 "format.key-order",
                 format!("{path} has its keys in another order"),
+            );
+            violations.push(violation.with_diff(
+                Vec::from_iter(shape::goal_keys()).join("\n"),
+                written.join("\n"),
             ));
         }
         let kept_mode = matches!(self.before.entries.get(path), Some(Entry::File { mode: old, .. }) if *old == mode);

@@ -77,7 +77,7 @@ impl<'a> Player<'a> {
         let stderr = self.last_words();
         let mut findings = std::mem::take(&mut self.warnings);
         match ended {
-            Ok(()) => {}
+            Ok(()) => return Ok(CaseResult::whole(findings)),
             Err(Stop::Runner(error)) => return Err(error),
             Err(Stop::Broken(found)) => {
                 let stderr = if found.stderr.is_empty() {

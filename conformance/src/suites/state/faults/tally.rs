@@ -8,7 +8,7 @@ use super::stage::Recording;
 use super::timeline::{self, Detail};
 use crate::helper::context::Context;
 use crate::report::timeline::Mark;
-use crate::run::case::{Case, CaseResult};
+use crate::run::case::{Case, CaseResult, Checked};
 use crate::run::finding::Finding;
 use crate::tracer::{Site, Untraceable};
 
@@ -84,6 +84,7 @@ impl Tally<'_> {
     /// An error ends the case: after a hang, every further trial could cost the whole time limit.
     pub(super) fn tried(&mut self, trial: Trial, findings: Vec<Finding>) -> Result<()> {
         self.result.count(self.counter, 1);
+        self.result.checked = Checked::All;
         let mark = Mark {
             fault: trial.mark,
             held: findings.is_empty(),

@@ -24,12 +24,12 @@ fn case(number: u64) -> Case {
         format!("model/{number}-{}", theme.name),
         theme.rules,
         move |context| {
-            let script = fuzz::generate(&Helper, context.seed, number)?;
+            let script = fuzz::generate(&Helper, context.seed(), number)?;
             // The group `crash` does the tracing, so this one runs anywhere.
             let mut result = play::play(context, &script, Kills::Staged)?.result;
             let hint = format!(
                 " (`goal-conform fuzz --seed {} --max-cases {number}` shrinks this)",
-                context.seed
+                context.seed()
             );
             result
                 .findings

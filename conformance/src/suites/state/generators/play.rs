@@ -4,14 +4,14 @@ use std::io;
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
-use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, legacy, record, step};
+use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, legacy, record};
 
 use super::form::{SANDBOX, STORED_GOAL_ID};
 use super::kill::{self, Kills};
 use super::script::{Action, IdGuard, LEGACY_HASH, Request, RevisionGuard, Script};
 use crate::helper::context::Context;
 use crate::helper::process::Exit;
-use crate::run::case::CaseResult;
+use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::{CURRENT, MEMORY, STATE_DIR, WORKSPACE};
 use crate::suites::state::{Judged, Session};
@@ -68,15 +68,15 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
         }));
         if judged.breaks_a_must() {
             // The rest of the script starts from what should have happened, and may show other faults.
-            let due = step(&judged.before, &call, &fresh).next(&judged.before);
-            session.edit(|files| files.entries = due.entries)?;
+            session.put_right(&judged, &call, &fresh)?;
         }
         let hung = matches!(judged.output.exit, Exit::TimedOut(_));
         played.calls.push(PlayedCall { judged, after });
         if hung || context.cancelled() {
-            break;
+            return Ok(played);
         }
     }
+    played.result.checked = Checked::All;
     Ok(played)
 }
 

@@ -8,11 +8,12 @@ use std::ffi::OsStr;
 use std::mem;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use anyhow::{Context as _, anyhow, bail};
 use goal_fixtures::{self as fixtures, Changes, Exit, Step};
 use goal_spec::rules::{self, Contract, Level};
-use goal_spec::state::{Call, Command, Entry, Files, Json, Symptom};
+use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, Symptom};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use super::{Judged, Session};
@@ -45,7 +46,10 @@ static LARGE_CASES: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLoc
 pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     match fixtures::embedded() {
         Ok(fixtures) => {
-            let mut cases: Vec<Case> = fixtures.into_iter().map(case).collect();
+            let mut cases: Vec<Case> = fixtures
+                .into_iter()
+                .map(|fixture| case(fixture, Authority::Model))
+                .collect();
             cases.sort_by_cached_key(|case| GROUPS.iter().position(|group| *group == case.group()));
             cases
         }
@@ -72,54 +76,73 @@ pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Case>> {
             );
         }
     }
-    Ok(fixtures.into_iter().map(case).collect())
+    Ok(fixtures
+        .into_iter()
+        .map(|fixture| case(fixture, Authority::Written))
+        .collect())
 }
 
-fn case(fixture: fixtures::Case) -> Case {
+/// What decides a step once the helper has broken a SHOULD, after which the written values may not apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Authority {
+    /// A test holds the built-in cases to the model, so it can stand in for them.
+    Model,
+    /// A user's own case may demand more than the model does.
+    Written,
+}
+
+fn case(fixture: fixtures::Case, authority: Authority) -> Case {
     let origin = fixture.location.to_string();
-    Case::new(fixture.id.clone(), fixture.rules.clone(), move |context| {
-        run(context, &fixture)
-    })
-    .origin(origin)
+    let (id, rules) = (fixture.id.clone(), fixture.rules.clone());
+    Case::new(id, rules, move |context| run(context, &fixture, authority)).origin(origin)
 }
 
-fn run(context: &Context, fixture: &fixtures::Case) -> anyhow::Result<CaseResult> {
-    let mut findings = play(context, fixture, |_| {})?;
-    // Only a run without the variables can show that they are the cause.
-    if let Some(fault) = findings.iter().find(|finding| is_must(&finding.rule))
-        && fault.call.as_ref().is_some_and(|call| !call.env.is_empty())
-        && !play(context, fixture, |call| call.env.clear())?
+fn run(
+    context: &Context,
+    fixture: &fixtures::Case,
+    authority: Authority,
+) -> anyhow::Result<CaseResult> {
+    let mut result = play(context, fixture, authority, |_| {})?;
+    let first_must = |result: &CaseResult| {
+        result
+            .findings
             .iter()
-            .any(|finding| is_must(&finding.rule))
+            .find(|finding| is_must(&finding.rule))
+            .cloned()
+    };
+    let passes_with =
+        |adjust| anyhow::Ok(first_must(&play(context, fixture, authority, adjust)?).is_none());
+    // Only a run without the variables can show that they are the cause.
+    if let Some(found) = first_must(&result)
+        && found.call.as_ref().is_some_and(|call| !call.env.is_empty())
+        && passes_with(|call| call.env.clear())?
     {
         let rule = "cli.environment";
-        let message = format!("only with these variables set: {}", fault.message);
-        findings.insert(
+        let message = format!("only with these variables set: {}", found.message);
+        result.findings.insert(
             0,
             Finding {
                 rule: rule.into(),
                 cause: rule.into(),
                 message,
-                ..fault.clone()
+                ..found
             },
         );
     }
     // A convenience is only a SHOULD, however badly it goes wrong, if the same call works in its plain form.
     for (rule, spell_out) in CONVENIENCES {
         if fixture.rules.iter().any(|aim| aim == rule)
-            && let Some(fault) = findings.iter().find(|finding| is_must(&finding.rule))
-            && !play(context, fixture, spell_out)?
-                .iter()
-                .any(|finding| is_must(&finding.rule))
+            && let Some(found) = first_must(&result)
+            && passes_with(spell_out)?
         {
-            findings = vec![Finding {
+            result.findings = vec![Finding {
                 rule: rule.into(),
                 cause: rule.into(),
-                ..fault.clone()
+                ..found
             }];
         }
     }
-    Ok(findings.into())
+    Ok(result)
 }
 
 type Adjustment = fn(&mut Call);
@@ -142,30 +165,34 @@ const CONVENIENCES: [(&str, Adjustment); 2] = [
 fn play(
     context: &Context,
     fixture: &fixtures::Case,
+    authority: Authority,
     adjust: Adjustment,
-) -> anyhow::Result<Vec<Finding>> {
+) -> anyhow::Result<CaseResult> {
     let mut session = Session::new(context)?;
     let steps = fixture.steps(&session.files().root)?;
     if steps
         .iter()
         .all(|step| step.stdin.len() + step.stdout.len() < LARGE_STEP)
     {
-        return play_steps(&mut session, fixture, steps, adjust);
+        return play_steps(&mut session, fixture, authority, steps, adjust);
     }
     let thread = LARGE_CASES
         .as_ref()
         .map_err(|error| anyhow!("cannot start a worker: {error}"))?;
-    thread.install(|| play_steps(&mut session, fixture, steps, adjust))
+    thread.install(|| play_steps(&mut session, fixture, authority, steps, adjust))
 }
 
+/// Goes on past a broken rule, so that a known failure in one step hides nothing in the next.
 fn play_steps(
     session: &mut Session,
     fixture: &fixtures::Case,
+    authority: Authority,
     steps: Vec<Step>,
     adjust: Adjustment,
-) -> anyhow::Result<Vec<Finding>> {
+) -> anyhow::Result<CaseResult> {
     let mut findings: Vec<Finding> = Vec::new();
     let mut fresh_ids = Vec::<String>::new();
+    let mut as_written = true;
     for mut step in steps {
         for (nth, id) in (1..).zip(&fresh_ids) {
             step.substitute(&fixtures::fresh_id(nth), id);
@@ -175,34 +202,51 @@ fn play_steps(
         let mut call = take_call(&mut step)?;
         adjust(&mut call);
         let mut judged = session.run(&call)?;
-        let succeeded = judged.output.exit == process::Exit::Code(0);
-        if succeeded && makes_a_goal(&call) {
-            let answer = Json::parse(&judged.output.stdout).unwrap_or(Json::Null);
-            let id = answer["id"].as_str().unwrap_or_default().to_owned();
-            step.substitute(&fixtures::fresh_id(fresh_ids.len() + 1), &id);
-            fresh_ids.push(id);
-        }
-
         aim(&mut judged, &call, fixture);
         for finding in judged.findings() {
             if findings.iter().all(|earlier| earlier.rule != finding.rule) {
                 findings.push(finding);
             }
         }
-        // After a broken SHOULD the written values may no longer apply, but the model still does.
-        if findings.is_empty()
+        if matches!(judged.output.exit, process::Exit::TimedOut(_)) {
+            // Each further step could cost the whole time limit again.
+            return Ok(findings.into());
+        }
+
+        let placeholder = fixtures::fresh_id(fresh_ids.len() + 1);
+        let succeeded = judged.output.exit == process::Exit::Code(0);
+        let other_way = step.exit != Exit::Any && succeeded != step.exit.has_result();
+        if judged.breaks_a_must() || (other_way && !judged.violations.is_empty()) {
+            let fresh = Fresh {
+                id: placeholder,
+                ..Fresh::at(SystemTime::now())
+            };
+            if session.put_right(&judged, &call, &fresh)? && makes_a_goal(&call) {
+                fresh_ids.push(fresh.id);
+            }
+            as_written = false;
+            continue;
+        }
+        if succeeded && makes_a_goal(&call) {
+            let answer = Json::parse(&judged.output.stdout).unwrap_or(Json::Null);
+            let id = answer["id"].as_str().unwrap_or_default().to_owned();
+            step.substitute(&placeholder, &id);
+            fresh_ids.push(id);
+        }
+        as_written &= judged.violations.is_empty() || authority == Authority::Written;
+        if as_written
             && let Err(mismatch) = expectation::check(&step, &judged.output, session.files())
         {
-            return Ok(vec![judged.with_evidence(
-                mismatch.finding(&fixture.rules[0], &step.location),
-            )]);
+            findings
+                .push(judged.with_evidence(mismatch.finding(&fixture.rules[0], &step.location)));
+            as_written = false;
         }
-        let went_as_written = step.exit == Exit::Any || succeeded == step.exit.has_result();
-        if judged.breaks_a_must() || !went_as_written {
+        if other_way {
+            // The helper took the other way at an Open point, which the later steps do not provide for.
             break;
         }
     }
-    Ok(findings)
+    Ok(CaseResult::whole(findings))
 }
 
 /// Where the model knows only that the command should have worked, the case knows what was special about it.

@@ -8,6 +8,7 @@ use goal_spec::state::{Call, Command, Files, Json, Observation, answers, judge};
 
 use crate::helper::context::Context;
 use crate::helper::process::{self, Exit};
+use crate::report::Severity;
 use crate::run::case::{Case, CaseResult};
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::{self, Scene, WORKSPACE};
@@ -88,14 +89,18 @@ fn in_rounds(
 ) -> anyhow::Result<CaseResult> {
     let mut session = Session::new(context)?;
     session.edit(|files| scene.build(files))?;
-    let mut result = CaseResult::default();
+    let mut findings = Vec::new();
     for round in 0..rounds {
-        result.findings = play(&mut session, round)?;
-        if !result.findings.is_empty() {
+        findings.extend(play(&mut session, round)?);
+        if findings
+            .iter()
+            .any(|finding| !Severity::of(&finding.rule).advisory)
+        {
+            // Every round has the same checks, and the next would start from a wrong state.
             break;
         }
     }
-    Ok(result)
+    Ok(CaseResult::whole(findings))
 }
 
 /// Calls that ran at the same time.
@@ -183,9 +188,6 @@ impl Meeting {
             return Vec::new();
         };
         let writer = self.alone(writer, &self.before);
-        if writer.breaks_a_must() {
-            return writer.findings();
-        }
         let answers_in = |files| {
             answers(files, &["--workspace", WORKSPACE])
                 .into_iter()

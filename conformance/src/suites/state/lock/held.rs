@@ -52,11 +52,9 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
             format!("lock/shared-hold-stops-{}", writer.name()),
             ["lock.exclusive"],
             move |context| {
-                Ok(
-                    attempt(context, writer, Scene::fit_for(writer), Some(SHARED), "")?
-                        .findings
-                        .into(),
-                )
+                Ok(CaseResult::whole(
+                    attempt(context, writer, Scene::fit_for(writer), Some(SHARED), "")?.findings,
+                ))
             },
         )
     });
@@ -65,9 +63,9 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
             format!("lock/held-lets-{}-through", reader.name()),
             ["lock.readers"],
             move |context| {
-                Ok(attempt(context, reader, Scene::Lived, Some(EXCLUSIVE), "")?
-                    .findings
-                    .into())
+                Ok(CaseResult::whole(
+                    attempt(context, reader, Scene::Lived, Some(EXCLUSIVE), "")?.findings,
+                ))
             },
         )
     });
@@ -78,11 +76,9 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
             Command::WRITERS.map(|writer| {
                 let id = format!("lock/leftover-{kind}-lets-{}-through", writer.name());
                 Case::new(id, ["lock.leftover", "lock.kept"], move |context| {
-                    Ok(
-                        attempt(context, writer, Scene::fit_for(writer), None, content)?
-                            .findings
-                            .into(),
-                    )
+                    Ok(CaseResult::whole(
+                        attempt(context, writer, Scene::fit_for(writer), None, content)?.findings,
+                    ))
                 })
             })
         });
@@ -106,14 +102,15 @@ fn stops(context: &Context, writer: Command, scene: Scene) -> anyhow::Result<Cas
                 refusal.took.as_millis(),
                 write.as_millis()
             );
-            return Ok(refusal
-                .judged
-                .with_evidence(Finding::new("lock.no-wait", message))
-                .into());
+            let slow = Finding {
+                timed: true,
+                ..Finding::new("lock.no-wait", message)
+            };
+            return Ok(CaseResult::whole(vec![refusal.judged.with_evidence(slow)]));
         }
         refusal = attempt(context, writer, scene, Some(EXCLUSIVE), "")?;
     }
-    Ok(refusal.findings.into())
+    Ok(CaseResult::whole(refusal.findings))
 }
 
 struct Attempt {

@@ -1,0 +1,90 @@
+//! A failure is the helper's own, and never that of a busy or limited machine.
+
+use std::fs;
+
+use goal_selftest::binary;
+
+use crate::{NO_DEFECT, Port, assert_exit, ids};
+
+#[test]
+fn a_helper_that_is_slow_only_beside_others_passes() {
+    // Each call marks that it is running, and the first call of `memory` finds the machine too busy.
+    let port = Port::with(
+        r#"here=$(dirname "$0"); : > "$here/running.$$"
+        case " $* " in *" memory "*)
+            mkdir "$here/tried" 2>/dev/null && { rm "$here/running.$$"; exec sleep 100; }
+            ls "$here" | grep -c running > "$here/beside";;
+        esac
+        "$reference" "$@"; code=$?; rm "$here/running.$$"; exit $code"#,
+    );
+    let run = port.run(&["--timeout", "2s", "--jobs", "8", "--only", "lock/held-*"]);
+    assert_exit(&run, 0);
+    assert_eq!(fs::read_to_string(port.path("beside")).unwrap().trim(), "1");
+    assert!(run.report["counters"]["cases that passed only alone"].as_u64() >= Some(1));
+}
+
+#[test]
+fn a_helper_that_hangs_on_one_command_is_given_up_on() {
+    let port = Port::with(r#"case " $* " in *" checkpoint "*) sleep 100;; esac"#);
+    let run = port.run(&[
+        "--timeout",
+        "2s",
+        "--jobs",
+        "4",
+        "--only",
+        "lock/*",
+        "--only",
+        "guard.*",
+    ]);
+    assert_exit(&run, 1);
+    assert!(
+        !run.cases("pass").is_empty() && run.output.contains("stopped waiting"),
+        "{}",
+        run.output
+    );
+    assert!(
+        run.cases("not_run").len() > run.cases("fail").len(),
+        "{}",
+        run.output
+    );
+}
+
+#[test]
+fn a_hang_in_one_kind_of_case_cuts_no_other_short() {
+    let port = Port::with(
+        r#"if [ -p ws/.use-goal/current.md ]; then sleep 100; fi
+        case " $* " in *" slow "*) sleep 0.7; echo 'usage' >&2; exit 2;; esac"#,
+    );
+    let hang = |n| {
+        format!(
+            "[[case]]\nid = 'mine/fifo-{n}'\nrules = 'files.irregular'\nrun = 'read'\nexit = 'any'\nfiles.'current.md'.is = 'fifo'\n"
+        )
+    };
+    let slow =
+        "[[case]]\nid = 'mine/slow'\nrules = 'cli.usage'\nrun = 'read slow'\nexit = 'usage'\n";
+    fs::write(
+        port.path("mine.toml"),
+        format!("format = 1\n{}{slow}", String::from_iter((0..8).map(hang))),
+    )
+    .unwrap();
+    let run = port.run(&["--timeout", "3s", "--jobs", "1", "--cases", "mine.toml"]);
+    assert_eq!(
+        (ids(&run, "fail"), ids(&run, "pass")),
+        (vec!["mine/fifo-0"], vec!["cli/trial", "mine/slow"])
+    );
+}
+
+#[test]
+fn a_failure_under_a_limit_of_the_machine_is_no_verdict() {
+    let port = Port::with(NO_DEFECT);
+    let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
+    let run = format!(
+        "'{}' run --only lifecycle/start -- '{}'",
+        runner.display(),
+        reference.display()
+    );
+    let limited = port.shell(&format!("trap '' XFSZ; ulimit -f 0; {run}"));
+    let output = String::from_utf8_lossy(&limited.stdout);
+    assert_eq!(limited.status.code(), Some(3), "{output}");
+    assert!(output.contains("raise `ulimit -f`"), "{output}");
+}

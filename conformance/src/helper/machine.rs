@@ -1,0 +1,69 @@
+//! What this machine may lack. A helper that fails for want of it is not at fault.
+
+use std::io::Write;
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+
+/// Enough for the largest cases, several at once.
+const AMPLE_SPACE: u64 = 256 << 20;
+/// What any call may need, whatever the size of its input.
+const LEAST_SPACE: u64 = 1 << 20;
+/// A text is stored twice in a record, and a retirement writes two records beside the old one.
+const GROWTH: u64 = 8;
+const LEAST_FILES: u64 = 64;
+/// The runtimes of Node and Java open some dozens before they run anything.
+const LEAST_DESCRIPTORS: u64 = 64;
+const LEAST_MEMORY: u64 = 1 << 30;
+
+/// Whether cases that run side by side could take from each other what a helper needs.
+pub(crate) fn is_tight(scratch: &Path) -> bool {
+    lack(scratch, AMPLE_SPACE / GROWTH).is_some()
+}
+
+/// What is missing for a call whose input and files have this many bytes, with the way out.
+pub(crate) fn lack(scratch: &Path, bytes: u64) -> Option<String> {
+    let space = LEAST_SPACE + GROWTH * bytes;
+    let limits = [
+        (Resource::Fsize, space, "the size of files", "-f"),
+        (
+            Resource::Nofile,
+            LEAST_DESCRIPTORS,
+            "open descriptors",
+            "-n",
+        ),
+        (Resource::As, LEAST_MEMORY, "memory", "-v"),
+        (Resource::Data, LEAST_MEMORY, "memory", "-d"),
+    ];
+    for (resource, needed, what, flag) in limits {
+        if let Some(limit) = getrlimit(resource).current
+            && limit < needed
+        {
+            return Some(format!(
+                "this process limits {what} to {limit}; raise `ulimit {flag}`"
+            ));
+        }
+    }
+    if let Err(error) = check_disk(scratch, space) {
+        let parent = scratch.parent().unwrap_or(scratch).display();
+        return Some(format!(
+            "{parent} cannot hold the sandboxes: {error}; free some space, or give another --tmp-dir"
+        ));
+    }
+    let error = std::thread::Builder::new().spawn(|| {}).err()?;
+    Some(format!(
+        "no further process can be started: {error}; try fewer --jobs"
+    ))
+}
+
+fn check_disk(scratch: &Path, space: u64) -> std::io::Result<()> {
+    let disk = rustix::fs::statvfs(scratch)?;
+    // A file system that does not count blocks or files reports none at all.
+    let lacks_blocks = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < space;
+    let lacks_files = disk.f_files > 0 && disk.f_favail < LEAST_FILES;
+    if lacks_blocks || lacks_files {
+        return Err(rustix::io::Errno::NOSPC.into());
+    }
+    // Only a real write meets a quota.
+    tempfile::tempfile_in(scratch)?.write_all(&[0; 4096])
+}

@@ -1,0 +1,91 @@
+//! Runs a case so that what it finds is about the helper, and not about a busy or full machine.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::PoisonError;
+
+use crate::helper::context::Context;
+use crate::helper::process::Exit;
+use crate::helper::{interrupt, machine, timeouts};
+use crate::run::case::CaseResult;
+use crate::run::finding::Finding;
+
+pub(crate) const INTERRUPTED: &str = "the run was interrupted";
+
+/// One run of a case, with the account of its calls.
+pub(crate) struct Attempt {
+    pub result: CaseResult,
+    pub context: Context,
+}
+
+/// Runs `check` beside other cases. If they could be the cause of its trouble, it runs again with nothing else
+/// running, and only that counts.
+pub(crate) fn run(run: &Context, aim: &str, check: impl Fn(&Context) -> CaseResult) -> Attempt {
+    let beside_others = run.machine().read().unwrap_or_else(PoisonError::into_inner);
+    let first = attempt(run, aim, &check);
+    drop(beside_others);
+    if !first.is_doubtful() {
+        return first;
+    }
+
+    let _alone = run
+        .machine()
+        .write()
+        .unwrap_or_else(PoisonError::into_inner);
+    if first.context.waits.hang_is_confirmed() {
+        return first;
+    }
+    if run.cancelled() {
+        return Attempt {
+            result: CaseResult::not_run("the run ended before it could be repeated alone"),
+            ..first
+        };
+    }
+    let mut second = attempt(run, aim, &check);
+    second.context.waits.confirm_hang();
+    let largest = second.result.findings.iter().map(Finding::bytes).max();
+    if (largest.is_some() || second.result.not_run.is_some())
+        && let Some(lack) = machine::lack(run.scratch(), largest.unwrap_or_default())
+    {
+        second.result = CaseResult::not_run(lack);
+    }
+    if second.result.findings.is_empty()
+        && !first.result.findings.is_empty()
+        && second.result.not_run.is_none()
+    {
+        second.result.count("cases that passed only alone", 1);
+    }
+    second
+}
+
+fn attempt(run: &Context, aim: &str, check: &impl Fn(&Context) -> CaseResult) -> Attempt {
+    let context = run.for_case(aim);
+    let mut result = panic::catch_unwind(AssertUnwindSafe(|| check(&context)))
+        .unwrap_or_else(|_| CaseResult::not_run("the runner panicked; please report this bug"));
+    if interrupt::received() {
+        // The signal killed the helper, so what the case saw of it means nothing.
+        result = CaseResult::not_run(INTERRUPTED);
+    } else if context.waits.cut_short() {
+        result = CaseResult::not_run(timeouts::GAVE_UP);
+    }
+    Attempt { result, context }
+}
+
+impl Attempt {
+    fn is_doubtful(&self) -> bool {
+        let CaseResult {
+            findings, not_run, ..
+        } = &self.result;
+        if findings.is_empty() {
+            return not_run.is_some()
+                && !self.context.cancelled()
+                && !self.context.waits.cut_short();
+        }
+        // SIGKILL is how the kernel ends a process when memory runs out.
+        let killed = Some(Exit::Signal(rustix::process::Signal::KILL.as_raw()));
+        self.context.waits.hung()
+            || findings
+                .iter()
+                .any(|finding| finding.timed || finding.exit == killed)
+            || machine::is_tight(self.context.scratch())
+    }
+}
