@@ -7,14 +7,13 @@ mod report;
 mod run;
 mod suites;
 mod text;
-mod tracer;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use fs_faults::interrupt;
 
-use crate::helper::interrupt;
 use crate::text::visible;
 
 const BAD_ARGUMENTS: u8 = 2;

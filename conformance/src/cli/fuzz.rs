@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use fs_faults::interrupt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::fuzz::{self, Discovery, Limits, Target};
 use crate::helper::context::Context;
-use crate::helper::interrupt;
 use crate::helper::{self, HelperArgs};
 use crate::report::Suite;
 use crate::report::{CaseReport, Outcome, OutputArgs, Report};

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context as _;
+use fs_faults::Trace;
 
 use crate::helper::HelperArgs;
 use crate::helper::context::Context;
@@ -13,7 +14,6 @@ use crate::helper::process::{Call, Output};
 use crate::report::Verdict;
 use crate::suites::state::faults::timeline::Lines;
 use crate::text::visible;
-use crate::tracer::{Tracee, Untraceable};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("peer", |peer| peer.hide(true).conflicts_with("helper")))]
@@ -50,6 +50,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .canonicalize()
         .with_context(|| format!("cannot watch {}", named.display()))?;
     let mut call = Call::new(".", words);
+    call.trace = Some(Trace::everything(root));
     if option(words, "--input").is_some_and(|input| input == Path::new("-")) {
         io::stdin()
             .read_to_end(&mut call.stdin)
@@ -57,19 +58,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
 
     let mut lines = Lines::default();
-    let ended = follow(&context, &call, &root, &mut lines);
+    let ended = follow(&context, &call, &mut lines);
     let mut out = io::stdout().lock();
     for step in lines.into_steps() {
         writeln!(out, "{}", step.call)?;
     }
     let output = match ended {
-        Ok(Some(output)) => output,
-        Ok(None) => return Ok(Verdict::Incomplete.into()),
+        Ok(output) => output,
         Err(cause) => {
             writeln!(
                 io::stderr(),
                 "error: the command cannot be traced: {}",
-                visible::line(cause.0)
+                visible::line(cause.to_string())
             )?;
             return Ok(Verdict::Incomplete.into());
         }
@@ -83,12 +83,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn follow(
-    context: &Context,
-    call: &Call,
-    root: &Path,
-    lines: &mut Lines,
-) -> Result<Option<Output>, Untraceable> {
+fn follow(context: &Context, call: &Call, lines: &mut Lines) -> io::Result<Output> {
     let spell = |path: &Path| {
         if path == Path::new("") {
             ".".into()
@@ -96,11 +91,11 @@ fn follow(
             path.display().to_string()
         }
     };
-    let mut tracee = Tracee::command(context, call, root)?;
-    while let Some(call) = tracee.next_call() {
-        lines.push(&call, tracee.perform(None), spell, Vec::new());
+    let mut running = context.spawn(call)?;
+    while let Some(call) = running.next_call()? {
+        lines.push(&call, running.perform(None)?.outcome, spell, Vec::new());
     }
-    tracee.end()
+    running.wait()
 }
 
 /// The value of `--name value` or `--name=value`.

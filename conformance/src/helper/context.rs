@@ -8,13 +8,12 @@ use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use anyhow::Context as _;
+use fs_faults::{Supervisor, interrupt};
 
-use crate::helper::interrupt;
 use crate::helper::process::{Call, Output, Running};
-use crate::helper::sandbox::Sandbox;
-use crate::helper::timeouts::{TimeLimit, Waits};
+use crate::helper::sandbox::{self, Sandbox};
+use crate::helper::timeouts::Waits;
 use crate::helper::{self, HelperArgs};
-use crate::text::shell;
 
 pub(crate) struct Context {
     /// The time limit for one helper process.
@@ -33,6 +32,7 @@ struct Shared {
     peer: Option<Vec<OsString>>,
     /// Holds every sandbox, so that one removal tidies up after an interrupt.
     scratch: Sandbox,
+    supervisor: Supervisor,
     sandboxes: AtomicU64,
     invocations: AtomicU64,
     cancelled: AtomicBool,
@@ -63,12 +63,14 @@ impl Context {
             "records cannot hold the path {}, which is not UTF-8; give another --tmp-dir",
             parent.display()
         );
-        interrupt::watch(scratch.path().to_owned()).context("cannot watch for Ctrl-C")?;
+        let litter = scratch.path().to_owned();
+        interrupt::watch(move || drop(sandbox::remove(&litter)))?;
         let shared = Shared {
             seed,
             helper: helper::anchored(&args.helper),
             peer: args.peer.as_ref().map(|peer| helper::anchored(&peer.0)),
             scratch,
+            supervisor: Supervisor::default(),
             sandboxes: AtomicU64::new(0),
             invocations: AtomicU64::new(0),
             cancelled: AtomicBool::new(false),
@@ -133,39 +135,17 @@ impl Context {
         self.spawn(call)?.wait()
     }
 
+    /// Starts a call, traced or not. An error holds an [`fs_faults::Error`] where it has one.
     pub fn spawn(&self, call: &Call) -> io::Result<Running> {
-        let moved = self.forced_cwd.clone().map(|cwd| Call {
-            cwd,
-            ..call.clone()
-        });
-        let call = moved.as_ref().unwrap_or(call);
-        let argv = self.argv(call);
-        Running::spawn(&argv, call, self.admit(call)?).map_err(|error| {
-            self.shared.invocations.fetch_sub(1, Relaxed);
-            let way_out = match error.kind() {
-                io::ErrorKind::NotFound => "; check the path or PATH, and a script's #! line",
-                io::ErrorKind::PermissionDenied => {
-                    "; make it executable, or put its interpreter before it"
-                }
-                _ => "",
-            };
-            let program = shell::join(argv.first());
-            io::Error::new(
-                error.kind(),
-                format!("cannot start {program}: {error}{way_out}"),
-            )
-        })
-    }
-
-    /// For code that starts the helper by itself: counts the invocation, and gives its time limit.
-    pub fn admit(&self, call: &Call) -> io::Result<TimeLimit> {
-        if interrupt::received() {
-            return Err(io::Error::other("the run was interrupted"));
+        let limit = self.waits.allow(&call.args, self.timeout)?;
+        let mut launch = call.launch(self.argv(call), limit.limit());
+        if let Some(cwd) = &self.forced_cwd {
+            launch.cwd.clone_from(cwd);
         }
-        let time_limit = self.waits.allow(&call.args, self.timeout)?;
+        let process = self.shared.supervisor.start(&launch)?;
         self.shared.invocations.fetch_add(1, Relaxed);
         self.calls.fetch_add(1, Relaxed);
-        Ok(time_limit)
+        Ok(Running::new(process, limit))
     }
 
     /// The whole command line of `call`.

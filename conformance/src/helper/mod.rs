@@ -2,10 +2,10 @@
 
 mod args;
 pub(crate) mod context;
-pub(crate) mod interrupt;
 pub(crate) mod machine;
 pub(crate) mod process;
 pub(crate) mod sandbox;
 pub(crate) mod timeouts;
 
 pub(crate) use args::{DEFAULT_TIMEOUT, HelperArgs, Words, anchored};
+pub(crate) use fs_faults::interrupt;

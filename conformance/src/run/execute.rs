@@ -8,10 +8,10 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use anyhow::Context as _;
+use fs_faults::interrupt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::helper::context::Context;
-use crate::helper::interrupt;
 use crate::helper::process::Exit;
 use crate::report::{self, CaseReport, Outcome};
 use crate::run::STACK_SIZE;

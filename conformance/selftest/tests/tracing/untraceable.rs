@@ -100,7 +100,7 @@ fn a_change_that_no_call_accounts_for_is_not_passed() {
     assert_eq!(run.exit_code, 3, "{}", run.output);
     assert!(
         run.output
-            .contains(r#"changed ".use-goal/.lock" without a call"#),
+            .contains(r#"".use-goal/.lock" changed without a call"#),
         "{}",
         run.output
     );

@@ -3,20 +3,19 @@
 //! A kill loses nothing that has reached the kernel, so the directory as it stands while the service is stopped
 //! before a call is what a kill there leaves. Reading the files also sees stores through `mmap`.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::anyhow;
+use fs_faults::{Event, Killer, Trace};
 use goal_spec::autonomy::Action;
 
 use super::memory::Memory;
 use super::service::StateDir;
 use super::stop::Stop;
 use crate::helper::context::Context;
+use crate::helper::process::Call;
 use crate::helper::sandbox::{self, Tree};
-use crate::tracer::{Killer, Tracee, Untraceable};
 
 /// The most bytes of directory copies to hold for one story.
 const MEMORY_LIMIT: usize = 256 << 20;
@@ -53,7 +52,7 @@ pub(super) struct Recording {
     moment: Moment,
 }
 
-type Traced = (Killer, JoinHandle<Result<(), Untraceable>>);
+type Traced = (Killer, JoinHandle<fs_faults::Result<()>>);
 
 pub(super) struct Recorder {
     root: std::path::PathBuf,
@@ -72,42 +71,35 @@ impl Recorder {
 
     /// Starts the service and waits for its line.
     pub fn serve(&self, context: &Context, dir: &StateDir, clock: &str) -> Result<(), Stop> {
-        let (stdout, stdout_end) = io::pipe()?;
-        let stdio = [
-            File::open("/dev/null")?.into(),
-            stdout_end.into(),
-            File::create("/dev/null")?.into(),
-        ];
-        let mut tracee = Tracee::service(context, &dir.call(Some(clock)), &self.root, stdio)
-            .map_err(no_tracing)?;
-        let (killer, root, recording) = (
-            tracee.killer(),
-            self.root.clone(),
-            Arc::clone(&self.recording),
-        );
+        let call = Call {
+            trace: Some(Trace::everything(&self.root)),
+            ..dir.call(Some(clock))
+        };
+        let mut running = context.spawn(&call).map_err(no_tracing)?;
+        let killer = running.killer().unwrap_or_default();
+        let (root, recording) = (self.root.clone(), Arc::clone(&self.recording));
+        let (announce, announced) = mpsc::channel();
         let follow = move || {
-            while let Some(call) = tracee.next_call() {
-                // Held through the call, so that the player too copies the directory only between calls.
-                let mut recording = lock(&recording);
-                recording.calls += 1;
-                recording.copy(
-                    &root,
-                    format!("before {} {}", call.op, call.path.display()),
-                    false,
-                );
-                tracee.perform(None);
+            loop {
+                match running.next_event()? {
+                    Event::Call(call) => {
+                        // Held through the call, so that the player too copies the directory only between calls.
+                        let mut recording = lock(&recording);
+                        recording.calls += 1;
+                        recording.copy(
+                            &root,
+                            format!("before {} {}", call.op, call.path.display()),
+                            false,
+                        );
+                        running.perform(None)?;
+                    }
+                    Event::Announced => _ = announce.send(()),
+                    Event::Ended => return running.kill().map(drop),
+                }
             }
-            tracee.end().map(drop)
         };
         *lock(&self.traced) = Some((killer, thread::Builder::new().spawn(follow)?));
-
-        let (announce, announced) = mpsc::channel();
-        thread::Builder::new().spawn(move || {
-            let mut stdout = BufReader::new(stdout);
-            let _ = announce.send(stdout.skip_until(b'\n').is_ok_and(|length| length > 0));
-            io::copy(&mut stdout, &mut io::sink())
-        })?;
-        if announced.recv_timeout(context.timeout) == Ok(true) {
+        if announced.recv().is_ok() {
             return Ok(());
         }
         self.kill()?;
@@ -191,7 +183,7 @@ impl Recording {
     }
 }
 
-fn no_tracing(cause: Untraceable) -> anyhow::Error {
+fn no_tracing(cause: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("{cause}; run it where tracing works, or leave it out with --skip crash")
 }
 

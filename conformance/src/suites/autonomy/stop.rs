@@ -50,6 +50,12 @@ impl From<std::io::Error> for Stop {
     }
 }
 
+impl From<fs_faults::Error> for Stop {
+    fn from(error: fs_faults::Error) -> Stop {
+        Stop::Runner(error.into())
+    }
+}
+
 impl From<anyhow::Error> for Stop {
     fn from(error: anyhow::Error) -> Stop {
         Stop::Runner(error)

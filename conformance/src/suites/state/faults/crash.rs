@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use fs_faults::Op;
 use goal_spec::state::{Command, Files};
 
 use super::atomicity::Sides;
@@ -15,7 +16,6 @@ use super::timeline::quote;
 use super::{Cast, write_rules};
 use crate::helper::context::Context;
 use crate::run::case::{Case, Settings};
-use crate::tracer::Op;
 
 const WRITING_RULES: &[&str] = &["write.atomic", "write.temp-suffix"];
 const LARGE_RULES: &[&str] = &["write.atomic", "write.flushed"];

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use fs_faults::{Cache, Disk, Ordering, Remains};
 use goal_spec::state::{Command, Files, answers};
 
 use super::atomicity::{Side, Sides};
@@ -18,7 +19,6 @@ use crate::helper::context::Context;
 use crate::run::case::Case;
 use crate::run::finding::Finding;
 use crate::suites::state::scenes;
-use crate::tracer::{Cache, Disk, Ordering, Remains};
 
 const RULES: &[&str] = &[
     "power.ordered",

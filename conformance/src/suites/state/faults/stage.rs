@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, bail};
+use fs_faults::{Disk, Error, Fault, FileCall, Journal, Op, Site, Sites, Step, Trace, Untraceable};
 use goal_spec::rules::Level;
 use goal_spec::state::{Call, Entry, Files, Observation, Violation, judge};
 use rustix::fs::{FlockOperation, flock};
@@ -17,7 +18,6 @@ use crate::helper::process::{self, Output};
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::{LOCK, WORKSPACE};
 use crate::suites::state::{Session, ending, finding, process_call, tree_of};
-use crate::tracer::{Disk, Fault, FileCall, Journal, Op, Site, Sites, Step, Tracee, Untraceable};
 
 /// How many runs may miss a call that an earlier run made.
 const ATTEMPTS: usize = 3;
@@ -47,7 +47,7 @@ pub(super) struct Moment {
 
 /// A command in progress.
 pub(super) struct Run {
-    tracee: Tracee,
+    tracee: process::Running,
     journal: Journal,
     sites: Sites,
     stopped_at: Option<(Site, FileCall)>,
@@ -94,7 +94,10 @@ impl<'a> Stage<'a> {
         };
         let (before, began) = (self.session.files().clone(), SystemTime::now());
         let journal = Journal::open(&root.join(WORKSPACE))?;
-        let tracee = Tracee::command(self.context, &process, &root.join(WORKSPACE))?;
+        let tracee = self.context.spawn(&process::Call {
+            trace: Some(Trace::everything(root.join(WORKSPACE))),
+            ..process.clone()
+        })?;
         let recording = Recording {
             call: call.clone(),
             process,
@@ -148,9 +151,7 @@ impl<'a> Stage<'a> {
             run.kill(self)?;
         }
         if site.nth == 1 {
-            bail!(Untraceable(format!(
-                "it made the call `{site}` once, but not in {ATTEMPTS} more runs"
-            )));
+            bail!(Error::from(Untraceable::Unrepeatable(site.clone())));
         }
         Ok(None)
     }
@@ -187,10 +188,10 @@ impl Run {
     /// Makes the call at which the command stands, if any, and stops before the next.
     pub(super) fn next(&mut self, stage: &Stage) -> Result<Option<Site>> {
         self.perform(stage, None)?;
-        let Some(call) = self.tracee.next_call() else {
+        let Some(call) = self.tracee.next_call()? else {
             return Ok(None);
         };
-        let site = self.sites.next(call.op, stage.masks.path(&call.path));
+        let site = self.sites.next(&call, stage.masks.path(&call.path));
         self.stopped_at = Some((site.clone(), call));
         Ok(Some(site))
     }
@@ -221,7 +222,9 @@ impl Run {
 
     /// Kills the command where it stands, unless it has ended.
     pub(super) fn kill(mut self, stage: &mut Stage) -> Result<Recording> {
-        let output = self.tracee.end()?;
+        let has_ended = self.tracee.has_ended();
+        let output = self.tracee.kill()?;
+        let output = has_ended.then_some(output);
         self.journal.verify()?;
         stage.session.refresh()?;
         let (ended, after) = (SystemTime::now(), stage.session.files().clone());
@@ -235,8 +238,7 @@ impl Run {
             && recording.output.is_some()
             && recording.violations().is_empty()
         {
-            let cause = "it answered without a file call of its own, as a client of a server would";
-            bail!(Untraceable(cause.into()));
+            bail!(Error::from(Untraceable::NoCalls));
         }
         Ok(recording)
     }
@@ -264,6 +266,7 @@ impl Recording {
             exit,
             stdout,
             stderr,
+            ..
         }) = &self.output
         else {
             return Vec::new();

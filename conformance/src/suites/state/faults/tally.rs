@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use fs_faults::{Error, Site, Untraceable};
 
 use super::stage::Recording;
 use super::timeline::{self, Detail};
@@ -10,7 +11,6 @@ use crate::helper::context::Context;
 use crate::report::timeline::Mark;
 use crate::run::case::{Case, CaseResult, Checked};
 use crate::run::finding::Finding;
-use crate::tracer::{Site, Untraceable};
 
 const WAY_OUT: &str =
     "to go without tracing, add --skip 'crash/*' --skip 'io/*' --skip 'power/*' --skip 'race/*'";
@@ -48,7 +48,7 @@ pub(super) fn case(
             marks: BTreeMap::new(),
         };
         if let Err(error) = check(context, &mut tally) {
-            tally.result.not_run = match error.downcast_ref::<Untraceable>() {
+            tally.result.not_run = match untraceable(&error) {
                 _ if context.waits.hung() && !tally.result.findings.is_empty() => None,
                 Some(cause) => Some(format!("the helper cannot be traced: {cause}; {WAY_OUT}")),
                 None => Some(format!("{error:#}")),
@@ -56,6 +56,16 @@ pub(super) fn case(
         }
         Ok(tally.result)
     })
+}
+
+fn untraceable(error: &anyhow::Error) -> Option<&Untraceable> {
+    let wrapped = error
+        .downcast_ref::<std::io::Error>()
+        .and_then(|error| error.get_ref()?.downcast_ref());
+    match wrapped.or(error.downcast_ref())? {
+        Error::Untraceable(cause) => Some(cause),
+        _ => None,
+    }
 }
 
 impl Tally<'_> {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use fs_faults::{FileCall, Op, Outcome, Site};
+
 use super::stage::Recording;
 use crate::report::timeline::{Mark, Step, Timeline};
 use crate::text::visible;
-use crate::tracer::{FileCall, Op, Outcome, Site};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
@@ -77,8 +78,8 @@ pub(super) fn of(run: &Recording, marks: &BTreeMap<Site, Vec<Mark>>, detail: Det
             &moment.step.call,
             marks.get(&moment.site).cloned().unwrap_or_default(),
         );
-        let minor =
-            matches!(call.op, Op::Stat | Op::Open | Op::Close) && !call.path.ends_with(".lock");
+        let minor = matches!(call.op, Op::Stat | Op::Fstat | Op::Open | Op::Close)
+            && !call.path.ends_with(".lock");
         if detail == Detail::Full || !minor || !marks.is_empty() {
             lines.push(call, moment.step.outcome, spell, marks);
         }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use fs_faults::{Cache, Inode, Op, Step};
+
 use super::normalize::{is_temporary, matters};
 use super::stage::{Hold, Moment, Recording};
 use super::timeline::{self, Detail, spell};
 use crate::report::timeline::Mark;
 use crate::run::finding::Finding;
-use crate::tracer::{Cache, Inode, Op, Step};
 
 const LOCK: &str = ".use-goal/.lock";
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use fs_faults::Trace;
 use goal_spec::state::{Call, Content, Entry, Files, Fresh, Json, answers, record, step};
 
 use super::play::stored;
@@ -12,7 +13,6 @@ use crate::run::case::CaseResult;
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::{CURRENT, LOCK, WORKSPACE};
 use crate::suites::state::{Session, process_call, tree_of};
-use crate::tracer::{Tracee, Untraceable};
 
 pub(super) const RULE: &str = "crash.atomic";
 /// The keys whose values a command takes from the clock.
@@ -62,12 +62,20 @@ fn kill_after(
     session: &Session,
     call: &process::Call,
     changes: usize,
-) -> Result<(), Untraceable> {
-    let mut tracee = Tracee::command(context, call, session.sandbox().path())?;
-    std::iter::from_fn(|| tracee.next_call())
-        .filter(|call| call.op.may_change())
-        .nth(changes);
-    tracee.end().map(drop)
+) -> io::Result<()> {
+    let mut running = context.spawn(&process::Call {
+        trace: Some(Trace::new(session.sandbox().path())),
+        ..call.clone()
+    })?;
+    let mut made = 0;
+    while let Some(call) = running.next_call()? {
+        if call.op.may_change() && made == changes {
+            break;
+        }
+        made += usize::from(call.op.may_change());
+    }
+    running.kill()?;
+    Ok(())
 }
 
 /// The files with some of the command's changes made, and the next one left in a temporary file.

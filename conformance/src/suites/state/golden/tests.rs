@@ -12,9 +12,9 @@ const ERROR: &[u8] = br#"{"error": "no"}"#;
 
 fn output(code: i32, stdout: impl Into<Vec<u8>>, stderr: &[u8]) -> Output {
     Output {
-        exit: process::Exit::Code(code),
         stdout: stdout.into(),
         stderr: stderr.into(),
+        ..process::Exit::Code(code).into()
     }
 }
 

@@ -6,6 +6,7 @@ mod verdict;
 use std::sync::Arc;
 
 use anyhow::Result;
+use fs_faults::{Fault, Site};
 
 use super::atomicity::Sides;
 use super::recovery::Verdicts;
@@ -15,7 +16,6 @@ use super::tally::{self, Tally, Trial};
 use super::timeline::quote;
 use crate::helper::context::Context;
 use crate::run::case::{Case, Settings};
-use crate::tracer::{Fault, Site};
 use plan::{Reach, Spell};
 use verdict::Standard;
 pub(super) use verdict::form_of_failure;
@@ -86,8 +86,8 @@ fn check(
                 !findings.is_empty() || !plan::got_by_on_repeating(&clean, &run, site, fault);
             let mark = match (fault, spell) {
                 (Fault::Short, _) => "a short count".into(),
-                (Fault::Fail(errno), Spell::Passing) => errno.to_string(),
-                (Fault::Fail(errno), Spell::Stubborn) => format!("{errno} again and again"),
+                (_, Spell::Passing) => fault.to_string(),
+                (_, Spell::Stubborn) => format!("{fault} again and again"),
             };
             let setting = format!("with {mark} from {}", quote(site));
             tally.tried(

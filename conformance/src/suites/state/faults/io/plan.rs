@@ -1,7 +1,8 @@
 //! Which errors to place at which calls.
 
+use fs_faults::{Errno, Fault, Op, Outcome, Site};
+
 use crate::suites::state::faults::stage::{Moment, Recording};
-use crate::tracer::{Errno, Fault, Op, Outcome, Site};
 
 #[derive(Clone, Copy)]
 pub(super) enum Reach {
@@ -64,7 +65,7 @@ pub(super) fn got_by_on_repeating(
 }
 
 pub(super) fn is_lookup(op: Op) -> bool {
-    matches!(op, Op::Stat | Op::Open | Op::Read | Op::List)
+    op.is_lookup()
 }
 
 pub(super) fn faults(clean: &Recording, reach: Reach) -> Vec<(&Site, Fault)> {
@@ -83,7 +84,7 @@ pub(super) fn faults(clean: &Recording, reach: Reach) -> Vec<(&Site, Fault)> {
 /// Of the calls on an open file, the first read stands for all.
 fn looks_for_record(Moment { site, step, .. }: &Moment) -> bool {
     let call = &step.call;
-    let is_first = call.file.is_none() || (call.op != Op::Stat && site.nth == 1);
+    let is_first = call.file.is_none() || (call.op != Op::Fstat && site.nth == 1);
     is_lookup(call.op) && is_first && call.path.iter().count() > 1 && !call.path.ends_with(".lock")
 }
 
@@ -98,7 +99,7 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
         Op::Open if opens_to_flush(moment, clean) => &[E::EIO, E::EACCES],
         // A runtime or a wrapper may look at the workspace before the helper's own code has begun.
         _ if !call.path.starts_with(".use-goal") => &[],
-        Op::Stat if call.file.is_some() => &[E::EIO],
+        Op::Fstat => &[E::EIO],
         Op::Stat | Op::Open | Op::Remove => &[E::EIO, E::EACCES],
         Op::Read | Op::List | Op::Chmod => &[E::EIO],
         Op::Create | Op::Mkdir if !moment.step.changed() => &[E::EIO, E::EACCES],
@@ -107,11 +108,9 @@ fn possible(moment: &Moment, clean: &Recording) -> Vec<Fault> {
         Op::Rename => &[E::EXDEV, E::EIO, E::ENOSPC, E::EACCES, E::EOPNOTSUPP],
         Op::Lock => &[E::ENOLCK, E::EOPNOTSUPP],
         Op::Close if was_written(moment, clean) => &[E::EIO],
-        Op::Close | Op::Unlock | Op::RecordLock => &[],
+        Op::Close | Op::Unlock | Op::RecordLock | Op::Map | Op::Store => &[],
     };
-    let divisible = call.op == Op::Write
-        && call.length > 1
-        && matches!(moment.step.outcome, Outcome::Returned(2..));
+    let divisible = call.op == Op::Write && matches!(moment.step.outcome, Outcome::Returned(2..));
     divisible
         .then_some(Fault::Short)
         .into_iter()

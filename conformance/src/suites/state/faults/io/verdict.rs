@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
+use fs_faults::{Fault, Op, Site};
 use goal_spec::state::reports_error;
 
 use super::plan;
@@ -13,7 +14,6 @@ use crate::suites::state::faults::normalize::matters;
 use crate::suites::state::faults::stage::{Recording, Stage};
 use crate::suites::state::faults::timeline::quote;
 use crate::suites::state::faults::write_rules::{self, is_record};
-use crate::tracer::{Fault, Op, Site};
 
 /// What the command does when all is well. Its flaws there are for the other groups to report.
 pub(super) struct Standard<'a> {

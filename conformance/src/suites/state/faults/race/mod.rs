@@ -7,6 +7,7 @@ mod serial;
 mod waiting;
 
 use anyhow::Result;
+use fs_faults::{Errno, Op, Outcome, Site};
 use goal_spec::state::Command;
 
 use super::stage::{Hold, Moment, Recording, Stage};
@@ -15,7 +16,6 @@ use super::timeline::quote;
 use super::{Cast, write_rules};
 use crate::helper::context::Context;
 use crate::run::case::{Case, Settings};
-use crate::tracer::{Errno, Op, Outcome, Site};
 use contests::Contest;
 use schedule::Schedule;
 

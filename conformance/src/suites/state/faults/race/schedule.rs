@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
+use fs_faults::{Op, Site};
 use goal_spec::state::{Call, Command, Files};
 
 use crate::suites::state::faults::stage::{Hold, Recording, Stage};
 use crate::suites::state::{process_call, scenes};
-use crate::tracer::{Op, Site};
 
 pub(super) struct Schedule<'a> {
     /// The call before which the first command is paused.

@@ -1,5 +1,6 @@
 //! Looks for a serial order that explains what racing writers answered and left.
 
+use fs_faults::Op;
 use goal_spec::rules::Level;
 use goal_spec::state::{
     Change, Command, Content, Ending, Entry, Files, Fresh, Json, Observation, record, step,
@@ -12,7 +13,6 @@ use crate::suites::state::faults::io::form_of_failure;
 use crate::suites::state::faults::normalize::read_answers;
 use crate::suites::state::faults::stage::{Hold, Moment, Recording};
 use crate::suites::state::scenes::LOCK;
-use crate::tracer::Op;
 
 pub(super) fn judge(race: &Race) -> Vec<Finding> {
     let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);

@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use anyhow::Result;
+use fs_faults::{Op, Outcome, Site};
 use goal_spec::state::{Command, Entry};
 use rustix::fs::{FlockOperation, flock};
 
@@ -13,7 +14,6 @@ use crate::suites::state::faults::scenario::{Opening, scenario};
 use crate::suites::state::faults::stage::{Run, Stage};
 use crate::suites::state::faults::tally::{self, Tally, Trial};
 use crate::suites::state::scenes::{LOCK, Scene};
-use crate::tracer::{Op, Outcome, Site};
 
 /// A second attempt may be a way to learn why the first one failed. A third is a loop.
 const ATTEMPTS_THAT_WAIT: usize = 3;

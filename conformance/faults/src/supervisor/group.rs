@@ -1,0 +1,135 @@
+//! A process group, which can be killed and seen to be gone.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+
+use crate::sys::group_of;
+use crate::sys::guardian::Entry;
+
+/// Only a process that is stuck in the kernel takes longer than this to die.
+const LONGEST_DEATH: Duration = Duration::from_secs(30);
+
+pub(super) struct Group {
+    pub leader: Pid,
+    /// Held until the group is killed.
+    entry: Option<Entry>,
+}
+
+impl Group {
+    pub fn new(leader: Pid, entry: Entry) -> Group {
+        Group {
+            leader,
+            entry: Some(entry),
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if self.entry.is_some() {
+            let _ = process::kill_process_group(self.leader, signal);
+        }
+    }
+
+    /// A descriptor that becomes readable when the leader exits, where the system has such a thing.
+    pub fn exit_notice(&self) -> Option<OwnedFd> {
+        #[cfg(target_os = "linux")]
+        return process::pidfd_open(self.leader, process::PidfdFlags::empty()).ok();
+        #[cfg(not(target_os = "linux"))]
+        None
+    }
+
+    /// Whether an untraced leader has exited, and if so whether with 0. Left unreaped, it keeps its group's id
+    /// from being reused.
+    pub fn peek(&self) -> io::Result<Option<bool>> {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let status = process::waitid(WaitId::Pid(self.leader), peek)?;
+        Ok(status.map(|status| status.exit_status() == Some(0)))
+    }
+
+    /// For a traced tree, which its tracer kills and reaps.
+    pub fn forget(&mut self) {
+        self.entry = None;
+    }
+
+    /// Kills an untraced group, and gives the leader's status once no member can run or holds a file.
+    pub fn end(&mut self) -> io::Result<ExitStatus> {
+        let groups = kill(self.leader);
+        self.entry = None;
+        let reaped = retry_on_intr(|| process::waitpid(Some(self.leader), WaitOptions::empty()))?;
+        let (mut pause, mut waited) = (Duration::from_micros(100), Duration::ZERO);
+        while has_live_member(&groups) {
+            if waited > LONGEST_DEATH {
+                return Err(io::Error::other("a killed process does not die"));
+            }
+            thread::sleep(pause);
+            waited += pause;
+            pause = (pause * 2).min(Duration::from_millis(20));
+        }
+        let (_, status) = reaped.ok_or(Errno::CHILD)?;
+        Ok(ExitStatus::from_raw(status.as_raw()))
+    }
+}
+
+/// Kills a group, and those that its descendants have founded, as `timeout` does. Gives the groups.
+pub(super) fn kill(leader: Pid) -> Vec<Pid> {
+    let (mut groups, mut parents) = (vec![leader], vec![leader]);
+    while let Some(parent) = parents.pop() {
+        for child in children(parent) {
+            if group_of(child) == Some(child) {
+                groups.push(child);
+            }
+            parents.push(child);
+        }
+    }
+    // An error means that it is gone. The leader may have left its group, or not have made it yet.
+    for &group in &groups {
+        let _ = process::kill_process_group(group, Signal::KILL);
+    }
+    let _ = process::kill_process(leader, Signal::KILL);
+    groups
+}
+
+/// Only Linux tells.
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
+    let mut children = Vec::new();
+    for thread in threads.into_iter().flatten().flatten() {
+        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(
+            list.split(' ')
+                .filter_map(|id| Pid::from_raw(id.parse().ok()?)),
+        );
+    }
+    children
+}
+
+/// A zombie does not count: it holds nothing, and in a container nobody may ever reap it.
+fn has_live_member(groups: &[Pid]) -> bool {
+    if groups
+        .iter()
+        .all(|&group| process::test_kill_process_group(group).is_err())
+    {
+        return false;
+    }
+    let Ok(processes) = fs::read_dir("/proc") else {
+        return true;
+    };
+    let is_member = |pid| group_of(pid).is_some_and(|group| groups.contains(&group));
+    processes.flatten().any(|entry| {
+        let pid = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| Pid::from_raw(name.parse().ok()?));
+        // A process shows as a zombie as soon as its first thread has ended.
+        let is_live = |status: Vec<u8>| {
+            let status = String::from_utf8_lossy(&status);
+            !(status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n"))
+        };
+        pid.is_some_and(is_member) && fs::read(entry.path().join("status")).is_ok_and(is_live)
+    })
+}

@@ -1,0 +1,11 @@
+//! Tracing by ptrace, with a seccomp filter so that only file calls stop.
+
+mod confine;
+mod decode;
+mod filter;
+mod inject;
+mod session;
+mod syscalls;
+mod task;
+
+pub(super) use session::start;
