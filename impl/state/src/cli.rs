@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -12,6 +11,8 @@ use nix::sys::signal::{SigSet, Signal};
 
 use crate::error::{Action, Cause};
 use crate::json::Members;
+use crate::os::retrying;
+use crate::stream::Waiting;
 use crate::{Command, Error, ExpectedRevision, Os, Store, limits};
 
 /// Keeps a long task's goal, history and memory in a workspace.
@@ -106,7 +107,7 @@ pub fn run() -> ExitCode {
     let answer = match Arguments::try_parse() {
         Ok(arguments) => arguments.execute().map(|json| json + "\n"),
         Err(usage) if usage.use_stderr() => {
-            let _ = usage.print();
+            complain(&usage.to_string());
             return ExitCode::from(2);
         }
         Err(help) => Ok(help.to_string()),
@@ -118,15 +119,19 @@ pub fn run() -> ExitCode {
             Members::object(&mut report, |members| {
                 members.put("error", error.to_string().as_str())
             });
-            let _ = io::stderr().write_all((report + "\n").as_bytes());
+            complain(&(report + "\n"));
             ExitCode::FAILURE
         }
     }
 }
 
-/// Writes through a `File`, because `Stdout` takes a descriptor that is not open for writing as a success.
 fn print(answer: &str) -> io::Result<()> {
-    File::from(io::stdout().as_fd().try_clone_to_owned()?).write_all(answer.as_bytes())
+    Waiting(io::stdout()).write_all(answer.as_bytes())
+}
+
+/// If stderr fails too, the exit code is all that is left.
+fn complain(message: &str) {
+    let _ = Waiting(io::stderr()).write_all(message.as_bytes());
 }
 
 impl Arguments {
@@ -197,7 +202,7 @@ fn real_workspace(given: &Path) -> Result<String, Cause> {
             Err(io::ErrorKind::NotADirectory.into())
         }
     };
-    let real = find().map_err(Action::FindWorkspace.on(given))?;
+    let real = retrying(find).map_err(Action::FindWorkspace.on(given))?;
     real.into_os_string()
         .into_string()
         .map_err(|real| Cause::WorkspaceNotUtf8(real.into()))
@@ -208,9 +213,9 @@ impl Input {
     fn read(&self) -> Result<Vec<u8>, Cause> {
         let read = || {
             let source: Box<dyn Read> = if self.input == "-" {
-                Box::new(io::stdin())
+                Box::new(Waiting(io::stdin()))
             } else {
-                Box::new(File::open(&self.input)?)
+                Box::new(Waiting(File::open(&self.input)?))
             };
             let mut bytes = Vec::new();
             source

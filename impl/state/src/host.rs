@@ -39,7 +39,8 @@ pub trait Disk {
 
     fn remove(&self, path: &Path) -> io::Result<()>;
 
-    /// Makes a file's data, or a directory's entries, safe from power loss.
+    /// Makes a file's data, or a directory's entries, safe from power loss. Where directories cannot be
+    /// flushed at all, that is no error.
     fn flush(&self, path: &Path) -> io::Result<()>;
 }
 

@@ -27,6 +27,7 @@ mod limits;
 mod os;
 mod record;
 mod store;
+mod stream;
 mod transition;
 
 pub use cli::run;

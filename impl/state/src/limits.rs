@@ -15,3 +15,6 @@ pub(crate) const STORED_DIGITS: usize = 4300;
 
 /// A current goal stays this far below [`STORED_BYTES`], so that its archive can be read too.
 pub(crate) const ARCHIVE_GROWTH: usize = 31;
+
+/// The system's limit, which counts a path's final NUL.
+pub(crate) const PATH_BYTES: usize = nix::libc::PATH_MAX as usize;

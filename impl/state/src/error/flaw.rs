@@ -54,6 +54,8 @@ pub(crate) enum Problem {
     BodyDiffers {
         found: Excerpt,
         expected: Excerpt,
+        /// Whether only spacing and punctuation differ.
+        same_words: bool,
     },
     OtherWorkspace {
         found: String,
@@ -113,6 +115,10 @@ fn shared_length(first: &str, second: &str) -> usize {
         .sum()
 }
 
+fn letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|character| character.is_alphabetic())
+}
+
 impl Problem {
     pub(crate) fn misspelled(found: &str, expected: &str) -> Self {
         let start = found.floor_char_boundary(shared_length(found, expected).saturating_sub(20));
@@ -156,6 +162,7 @@ impl Flaw {
         Self::from(Problem::BodyDiffers {
             found: line(found),
             expected: line(expected),
+            same_words: letters(found).eq(letters(expected)),
         })
         .before(&found[start..], file)
     }

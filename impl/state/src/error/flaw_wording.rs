@@ -107,7 +107,9 @@ impl Display for Problem {
                     "the value is spelled {found} where the format has {expected}"
                 )
             }
-            Self::BodyDiffers { found, expected } => {
+            Self::BodyDiffers {
+                found, expected, ..
+            } => {
                 write!(
                     f,
                     "the body has {found} where the frontmatter gives {expected}"
@@ -166,7 +168,7 @@ fn instead_of_frontmatter(f: &mut Formatter<'_>, start: &str) -> Result {
         ),
         (
             "---\r",
-            "the file has CRLF or CR line ends, and a record has LF (in Git, mark the directory `-text`)",
+            "the file has CRLF or CR line ends, and a record has LF",
         ),
         (
             "\0",

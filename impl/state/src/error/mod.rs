@@ -1,5 +1,6 @@
-//! Why a command was refused or failed, as data. The words are in the two `wording` modules.
+//! Why a command was refused or failed, as data. The words are in the modules below.
 
+mod damage;
 mod flaw;
 mod flaw_wording;
 mod wording;
@@ -7,6 +8,7 @@ mod wording;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use damage::{InspectCommand, LikelyCause};
 pub(crate) use flaw::{Excerpt, Expected, Flaw, Problem};
 
 use crate::record::{Goal, GoalId, Status};
@@ -32,7 +34,16 @@ pub(crate) enum Cause {
     Damaged {
         path: PathBuf,
         flaw: Flaw,
+        likely: LikelyCause,
+        inspect: InspectCommand,
     },
+    ArchiveAhead {
+        path: PathBuf,
+        archived: Excerpt,
+        current: Excerpt,
+        inspect: Box<InspectCommand>,
+    },
+    PathTooLong(PathBuf),
     NotADirectory(PathBuf),
     NoGoal,
     GoalExists {
@@ -83,6 +94,14 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
+    /// Whether the disk failed, as opposed to holding something that this helper cannot use.
+    pub(crate) fn is_disk_failure(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, NotADirectory, PermissionDenied};
+        matches!(self, Self::Io { error, .. }
+            if error.raw_os_error().is_some()
+                && !matches!(error.kind(), FileTooLarge | NotADirectory | PermissionDenied))
+    }
+
     pub(crate) fn goal_exists(goal: &Goal) -> Self {
         Self::GoalExists {
             id: goal.id.clone(),

@@ -4,7 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::{Action, Cause, Error, Irregular, Problem, Subject};
+use super::{Action, Cause, Error, Irregular, Subject};
 use crate::limits::{STORED_BYTES, STORED_DIGITS};
 
 const STORED_MIB: usize = STORED_BYTES >> 20;
@@ -30,17 +30,34 @@ impl Display for Error {
                     "Invalid input: {flaw}. Nothing was changed; correct the input and retry."
                 )
             }
-            Cause::Damaged { path, flaw } => {
-                let advice = match flaw.0.problem {
-                    Problem::OtherWorkspace { .. } => {
-                        "Check --workspace; if the project has moved, correct the `workspace:` line of each record."
-                    }
-                    _ => {
-                        "The file was left as it is. Restore it or move it aside; do not start over without asking its owner."
-                    }
-                };
-                write!(f, "Cannot use {}: {flaw}. {advice}", path.display())
+            Cause::Damaged {
+                path,
+                flaw,
+                likely,
+                inspect,
+            } => {
+                write!(f, "Cannot use {}: {flaw}. ", path.display())?;
+                likely.advise(f, inspect)
             }
+            Cause::ArchiveAhead {
+                path,
+                archived,
+                current,
+                inspect,
+            } => write!(
+                f,
+                "{} holds work that the current goal lacks: it was archived at revision {}, and current.md is \
+                 another copy at revision {}. Likely cause: a merge or a restore brought a retired goal back. \
+                 Nothing was changed. `{inspect}` shows both; ask the goal's owner which to keep.",
+                path.display(),
+                archived.0,
+                current.0
+            ),
+            Cause::PathTooLong(path) => write!(
+                f,
+                "The path of {} leaves no room for the name of an archive. Give a shorter --state-dir.",
+                path.display()
+            ),
             Cause::NotADirectory(path) => write!(
                 f,
                 "{} is a symlink or not a directory. Put a real directory there, or give another --state-dir.",
@@ -189,6 +206,11 @@ fn disk_error(f: &mut Formatter<'_>, action: Action, path: &Path, error: &io::Er
         (Action::ReadInput, _) => (
             "read the input",
             "Give --input a JSON file, or `-` for standard input.",
+        ),
+        (Action::Read | Action::Lock, ErrorKind::PermissionDenied) => (
+            "open",
+            "Nothing was changed. If another user wrote here, as root in a container does, give the state \
+             directory back with `chown -R`; never delete the lock file.",
         ),
         (Action::Read, _) => ("read", RETRY),
         (Action::Create, _) => ("create", RETRY),

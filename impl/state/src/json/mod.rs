@@ -8,5 +8,5 @@ mod node;
 mod spell;
 
 pub(crate) use canonical::{parse_input, parse_stored};
-pub(crate) use node::{Decode, Field, Fields, Node};
+pub(crate) use node::{Decode, Field, Fields, Node, same_values};
 pub(crate) use spell::{Encode, Members, to_json};

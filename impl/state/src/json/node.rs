@@ -77,6 +77,40 @@ impl<'a> Node<'a> {
     }
 }
 
+/// Whether two values in the contract's spelling differ at most in the order of their keys.
+pub(crate) fn same_values(first: &str, second: &str) -> bool {
+    first == second
+        || matches!((sorted(Node(first)), sorted(Node(second))), (Ok(a), Ok(b)) if a == b)
+}
+
+/// A text that is the same for every order of a value's keys.
+fn sorted(node: Node) -> Result<String, Flaw> {
+    struct Sorted(String);
+    impl Decode for Sorted {
+        fn decode(node: Node) -> Result<Self, Flaw> {
+            sorted(node).map(Self)
+        }
+    }
+
+    if node.0.starts_with('[') {
+        let items: Vec<_> = Vec::decode(node)?
+            .into_iter()
+            .map(|Sorted(item)| item)
+            .collect();
+        return Ok(format!("[{}]", items.join(",")));
+    }
+    if !node.0.starts_with('{') {
+        return Ok(node.0.to_owned());
+    }
+    let mut members = Vec::new();
+    node.each_member(|key, value| {
+        members.push(format!("{key:?}:{}", sorted(value)?));
+        Ok(())
+    })?;
+    members.sort_unstable();
+    Ok(format!("{{{}}}", members.join(",")))
+}
+
 /// A known key, and its value if it was given.
 #[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {

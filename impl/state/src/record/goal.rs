@@ -1,12 +1,14 @@
 //! The goal record, current or archived.
 
+use std::cmp::Ordering;
+
 use super::body;
 use super::content::{Content, Edits};
 use super::file::{Frontmatter, Record};
 use super::time::Time;
 use super::values::{GoalId, Revision, words};
 use crate::error::{Flaw, Problem};
-use crate::json::{Field, Members};
+use crate::json::{self, Field, Members, to_json};
 
 pub(crate) struct Goal {
     pub(crate) id: GoalId,
@@ -101,6 +103,18 @@ impl Goal {
         members.put("extensions", &content.extensions);
         members.put("archived", &archived);
         members.put("archive_reason", &reason);
+    }
+}
+
+impl Archive {
+    /// Whether it holds work that `goal` lacks. An interrupted retirement leaves only the goal as it is, or
+    /// as it was at an earlier revision.
+    pub(crate) fn is_ahead_of(&self, goal: &Goal) -> bool {
+        match self.goal.revision.cmp(&goal.revision) {
+            Ordering::Less => false,
+            Ordering::Equal => !json::same_values(&to_json(&self.goal), &to_json(goal)),
+            Ordering::Greater => true,
+        }
     }
 }
 

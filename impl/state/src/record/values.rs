@@ -1,5 +1,6 @@
 //! The contract's simple values.
 
+use std::cmp::Ordering;
 use std::ops::Deref;
 
 use crate::error::{Expected, Flaw, Problem};
@@ -93,6 +94,7 @@ impl GoalId {
 string_value!(GoalId, Expected::GoalId);
 
 /// An integer from 1, kept as its digits because the contract sets no upper bound.
+#[derive(PartialEq, Eq)]
 pub(crate) struct Revision(String);
 
 impl Revision {
@@ -114,6 +116,18 @@ impl Revision {
 
     pub(crate) fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl Ord for Revision {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.0.len(), &self.0).cmp(&(other.0.len(), &other.0))
+    }
+}
+
+impl PartialOrd for Revision {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -59,11 +59,37 @@ impl<D: Disk, E: Environment> Store<D, E> {
         self.disk.lock(&path).map_err(Action::Lock.on(&path))
     }
 
+    /// Refuses unless the goal's archive is absent or provisional, and so may be overwritten.
+    fn check_archive_name(&self, goal: &Goal) -> Result<(), Cause> {
+        let name = archive_name(&goal.id);
+        self.has_directory(&self.history)?;
+        match self.archive(&name)? {
+            Some(archive) if archive.is_ahead_of(goal) => Err(Cause::ArchiveAhead {
+                path: self.history.join(name),
+                archived: archive.goal.revision.as_str().into(),
+                current: goal.revision.as_str().into(),
+                inspect: Box::new(self.inspect_command()),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checkpoints would overtake an archive that is ahead, which would then pass for a provisional one.
+    pub(super) fn check_no_archive_ahead(&self, goal: &Goal) -> Result<(), Cause> {
+        match self.check_archive_name(goal) {
+            Err(cause)
+                if matches!(cause, Cause::ArchiveAhead { .. }) || cause.is_disk_failure() =>
+            {
+                Err(cause)
+            }
+            // Whatever else has that name is never overwritten, and a checkpoint does not need it.
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn plan_archive(&self, archive: &Archive) -> Result<Keepsake, Cause> {
         let name = archive_name(&archive.goal.id);
-        // Only an earlier archive of the same goal may be overwritten.
-        self.has_directory(&self.history)?;
-        self.archive(&name)?;
+        self.check_archive_name(&archive.goal)?;
         Ok(Keepsake::Write {
             path: self.history.join(name),
             bytes: encode_within(archive, limits::STORED_BYTES)?,
@@ -116,7 +142,7 @@ impl<D: Disk, E: Environment> Store<D, E> {
     /// Flushes the state directory and each parent in which a writer may have made a directory. That a
     /// directory or a record is there proves nothing: its maker may have been killed before flushing it.
     pub(super) fn settle(&self) -> Result<(), Cause> {
-        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        use ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
         let workspace = Path::new(&self.workspace);
         self.flush(&self.directory)?;
         let unproven = self
@@ -128,10 +154,7 @@ impl<D: Disk, E: Environment> Store<D, E> {
                 // Outside the workspace a parent may be another user's, or on a read-only volume.
                 Err(error)
                     if !parent.starts_with(workspace)
-                        && matches!(
-                            error.kind(),
-                            PermissionDenied | ReadOnlyFilesystem | InvalidInput
-                        ) => {}
+                        && matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) => {}
                 result => result.map_err(Action::Flush.on(parent))?,
             }
         }

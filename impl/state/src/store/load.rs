@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::{CURRENT, Store};
-use crate::error::{Action, Cause, Flaw, Problem};
+use crate::error::{Action, Cause, Flaw, InspectCommand, LikelyCause, Problem};
 use crate::host::{Disk, EntryKind, Environment};
 use crate::limits;
 use crate::record::{self, Archive, Goal, Legacy, Record};
@@ -36,7 +36,7 @@ impl<D: Disk, E: Environment> Store<D, E> {
         };
         record::decode(&bytes, &self.workspace)
             .map(Some)
-            .map_err(|flaw| damaged(path, flaw))
+            .map_err(|flaw| self.damaged(path, &bytes, flaw))
     }
 
     pub(super) fn current(&self) -> Result<Option<Goal>, Cause> {
@@ -52,7 +52,7 @@ impl<D: Disk, E: Environment> Store<D, E> {
                     sha256: record::sha256(&bytes),
                     status: legacy.status,
                 },
-                Err(_) => damaged(&path, flaw),
+                Err(_) => self.damaged(&path, &bytes, flaw),
             })
     }
 
@@ -61,16 +61,25 @@ impl<D: Disk, E: Environment> Store<D, E> {
         let path = self.history.join(name);
         match self.load::<Archive>(&path)? {
             Some(archive) if name.file_stem() != Some(archive.goal.id.as_str().as_ref()) => {
-                Err(damaged(&path, Problem::Misnamed(archive.goal.id).into()))
+                Err(self.damaged(&path, &[], Problem::Misnamed(archive.goal.id).into()))
             }
             archive => Ok(archive),
         }
     }
-}
 
-fn damaged(path: &Path, flaw: Flaw) -> Cause {
-    Cause::Damaged {
-        path: path.to_owned(),
-        flaw,
+    fn damaged(&self, path: &Path, bytes: &[u8], flaw: Flaw) -> Cause {
+        Cause::Damaged {
+            path: path.to_owned(),
+            likely: LikelyCause::of(bytes, &flaw),
+            flaw,
+            inspect: self.inspect_command(),
+        }
+    }
+
+    pub(super) fn inspect_command(&self) -> InspectCommand {
+        InspectCommand {
+            directory: self.directory.clone(),
+            workspace: self.workspace.clone().into(),
+        }
     }
 }

@@ -10,12 +10,14 @@ use crate::command::{Command, ExpectedRevision};
 use crate::error::{Cause, Error};
 use crate::host::{Disk, Environment};
 use crate::json::{self, Decode, to_json};
+use crate::limits;
 use crate::record::{self, Archive, Goal, GoalId, Legacy, Memory, Reason, Time};
 use crate::transition::{self, Birth};
 use commit::Change;
 
-const CURRENT: &str = "current.md";
-const MEMORY: &str = "memory.md";
+pub(crate) const CURRENT: &str = "current.md";
+pub(crate) const MEMORY: &str = "memory.md";
+pub(crate) const HISTORY: &str = "history";
 
 /// One state directory of one workspace.
 #[derive(Debug)]
@@ -36,7 +38,7 @@ impl<D: Disk, E: Environment> Store<D, E> {
             disk,
             environment,
             workspace: workspace.to_owned(),
-            history: directory.join("history"),
+            history: directory.join(HISTORY),
             directory,
         }
     }
@@ -124,6 +126,7 @@ impl<D: Disk, E: Environment> Store<D, E> {
         let lock = self.lock()?;
         let goal = self.current()?.ok_or(Cause::NoGoal)?;
         transition::check_seen(&goal, goal_id, revision)?;
+        self.check_no_archive_ahead(&goal)?;
         let goal = transition::checkpoint(goal, edits, self.now()?)?;
         self.commit(&lock, None, Change::goal(&goal)?)?;
         Ok(to_json(&goal))
@@ -194,6 +197,11 @@ impl<D: Disk, E: Environment> Store<D, E> {
 
     fn birth(&self) -> Result<Birth, Cause> {
         let id = GoalId::from_random(self.environment.random().map_err(Cause::Random)?);
+        // A goal whose archive could not be named could never be retired.
+        let archive = self.history.join(history::archive_name(&id));
+        if archive.as_os_str().len() >= limits::PATH_BYTES {
+            return Err(Cause::PathTooLong(self.directory.clone()));
+        }
         Ok(Birth {
             id,
             now: self.now()?,

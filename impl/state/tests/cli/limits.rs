@@ -144,3 +144,21 @@ fn the_last_revision_takes_no_checkpoint_but_can_be_retired() {
     workspace.answer(&format!("clear {guards}"), "");
     assert!(workspace.answer("previous", "").contains(&workspace.id));
 }
+
+#[test]
+fn the_longest_path_that_takes_a_goal_also_takes_its_archive() {
+    let limit = nix::libc::PATH_MAX as usize - "/history/.md".len() - 36 - 1;
+    let mut workspace = Workspace::empty();
+    let room = limit - workspace.path.as_os_str().len() - 1;
+    let parents = format!("{}/", "d".repeat(99)).repeat((room - 1) / 100);
+    let longest = format!("--state-dir {parents}{}", "d".repeat(room - parents.len()));
+
+    let refusal = workspace.refusal(&format!("{longest}d start --input -"), goal(""));
+    assert!(refusal.contains("no room for the name of an archive"));
+    let answer = workspace.answer(&format!("{longest} start --input -"), goal(""));
+    workspace.id = answer.split_once(r#""id": ""#).unwrap().1[..36].to_owned();
+    workspace.answer(
+        &format!("{longest} clear --goal-id ID --expected-revision 1"),
+        "",
+    );
+}

@@ -6,4 +6,5 @@ mod choices;
 mod limits;
 mod messages;
 mod process;
+mod repositories;
 mod workspace;

@@ -90,6 +90,9 @@ fn damaged_files() {
         ("workspace: \"", "workspace: \"/moved"),
         ("- [ ] C", "- [x] C"),
         ("\n---\n", "\n"),
+        ("[{\"text", "[{ \"text"),
+        ("## Objective\n", "## Objective\n\n"),
+        ("## Blocker\nNone.\n", "## Blocker\nNone."),
     ];
     let edited = edits.map(|(old, new)| {
         let workspace = Workspace::started();
@@ -103,6 +106,15 @@ fn damaged_files() {
     symlink(".", linked.file("history")).unwrap();
     let links = ["memory", "history"].map(|command| linked.refusal(command, ""));
     assert_snapshot!([&edited[..], &replaced, &links].concat().concat());
+}
+
+#[test]
+fn the_mending_command_is_quoted_and_names_the_workspace_of_an_unusual_directory() {
+    let workspace = Workspace::holding("it's/current.md", "---\r\n");
+    let refusal = workspace.refusal("--state-dir .use-goal/it's read", "");
+    let command =
+        r#"`goal-conform inspect \"WORKSPACE/.use-goal/it's\" --workspace WORKSPACE --fix`"#;
+    assert!(refusal.contains(command), "{refusal}");
 }
 
 #[test]
