@@ -7,7 +7,8 @@ use super::arguments::{Arguments, GOAL_ID, REVISION, SHA256};
 use super::store::{CURRENT, HISTORY, MEMORY, Store, archive_name};
 use super::values::next_revision;
 use super::{
-    Change, Command, Content, Fresh, Json, Refusal, Success, legacy, level, refuse, require, shape,
+    Change, Command, Content, Fresh, Json, Refusal, Success, legacy, level, record, refuse,
+    require, shape,
 };
 use crate::rules::Level;
 
@@ -95,6 +96,10 @@ impl Run<'_> {
         let skips_resuming = old["status"] == *"paused"
             && matches!(goal["status"].as_str(), Some("blocked" | "completed"));
         require(!skips_resuming, "checkpoint.paused", "the goal is paused")?;
+        // A checkpoint does not need the archive, so a damaged one does not stop it.
+        if let Ok(archive) = self.store.archive(&archive_name(&old)) {
+            keep_newer(archive, &old)?;
+        }
         goal.set("revision", next_revision(&old["revision"]));
         Ok(self.write(Vec::new(), CURRENT, goal))
     }
@@ -244,9 +249,11 @@ impl Run<'_> {
     fn retire(&mut self, mut goal: Json, reason: &str) -> Result<Change, Refusal> {
         let name = archive_name(&goal);
         self.store.require_directory(HISTORY)?;
-        self.store
+        let archive = self
+            .store
             .archive(&name)
             .map_err(|refusal| blame(refusal, "retire.name-taken"))?;
+        keep_newer(archive, &goal)?;
         goal.set("archived", self.now());
         goal.set("archive_reason", reason);
         Ok(self.store.change(
@@ -272,6 +279,14 @@ impl Run<'_> {
     fn now(&self) -> Json {
         self.fresh.time.as_str().into()
     }
+}
+
+fn keep_newer(archive: Option<Json>, goal: &Json) -> Result<(), Refusal> {
+    require(
+        !archive.is_some_and(|archive| record::is_ahead(&archive, goal)),
+        "retire.keeps-newer",
+        "the goal's archive holds work that the goal lacks",
+    )
 }
 
 /// Puts damage down to the rule that makes this command mind it. A milder rule stays.

@@ -53,6 +53,19 @@ pub fn decode(bytes: &[u8], kind: Kind, workspace: &str) -> Result<Json, Refusal
     Err(refusal.at_line(line_at(bytes, same)))
 }
 
+/// Whether a goal's archive holds work that the goal lacks, and so is not provisional (`retire.keeps-newer`).
+pub fn is_ahead(archive: &Json, goal: &Json) -> bool {
+    let revision = |record: &Json| {
+        let digits = record["revision"].to_string();
+        (digits.len(), digits)
+    };
+    let differs = |(key, value): (&String, &Json)| {
+        !matches!(key.as_str(), "archived" | "archive_reason") && goal[key] != *value
+    };
+    revision(archive) > revision(goal)
+        || (revision(archive) == revision(goal) && archive.members().any(differs))
+}
+
 fn valid(record: &Json, kind: Kind, workspace: &str) -> Result<(), Refusal> {
     if kind == Kind::Memory {
         shape::stored_memory(record)?;

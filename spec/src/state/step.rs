@@ -80,6 +80,8 @@ pub struct Step {
     pub(super) allowed: AllowedRefusal,
     /// The state directory's absolute path, if the arguments get far enough to name one.
     pub(super) directory: Option<String>,
+    /// The names of the damaged files in it.
+    pub(super) damaged: Vec<String>,
 }
 
 impl Step {
@@ -120,6 +122,7 @@ pub(super) fn step_in_order(files: &Files, call: &Call, fresh: &Fresh, order: Ti
     let cwd = files.resolve(&files.root, &call.cwd).path;
     let place = locate(files, &cwd, &arguments, &mut allowed);
     let directory = place.as_ref().ok().map(|(_, directory)| directory.clone());
+    let mut damaged = Vec::new();
     let outcome = command.and_then(|command| {
         let (workspace, directory) = place?;
         let mut store = Store {
@@ -140,7 +143,7 @@ pub(super) fn step_in_order(files: &Files, call: &Call, fresh: &Fresh, order: Ti
             Some(path) => read_input(input_file(files, &cwd, path)?, store.allowed)?,
         };
         store.require_directory("")?;
-        store.survey(command);
+        damaged.extend(store.survey(command).into_iter().map(str::to_owned));
         Run {
             store,
             arguments: &arguments,
@@ -155,6 +158,7 @@ pub(super) fn step_in_order(files: &Files, call: &Call, fresh: &Fresh, order: Ti
         command: arguments.command,
         allowed,
         directory,
+        damaged,
     }
 }
 

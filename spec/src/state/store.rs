@@ -72,8 +72,9 @@ impl<'a> Store<'a> {
         Ok(goals)
     }
 
-    /// Notes what a helper might stumble over, whether or not the command needs it.
-    pub fn survey(&mut self, command: Command) {
+    /// Notes what a helper might stumble over, whether or not the command needs it, and gives the names of
+    /// the damaged files.
+    pub fn survey(&mut self, command: Command) -> Vec<&'a str> {
         let inside = self.files.children(&self.directory);
         let archives = self.files.children(&self.path(HISTORY));
         let odd = |(name, entry): &(&str, &Entry)| match *name {
@@ -93,14 +94,22 @@ impl<'a> Store<'a> {
             self.allowed.refusal_under("open.hidden-files");
         }
         // To `migrate` a legacy document is no damage, but the file that it needs.
-        let mut damaged =
-            (command != Command::Migrate && self.current().is_err()) | self.memory().is_err();
-        for name in self.archive_names() {
-            damaged |= self.archive(name).is_err();
+        let mut damaged = Vec::new();
+        if command != Command::Migrate && self.current().is_err() {
+            damaged.push(CURRENT);
         }
-        if damaged {
+        if self.memory().is_err() {
+            damaged.push(MEMORY);
+        }
+        for name in self.archive_names() {
+            if self.archive(name).is_err() {
+                damaged.push(name);
+            }
+        }
+        if !damaged.is_empty() {
             self.allowed.refusal_under("damage.contained");
         }
+        damaged
     }
 
     /// The bytes of a file in the state directory, or `None` if it is absent.

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use super::{ObservedCall, Symptom, Violation};
 use crate::rules::Level;
 use crate::state::level;
-use crate::state::values::pattern;
+use crate::state::values::{is_id, pattern};
 
 const REFUSED: i32 = 1;
 const BAD_ARGUMENTS: i32 = 2;
@@ -78,7 +78,35 @@ impl ObservedCall<'_> {
                 "output.exit-one",
                 format!("{subject} refused with exit {code}"),
             ));
+        } else if let Some(name) = self.unnamed_damage() {
+            violations.push(Violation::new(
+                "damage.explained",
+                format!("{subject} refused without naming the damaged file, {name}"),
+            ));
         }
         violations
+    }
+
+    /// The file that a reader's refusal should have named, where damage is its only possible reason.
+    fn unnamed_damage(&self) -> Option<&str> {
+        let refusal = self.step.outcome.as_ref().err()?;
+        // An Open point would be another reason, and a legacy document is not damaged.
+        if self.is_writer() || self.step.may_refuse() || refusal.rule == "damage.legacy" {
+            return None;
+        }
+        let stderr = String::from_utf8_lossy(self.seen.stderr);
+        let may_be_named = |name: &String| {
+            let stem = name.trim_end_matches(".md");
+            // A message may spell any other character in many ways.
+            let is_plain = stem
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+            !is_plain || stderr.contains(if is_id(stem) { stem } else { name })
+        };
+        if self.step.damaged.iter().any(may_be_named) {
+            return None;
+        }
+        let needed = |name: &&String| refusal.reason.contains(name.as_str());
+        self.step.damaged.iter().find(needed).map(String::as_str)
     }
 }

@@ -236,6 +236,9 @@ pub fn checkpoint(store: &Store, args: &Args, input: &Json) -> Result<Json> {
         store.previous()?;
     }
     guard(args, &old)?;
+    if let Ok(archive) = store.archive(&format!("{}.md", old["id"].text())) {
+        crate::retire::keep_newer(archive.as_ref(), &old)?;
+    }
     let empty = input.members().is_empty();
     require(
         !(empty && defect("empty-checkpoint-refused")),

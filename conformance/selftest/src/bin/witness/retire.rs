@@ -58,10 +58,37 @@ fn vacancy(store: &Store, goal: &Json) -> Result<Option<Json>> {
         disk::has_directory(&store.history_directory())
     })?;
     if defect("archive-name-overwritten") {
-        Ok(None)
-    } else {
-        store.archive(&format!("{}.md", goal["id"].text()))
+        return Ok(None);
     }
+    let archive = store.archive(&format!("{}.md", goal["id"].text()))?;
+    keep_newer(archive.as_ref(), goal)?;
+    Ok(archive)
+}
+
+/// Refuses if the goal's archive holds work that the goal lacks.
+pub fn keep_newer(archive: Option<&Json>, goal: &Json) -> Result {
+    let Some(archive) = archive else {
+        return Ok(());
+    };
+    let (archived, current) = (archive["revision"].integer(), goal["revision"].integer());
+    let is_ahead = if archived == current {
+        let (mut archive, mut goal) = (archive.clone(), goal.clone());
+        archive.set("archived", Json::Null);
+        archive.set("archive_reason", Json::Null);
+        if !defect("reordered-archive-is-newer") {
+            archive.rewrite(&Json::sort_keys);
+            goal.rewrite(&Json::sort_keys);
+        }
+        archive != goal && !defect("sibling-archive-overwritten")
+    } else if defect("archive-revisions-as-text") {
+        archived.map(|number| number.to_string()) > current.map(|number| number.to_string())
+    } else {
+        archived > current
+    };
+    require(
+        !is_ahead || defect("newer-archive-ignored"),
+        "the goal's archive is ahead of it",
+    )
 }
 
 pub fn archive(store: &Store, goal: &Json, reason: &str) -> Result<Json> {

@@ -224,6 +224,9 @@ impl Store {
                 fs::rename(path, path.with_extension("corrupt"))?;
                 Err(stop)
             }
+            Err(Stop::Refused(reason)) if !defect("damaged-file-unnamed") => {
+                refuse(&format!("{}: {reason}", path.display()))
+            }
             checked => checked.map(Some),
         }
     }

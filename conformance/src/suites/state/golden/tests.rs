@@ -116,7 +116,10 @@ fn agree_on(
         }
         Err(_) if step.exit == Exit::Any => {}
         Err(_) => {
-            for (code, stderr) in [(1, ERROR), (2, &b"usage"[..])] {
+            // A refusal that names every file also names the damaged one.
+            let paths = Vec::from_iter(files.entries.keys().map(String::as_str)).join(" ");
+            let error = serde_json::json!({ "error": format!("refused {paths}") }).to_string();
+            for (code, stderr) in [(1, error.as_bytes()), (2, &b"usage"[..])] {
                 let by_case = expectation::check(step, &output(code, "", stderr), files).is_ok();
                 let by_model = broken_by(files, &call, code, stderr).is_empty();
                 if by_case != by_model {
