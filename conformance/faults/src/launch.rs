@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::Op;
 use crate::fault::Injection;
+use crate::whims::Whims;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
@@ -17,7 +18,10 @@ pub struct Launch {
     /// Set over the caller's environment.
     pub env: Vec<(OsString, OsString)>,
     pub stdin: Vec<u8>,
+    pub source: Source,
     pub stdout: Sink,
+    /// Even root is held to the modes of files. Only Linux can do that.
+    pub unprivileged: bool,
     /// It runs down only while the caller waits for the program, and is not suspended.
     pub timeout: Duration,
     /// For a long-lived process. Each wait gets the whole time limit, and stderr goes to a file, which cannot
@@ -37,12 +41,30 @@ impl Launch {
             cwd: cwd.into(),
             env: Vec::new(),
             stdin: Vec::new(),
+            source: Source::default(),
             stdout: Sink::default(),
+            unprivileged: false,
             timeout: Duration::from_secs(10),
             service: false,
             trace: None,
         }
     }
+}
+
+/// Where stdin comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    #[default]
+    Pipe,
+    /// A pipe that gets a piece at a time, the first after this long.
+    Pieces(Duration),
+    /// The same, and a read fails with EAGAIN while it is empty.
+    NonBlocking(Duration),
+    /// A pipe that is never closed.
+    Endless,
+    File,
+    Socket,
+    Terminal,
 }
 
 /// Where stdout goes.
@@ -54,6 +76,12 @@ pub enum Sink {
     Full,
     /// A stream on which every write fails with EPIPE.
     Closed,
+    /// It is captured, but a write fails with EAGAIN while it is full.
+    NonBlocking,
+    /// It is captured through a socket.
+    Socket,
+    /// It is captured through a terminal, and so is stderr.
+    Terminal,
 }
 
 /// Which calls of a program stop, and the faults that they meet.
@@ -67,6 +95,9 @@ pub struct Trace {
     pub faults: Vec<Injection>,
     /// Changes outside `root` fail with EROFS.
     pub confined: bool,
+    /// Changes outside `root` are listed in the output.
+    pub lists_outside: bool,
+    pub whims: Whims,
     /// The program can be handed over to a debugger. That rules out a seccomp filter, so every call stops.
     pub detachable: bool,
 }

@@ -32,14 +32,16 @@ mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod tracer;
+mod whims;
 
 pub use call::{Errno, FileCall, Inode, Op, OpenFile, Outcome};
 pub use disk::{Cache, Disk, Journal, Ordering, Remains, Step};
 pub use error::{Error, Result, Untraceable};
 pub use fault::{Fault, Injection, Repeat};
-pub use launch::{Launch, Sink, Trace};
+pub use launch::{Launch, Sink, Source, Trace};
 pub use site::{Site, Sites};
 pub use supervisor::{
     Event, Exit, OUTPUT_CAP, Output, Performed, Running, Supervisor, interrupt, wait_all,
 };
 pub use tracer::Killer;
+pub use whims::{Clock, Listing, Whims};

@@ -4,10 +4,11 @@
 //! may be confined with `@SCOPE`, once or more: to a command, a kind of file (`input`, `current.md`,
 //! `memory.md`, `archive`, `backup`) or a key.
 
-const DEFECTS: [&str; 3] = [
+const DEFECTS: [&str; 4] = [
     include_str!("../catalogue/defects-interface.txt"),
     include_str!("../catalogue/defects-records.txt"),
     include_str!("../catalogue/defects-commands.txt"),
+    include_str!("../catalogue/defects-worlds.txt"),
 ];
 const HABITS: &str = include_str!("../catalogue/habits.txt");
 

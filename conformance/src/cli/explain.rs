@@ -27,7 +27,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             suggestion(&args.rule)
         );
     };
-    let mut cases = suite.cases(&Settings::default());
+    let mut cases = suite.cases(&Settings {
+        is_root: true,
+        ..Settings::default()
+    });
     cases.retain(|case| case.rules.contains(&args.rule));
 
     let mut out = io::stdout().lock();

@@ -41,6 +41,7 @@ struct PlainStep<'a> {
     args: Vec<String>,
     cwd: String,
     env: &'a BTreeMap<String, String>,
+    world: &'a BTreeMap<String, String>,
     stdin: PlainEntry<'a>,
     exit: &'static str,
     /// JSON inside a string, since many parsers would round its numbers.
@@ -132,6 +133,7 @@ fn plain_step(step: &Step) -> PlainStep<'_> {
             .collect(),
         cwd: step.cwd.display().to_string(),
         env: &step.env,
+        world: &step.world,
         stdin: plain_bytes(&step.stdin),
         exit: step.exit.name(),
         stdout: step

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use crate::helper::context::Context;
-use crate::helper::{self, HelperArgs, Words, interrupt};
+use crate::helper::{self, HelperArgs, Words, interrupt, world};
 use crate::report::{NOTHING_SELECTED, OutputArgs, Report, Suite};
 use crate::run::baseline::Baseline;
 use crate::run::case::Case;
@@ -123,6 +123,10 @@ pub(crate) fn run(given: &Args) -> anyhow::Result<ExitCode> {
         problems: selection.typos,
         ..report
     };
+    if args.select.suite == Suite::State && !world::can_give_files_away() && args.select.takes_all()
+    {
+        report.notes.push("files.owner was not checked, since it is about what root writes and only root can try it".into());
+    }
     if args.last_failed {
         report.problems.extend(last_failed.beyond(&conditions));
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use fs_faults::{Exit, OUTPUT_CAP, Output, Sink};
-use fs_faults::{Launch, Trace};
+use fs_faults::{Launch, Source, Trace};
 
 use super::timeouts::TimeLimit;
 
@@ -19,7 +19,10 @@ pub(crate) struct Call {
     /// Set over the caller's environment.
     pub env: Vec<(OsString, OsString)>,
     pub stdin: Vec<u8>,
+    pub source: Source,
     pub stdout: Sink,
+    /// Even root is held to the modes of files.
+    pub unprivileged: bool,
     /// Runs the `--peer` in place of the helper.
     pub peer: bool,
     /// Words before the helper's command, such as `sh -c 'umask 0; exec "$@"' sh`.
@@ -55,7 +58,9 @@ impl Call {
             cwd: self.cwd.clone(),
             env: self.env.clone(),
             stdin: self.stdin.clone(),
+            source: self.source,
             stdout: self.stdout,
+            unprivileged: self.unprivileged,
             timeout,
             service: self.service,
             trace: self.trace.clone(),

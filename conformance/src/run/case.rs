@@ -12,6 +12,8 @@ use crate::run::finding::Finding;
 pub(crate) struct Settings {
     pub thorough: bool,
     pub has_peer: bool,
+    /// Whether the runner may give files to another user.
+    pub is_root: bool,
 }
 
 type Check = dyn Fn(&Context) -> anyhow::Result<CaseResult> + Send + Sync;

@@ -37,7 +37,7 @@ fn assignments(call: &Call) -> impl Iterator<Item = OsString> {
 
 fn redirection(call: &Call) -> &'static str {
     match call.stdout {
-        Sink::Captured => "",
+        Sink::Captured | Sink::NonBlocking | Sink::Socket | Sink::Terminal => "",
         Sink::Full => " >/dev/full",
         Sink::Closed => " | true",
     }

@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use wildmatch::WildMatch;
 
+use crate::helper::world;
 use crate::report::{Shard, Suite};
 use crate::run::case::{Case, Settings};
 use crate::run::smoke;
@@ -57,7 +58,12 @@ impl SelectArgs {
         Settings {
             thorough: self.thorough,
             has_peer,
+            is_root: world::can_give_files_away(),
         }
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.only.is_empty() && !self.smoke
     }
 
     /// Takes those of `all` that the options and `also` allow. `everything` gives the cases that any options

@@ -21,6 +21,8 @@ const STATE_GROUPS: &[Group] = &[
     state::surroundings::cases,
     state::lock::cases,
     state::recovery::cases,
+    state::worlds::cases,
+    state::scale::cases,
     state::faults::turns::cases,
     state::faults::cases,
     state::generators::group::cases,
@@ -57,6 +59,7 @@ impl Suite {
 const EVERYTHING: Settings = Settings {
     thorough: true,
     has_peer: true,
+    is_root: true,
 };
 
 /// Every built-in case that any options could bring in.
@@ -96,7 +99,10 @@ mod tests {
     #[test]
     fn a_default_run_enforces_every_rule() {
         for suite in SUITES {
-            let cases = suite.cases(&Settings::default());
+            let cases = suite.cases(&Settings {
+                is_root: true,
+                ..Settings::default()
+            });
             let enforced: BTreeSet<_> = cases
                 .iter()
                 .flat_map(|case| &case.rules)

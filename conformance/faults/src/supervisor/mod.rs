@@ -1,5 +1,6 @@
 //! Starts programs, traced or not, and sees each one and all that it starts to their end.
 
+mod ends;
 mod group;
 pub mod interrupt;
 mod linger;

@@ -16,7 +16,7 @@ pub struct Output {
     pub stderr: Vec<u8>,
     /// How many of the launch's faults met their call. One that did not proves nothing.
     pub faults_fired: usize,
-    /// The paths outside its directory that a confined program tried to change.
+    /// The paths outside its directory that the program tried to change, if it was confined or they were listed.
     pub denied: Vec<PathBuf>,
 }
 

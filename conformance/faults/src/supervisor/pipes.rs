@@ -8,8 +8,9 @@ use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
 
+use super::ends;
 use super::output::OUTPUT_CAP;
-use crate::launch::{Launch, Sink};
+use crate::launch::{Launch, Sink, Source};
 
 /// How much of a service's stderr is kept.
 const LOG_TAIL: u64 = 1 << 16;
@@ -25,7 +26,7 @@ pub(super) struct Streams {
 impl Streams {
     /// Also gives the child's stdin, stdout and stderr.
     pub fn open(launch: &Launch) -> io::Result<(Streams, [OwnedFd; 3])> {
-        let (stdin, childs_stdin) = Feed::open(&launch.stdin)?;
+        let (stdin, childs_stdin) = Feed::open(launch.source, &launch.stdin)?;
         let (stdout, childs_stdout) = match launch.stdout {
             Sink::Captured => Drain::open()?,
             Sink::Full => (
@@ -33,10 +34,14 @@ impl Streams {
                 File::options().write(true).open("/dev/full")?.into(),
             ),
             Sink::Closed => (Drain::default(), closed_sink()?),
+            Sink::NonBlocking => Drain::from_ends(ends::non_blocking_pipe()?)?,
+            Sink::Socket => Drain::from_ends(UnixStream::pair()?)?,
+            Sink::Terminal => Drain::from_ends(ends::terminal()?)?,
         };
         let log = launch.service.then(tempfile::tempfile).transpose()?;
         let (stderr, childs_stderr) = match &log {
             Some(log) => (Drain::default(), log.try_clone()?.into()),
+            None if launch.stdout == Sink::Terminal => Drain::from_ends(ends::terminal()?)?,
             None => Drain::open()?,
         };
         let streams = Streams {
@@ -101,22 +106,47 @@ fn non_blocking(end: impl Into<OwnedFd>) -> io::Result<Option<File>> {
 }
 
 /// Feeds stdin, and closes it after the last byte.
+#[derive(Default)]
 pub(super) struct Feed {
     pipe: Option<File>,
     bytes: Vec<u8>,
     sent: usize,
+    /// Keeps the stream open after the last byte.
+    _kept_open: Option<OwnedFd>,
 }
 
 impl Feed {
-    fn open(bytes: &[u8]) -> io::Result<(Self, OwnedFd)> {
-        let (childs_end, pipe) = io::pipe()?;
+    fn open(source: Source, bytes: &[u8]) -> io::Result<(Self, OwnedFd)> {
+        let (ours, childs_end): (OwnedFd, OwnedFd) = match source {
+            Source::File => return Ok((Self::default(), ends::file(bytes)?.into())),
+            Source::Pieces(delay) | Source::NonBlocking(delay) => {
+                let childs_end = ends::in_pieces(bytes, delay)?;
+                rustix::io::ioctl_fionbio(&childs_end, matches!(source, Source::NonBlocking(_)))?;
+                return Ok((Self::default(), childs_end));
+            }
+            Source::Pipe | Source::Endless => {
+                io::pipe().map(|(read, write)| (write.into(), read.into()))?
+            }
+            Source::Socket => UnixStream::pair().map(|(one, other)| (one.into(), other.into()))?,
+            Source::Terminal => ends::terminal()?,
+        };
+        let stays_open = matches!(source, Source::Endless | Source::Terminal);
         let mut feed = Self {
-            pipe: non_blocking(pipe)?,
-            bytes: bytes.to_vec(),
+            _kept_open: if stays_open {
+                Some(ours.try_clone()?)
+            } else {
+                None
+            },
+            pipe: non_blocking(ours)?,
+            bytes: if source == Source::Terminal {
+                ends::typed(bytes)
+            } else {
+                bytes.to_vec()
+            },
             sent: 0,
         };
         feed.advance();
-        Ok((feed, childs_end.into()))
+        Ok((feed, childs_end))
     }
 
     fn interest(&self) -> Option<PollFd<'_>> {
@@ -146,7 +176,12 @@ pub(super) struct Drain {
 
 impl Drain {
     fn open() -> io::Result<(Self, OwnedFd)> {
-        let (pipe, childs_end) = io::pipe()?;
+        Self::from_ends(io::pipe()?)
+    }
+
+    fn from_ends(
+        (pipe, childs_end): (impl Into<OwnedFd>, impl Into<OwnedFd>),
+    ) -> io::Result<(Self, OwnedFd)> {
         let drain = Self {
             pipe: non_blocking(pipe)?,
             bytes: Vec::new(),

@@ -22,7 +22,7 @@ use crate::tracer::{Report, Tracer};
 
 /// How often to look for an exit where no descriptor reports it.
 const TICK: Duration = Duration::from_millis(2);
-const MOST_DENIED: usize = 100;
+const MOST_DENIED: usize = 10_000;
 
 /// Where a traced program stands.
 pub(super) enum Position {

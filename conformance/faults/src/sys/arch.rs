@@ -10,6 +10,8 @@ mod layout {
     pub(crate) const NUMBER: usize = 15;
     /// `rax`
     pub(crate) const RESULT: usize = 10;
+    /// `rsp`
+    pub(crate) const STACK: usize = 19;
     /// `rdi`, `rsi`, `rdx`, `r10`, `r8`, `r9`
     pub(crate) const ARGUMENTS: [usize; 6] = [14, 13, 12, 7, 9, 8];
 }
@@ -21,6 +23,7 @@ mod layout {
     pub(crate) const WORDS: usize = 34;
     pub(crate) const NUMBER: usize = 8;
     pub(crate) const RESULT: usize = 0;
+    pub(crate) const STACK: usize = 31;
     pub(crate) const ARGUMENTS: [usize; 6] = [0, 1, 2, 3, 4, 5];
 }
 

@@ -30,6 +30,7 @@ struct Prepared {
     environment: Strings,
     directory: CString,
     stdio: [OwnedFd; 3],
+    unprivileged: bool,
 }
 
 /// The step at which a child gave up.
@@ -84,6 +85,7 @@ impl Prepared {
             environment: Strings::new(assignments)?,
             directory: c_string(&launch.cwd)?,
             stdio,
+            unprivileged: launch.unprivileged,
         })
     }
 
@@ -212,6 +214,28 @@ mod platform {
         Err(failure)
     }
 
+    /// The user stays the same, so the program can still be reached. It allocates nothing.
+    fn drop_capabilities() -> io::Result<()> {
+        const VERSION_3: u32 = 0x2008_0522;
+        let (header, none) = ([VERSION_3, 0], [0u32; 6]);
+        // SAFETY: the kernel reads a header and two sets of three words, which are live locals.
+        unsafe {
+            checked(libc::syscall(
+                libc::SYS_capset,
+                header.as_ptr(),
+                none.as_ptr(),
+            ))?;
+            // Without this, root would get them back at its exec.
+            checked(libc::prctl(
+                libc::PR_SET_NO_NEW_PRIVS,
+                1usize,
+                0usize,
+                0usize,
+                0usize,
+            ))
+        }
+    }
+
     extern "C" fn run(child: *mut c_void) -> c_int {
         // SAFETY: `spawn` passes a `Child`, and is suspended for as long as this runs in the new process.
         unsafe {
@@ -242,6 +266,9 @@ mod platform {
                 .prepared
                 .enter()
                 .map_err(|cause| (Stage::Prepare, cause))?;
+            if child.prepared.unprivileged {
+                drop_capabilities().map_err(|cause| (Stage::Prepare, cause))?;
+            }
             if child.tracing.is_some() {
                 let filter = libc::sock_fprog {
                     len: child.filter.len() as u16,

@@ -23,7 +23,8 @@ fn assert_same<T: Ord + std::fmt::Debug>(left: &BTreeSet<T>, right: &BTreeSet<T>
 
 #[test]
 fn every_must_and_should_has_a_defect() {
-    let broken = catalogue::defects().map(|defect| defect.rule).collect();
+    let broken: BTreeSet<_> = catalogue::defects().map(|defect| defect.rule).collect();
+    let broken = &broken - &rules_where(|level| level == Level::Open);
     assert_same(&rules_where(|level| level != Level::Open), &broken);
 }
 

@@ -20,11 +20,12 @@ fn is_should(defect: &Entry) -> bool {
 fn check_each(check: impl Fn(&Entry) -> Verdict + Sync) {
     let chosen = env::var("WITNESSES").ok();
     let is_chosen = |defect: &Entry| {
-        chosen.as_ref().is_none_or(|names| {
-            names
-                .split(',')
-                .any(|name| name == defect.switch || name == defect.rule)
-        })
+        (defect.rule != "files.owner" || rustix::process::geteuid().is_root())
+            && chosen.as_ref().is_none_or(|names| {
+                names
+                    .split(',')
+                    .any(|name| name == defect.switch || name == defect.rule)
+            })
     };
     let defects: Vec<_> = catalogue::defects().filter(is_chosen).collect();
     assert!(!defects.is_empty(), "WITNESSES names no defect");

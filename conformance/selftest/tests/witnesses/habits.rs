@@ -10,7 +10,7 @@ use crate::{judge, run_here};
 #[rustfmt::skip]
 const FRUGAL: &[&str] = &[
     "minimum-limits", "second-clock", "terse-output", "silent-usage", "malformed-guard-is-usage", "sorted-keys",
-    "read-only-lock", "input-under-lock", "o-sync", "writev", "reports-short-writes", "leaves-temporaries",
+    "input-under-lock", "o-sync", "writev", "reports-short-writes", "leaves-temporaries",
     "fixed-temporary-name", "private-directories", "appends", "lists-before-reading-goal", "changes-directory", "unlocks-before-last-flush",
 ];
 
@@ -22,6 +22,7 @@ const LENIENT: &[&str] = &[
     "ignores-hidden-files", "skips-damaged-provisional", "refuses-yaml-values", "pretty-output", "warnings-first",
     "odd-wording", "reversed-keys", "millisecond-clock", "another-thread", "directory-descriptors", "pwrite",
     "fdatasync", "pid-in-lock", "unlocks", "retries", "tidies-temporaries", "removes-by-rename",
+    "does-without-directory-flush",
 ];
 
 /// Makes many more system calls than it needs.

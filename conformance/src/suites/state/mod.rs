@@ -3,12 +3,15 @@
 pub(crate) mod faults;
 pub(crate) mod generators;
 pub(crate) mod golden;
+mod in_world;
 pub(crate) mod inspect;
 pub(crate) mod lock;
 pub(crate) mod recovery;
+pub(crate) mod scale;
 pub(crate) mod scenes;
 mod session;
 pub(crate) mod surroundings;
 pub(crate) mod trial;
+pub(crate) mod worlds;
 
 pub(crate) use session::{Judged, Session, ending, finding, process_call, tree_of};

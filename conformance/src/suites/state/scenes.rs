@@ -57,6 +57,46 @@ impl Scene {
     }
 }
 
+/// Adds the archives of this many earlier goals, each the successor of the last. Their ids are in no order.
+pub(crate) fn add_archives(files: &mut Files, count: usize) {
+    let mut first = Files::new(&files.root);
+    first.put(WORKSPACE, Entry::Directory);
+    Scene::Goal.build(&mut first);
+    let bytes = first
+        .entries
+        .get(CURRENT)
+        .and_then(Entry::bytes)
+        .unwrap_or_default();
+    let Ok(mut goal) = record::values(bytes) else {
+        return;
+    };
+    goal.set("archive_reason", "replaced");
+    for number in 0..count {
+        let id = format!(
+            "{:08x}-0a1c-4e5f-8a70-{number:012}",
+            (number as u32 + 1).wrapping_mul(0x9e37_79b9)
+        );
+        let time = format!(
+            "2023-07-14T{:02}:{:02}:{:02}.500000Z",
+            number / 3600 % 24,
+            number / 60 % 60,
+            number % 60
+        );
+        let previous = if number == 0 {
+            Json::Null
+        } else {
+            goal["id"].clone()
+        };
+        goal.set("previous_goal_id", previous);
+        goal.set("id", id.as_str());
+        goal.set("archived", time.as_str());
+        files.put(
+            &format!("{STATE_DIR}/history/{id}.md"),
+            Entry::file(record::encode(&goal)),
+        );
+    }
+}
+
 /// An id and a time long ago. A later `tick` (up to 59) is a later time, with an id of its own.
 pub(crate) fn fresh(tick: u8) -> Fresh {
     Fresh {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,10 +14,11 @@ use super::scenes::WORKSPACE;
 use crate::helper::context::Context;
 use crate::helper::process::{self, Exit, Output};
 use crate::helper::sandbox::{self, Content, Sandbox, Tree};
+use crate::helper::world::World;
 use crate::run::finding::Finding;
 
 pub(crate) struct Session<'a> {
-    context: &'a Context,
+    pub(super) context: &'a Context,
     sandbox: Sandbox,
     /// The sandbox as it was last seen.
     files: Files,
@@ -28,6 +30,10 @@ pub(crate) struct Judged {
     pub call: process::Call,
     pub output: Output,
     pub violations: Vec<Violation>,
+    /// As little of the call's world as the violations need.
+    pub world: World,
+    /// Whether the world allowed an outcome other than the model's.
+    pub excused: bool,
 }
 
 impl<'a> Session<'a> {
@@ -104,11 +110,18 @@ impl<'a> Session<'a> {
         Ok(due.outcome.is_ok())
     }
 
+    /// Goes back to an earlier state.
+    pub fn reset(&mut self, earlier: &Files) -> io::Result<()> {
+        self.edit(|files| files.entries.clone_from(&earlier.entries))?;
+        self.files.own_writes.clone_from(&earlier.own_writes);
+        Ok(())
+    }
+
     pub fn run(&mut self, call: &Call) -> io::Result<Judged> {
         self.run_adjusted(call, |_| {})
     }
 
-    /// Runs a call in a way that should make no difference: by the peer, or under a wrapper.
+    /// Runs a call in a way that should make no difference, such as by the peer.
     pub fn run_adjusted(
         &mut self,
         call: &Call,
@@ -118,38 +131,59 @@ impl<'a> Session<'a> {
         adjust(&mut started);
         let began = SystemTime::now();
         let output = self.context.run(&started)?;
-        let ended = SystemTime::now();
+        self.judge(call, started, output, began..SystemTime::now())
+    }
+
+    /// Takes in what a call has done during that time.
+    pub(super) fn judge(
+        &mut self,
+        call: &Call,
+        started: process::Call,
+        output: Output,
+        during: Range<SystemTime>,
+    ) -> io::Result<Judged> {
         let before = self.files.clone();
         self.refresh()?;
-
-        let (stdout, stderr) = (&output.stdout, &output.stderr);
-        let seen = Observation {
-            ending: ending(output.exit),
-            stdout,
-            stderr,
-            began,
-            ended,
-            after: &self.files,
-        };
-        let violations = judge(&before, call, &seen);
-        for (path, _) in self
-            .files
-            .entries
-            .iter()
-            .filter(|(path, now)| before.entries.get(*path) != Some(now))
-        {
-            self.files.own_writes.insert(path.clone());
-        }
-        if started.peer {
-            self.files.own_writes.clone_from(&before.own_writes);
+        let violations = violations(&before, call, &output, during, &self.files);
+        if !started.peer {
+            let changed = self
+                .files
+                .entries
+                .iter()
+                .filter(|(path, now)| before.entries.get(*path) != Some(now));
+            self.files
+                .own_writes
+                .extend(changed.map(|(path, _)| path.clone()));
         }
         Ok(Judged {
             before,
             call: started,
             output,
             violations,
+            world: World::default(),
+            excused: false,
         })
     }
+}
+
+/// The rules that a call broke, which ran during that time.
+pub(super) fn violations(
+    before: &Files,
+    call: &Call,
+    output: &Output,
+    during: Range<SystemTime>,
+    after: &Files,
+) -> Vec<Violation> {
+    let (stdout, stderr) = (&output.stdout, &output.stderr);
+    let seen = Observation {
+        ending: ending(output.exit),
+        stdout,
+        stderr,
+        began: during.start,
+        ended: during.end,
+        after,
+    };
+    judge(before, call, &seen)
 }
 
 impl Judged {
@@ -160,10 +194,15 @@ impl Judged {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        self.violations
-            .iter()
-            .map(|violation| self.with_evidence(finding(violation, &self.output)))
-            .collect()
+        let describe = |violation| {
+            let mut finding = finding(violation, &self.output);
+            if !self.world.is_plain() {
+                finding.message = format!("only with {}: {}", self.world, finding.message);
+                finding.cause = format!("{} {}", finding.rule, self.world);
+            }
+            self.with_evidence(finding)
+        };
+        self.violations.iter().map(describe).collect()
     }
 
     /// The findings, with a wrongful failure put down to the MUST that the case is aimed at. The model knows

@@ -1,17 +1,22 @@
-//! Cases that need more than golden data can say: a broken stdout, a umask, a wiped directory, a raw path.
+//! Cases that need more than golden data can say: a broken stdout, a checkout, a wiped directory, a raw path.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use fs_faults::Trace;
 use goal_spec::state::{Command, Entry, Json, reports_error};
 
 use super::scenes::{self, STATE_DIR, Scene};
 use super::{Session, process_call};
 use crate::helper::context::Context;
 use crate::helper::process::{Exit, Sink};
+use crate::helper::world::World;
 use crate::run::case::{Case, CaseResult, Settings};
 use crate::run::finding::Finding;
+
+/// Two runs in fresh containers, within one tick of the clock.
+const TWIN: &str = "clock=still pid=same";
 
 pub(crate) fn cases(_: &Settings) -> Vec<Case> {
     let mut cases = vec![
@@ -21,9 +26,19 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
             raw_workspace,
         ),
         Case::new(
+            "io/same-start-in-a-twin-container",
+            ["value.fresh-id"],
+            |context| repeated_start(context, TWIN),
+        ),
+        Case::new(
+            "io/retry-in-a-twin-container",
+            ["write.leftover"],
+            twin_retry,
+        ),
+        Case::new(
             "lifecycle/same-start-draws-another-id",
             ["value.fresh-id"],
-            repeated_start,
+            |context| repeated_start(context, ""),
         ),
     ];
     for command in Command::READERS.into_iter().chain(Command::WRITERS) {
@@ -87,10 +102,9 @@ fn unwritable(context: &Context, command: Command) -> anyhow::Result<CaseResult>
 fn open_umask(context: &Context, writer: Command) -> anyhow::Result<CaseResult> {
     let mut session = staged(context, writer)?;
     let call = scenes::call(session.files(), writer, "private");
-    let wrapper = ["/bin/sh", "-c", r#"umask 0; exec "$@""#, "sh"];
     Ok(CaseResult::whole(
         session
-            .run_adjusted(&call, |call| call.wrapper = wrapper.map(Into::into).into())?
+            .run_in(&call, &World::parse("umask=0")?, false)?
             .findings(),
     ))
 }
@@ -113,11 +127,15 @@ fn checked_out(context: &Context, command: Command) -> anyhow::Result<CaseResult
 }
 
 /// Finds an id that is a constant, a counter, a hash of the input, or seeded by a coarse clock.
-fn repeated_start(context: &Context) -> anyhow::Result<CaseResult> {
+fn repeated_start(context: &Context, world: &str) -> anyhow::Result<CaseResult> {
     let mut session = Session::new(context)?;
     let mut ids = BTreeSet::new();
     for _ in 0..4 {
-        let judged = session.run(&scenes::call(session.files(), Command::Start, "again"))?;
+        let judged = session.run_in(
+            &scenes::call(session.files(), Command::Start, "again"),
+            &World::parse(world)?,
+            false,
+        )?;
         let (false, Ok(goal)) = (judged.breaks_a_must(), Json::parse(&judged.output.stdout)) else {
             return Ok(judged.findings().into());
         };
@@ -133,6 +151,37 @@ fn repeated_start(context: &Context) -> anyhow::Result<CaseResult> {
         session.edit(|files| drop(files.entries.remove(STATE_DIR)))?;
     }
     Ok(CaseResult::default())
+}
+
+/// Finds a temporary name that is made of the process id and the time, and is taken when the same ones recur.
+fn twin_retry(context: &Context) -> anyhow::Result<CaseResult> {
+    let mut session = staged(context, Command::Checkpoint)?;
+    let (world, outside) = (World::parse(TWIN)?, context.sandbox()?);
+    let call = scenes::call(session.files(), Command::Checkpoint, "twice");
+    let mut killed = process_call(session.sandbox().path(), &call);
+    let kill = format!("kill at write {STATE_DIR}/.tmp-*");
+    killed.trace = Some(Trace::new(session.sandbox().path()).inject(kill.parse()?));
+    world.apply(
+        &mut session.files().clone(),
+        &mut killed,
+        outside.path(),
+        context.timeout,
+    )?;
+    context.run(&killed)?;
+    session.refresh()?;
+
+    let mut judged = session.run_in(
+        &scenes::call(session.files(), Command::Checkpoint, "twice"),
+        &world,
+        false,
+    )?;
+    if !judged.world.is_plain() && judged.output.exit != Exit::Code(0) {
+        judged
+            .violations
+            .iter_mut()
+            .for_each(|violation| violation.rule = "write.leftover");
+    }
+    Ok(CaseResult::whole(judged.findings()))
 }
 
 /// The model has no words for such a path, so only the form of a refusal and reading back are judged.

@@ -12,15 +12,21 @@ use crate::state::values::{is_id, pattern};
 const REFUSED: i32 = 1;
 const BAD_ARGUMENTS: i32 = 2;
 
+// Not the JSON parser: a message may quote bad input, lone surrogates and all.
+static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"\{\s*"error"\s*:\s*"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+"\s*\}\s*\z"#)
+});
+
 /// Whether stderr ends with one object `{"error": "<non-empty text>"}`.
 pub fn reports_error(stderr: &[u8]) -> bool {
-    // Not the JSON parser: a message may quote bad input, lone surrogates and all.
-    static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"\{\s*"error"\s*:\s*"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+"\s*\}\s*\z"#,
-        )
-    });
     ERROR.is_match(stderr)
+}
+
+/// Whether the error object that ends stderr is UTF-8. What comes before it is free.
+fn is_utf8(stderr: &[u8]) -> bool {
+    ERROR
+        .find(stderr)
+        .is_some_and(|object| str::from_utf8(object.as_bytes()).is_ok())
 }
 
 impl ObservedCall<'_> {
@@ -72,6 +78,9 @@ impl ObservedCall<'_> {
         } else if !as_refusal {
             let message =
                 format!("{subject} exited {code}, but stderr does not end with an error object");
+            violations.push(Violation::new("output.refusal", message));
+        } else if self.is_text && !is_utf8(self.seen.stderr) {
+            let message = format!("{subject} exited {code}, but its error object is not UTF-8");
             violations.push(Violation::new("output.refusal", message));
         } else if code != REFUSED {
             violations.push(Violation::new(

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use super::step::step_in_order;
 use super::store::TimeOrder;
-use super::{Call, Files, Fresh, Step, level};
+use super::{Call, Entry, Files, Fresh, Step, level};
 use crate::rules::Level;
 
 pub use failure::reports_error;
@@ -54,7 +54,7 @@ pub struct Violation {
 }
 
 impl Violation {
-    fn new(rule: &'static str, message: impl Into<String>) -> Violation {
+    pub fn new(rule: &'static str, message: impl Into<String>) -> Violation {
         Violation {
             rule,
             message: message.into(),
@@ -86,6 +86,7 @@ pub fn judge(before: &Files, call: &Call, seen: &Observation<'_>) -> Vec<Violati
             seen,
             fresh: &fresh,
             step: &step,
+            is_text: seen.ending != Ending::Exit(0) && is_text(before, call),
         }
         .violations()
     };
@@ -109,12 +110,23 @@ pub fn judge(before: &Files, call: &Call, seen: &Observation<'_>) -> Vec<Violati
     violations
 }
 
+fn is_text(files: &Files, call: &Call) -> bool {
+    let mut contents = files
+        .entries
+        .values()
+        .filter_map(Entry::bytes)
+        .chain([&call.stdin[..]]);
+    contents.all(|bytes| str::from_utf8(bytes).is_ok())
+}
+
 /// One call before the judge.
 struct ObservedCall<'a> {
     before: &'a Files,
     seen: &'a Observation<'a>,
     fresh: &'a Fresh,
     step: &'a Step,
+    /// Whether all that a message could quote is UTF-8.
+    is_text: bool,
 }
 
 impl ObservedCall<'_> {

@@ -8,6 +8,7 @@ use libc::{
 
 use super::decode::{FICLONE, LOCK_COMMANDS};
 use super::syscalls::{self, Name, Shape};
+use super::whims;
 use crate::call::Op;
 use crate::launch::Trace;
 use crate::sys::arch;
@@ -28,7 +29,7 @@ pub(super) enum When {
 /// Every system call that may stop under `trace`. One that is listed twice stops if either entry says so.
 fn stops(trace: &Trace) -> Vec<(c_long, When)> {
     let file_calls = syscalls::all().map(|(number, shape)| (number, when(shape, trace)));
-    file_calls.collect()
+    file_calls.chain(whims::stops(&trace.whims)).collect()
 }
 
 fn when(shape: Shape, trace: &Trace) -> When {

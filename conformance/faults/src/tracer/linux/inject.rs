@@ -61,7 +61,7 @@ impl Edit {
 }
 
 /// Gives the old value.
-fn set_register(tid: i32, index: usize, value: u64) -> io::Result<u64> {
+pub(super) fn set_register(tid: i32, index: usize, value: u64) -> io::Result<u64> {
     let mut registers = ptrace::registers(tid)?;
     let old = std::mem::replace(&mut registers[index], value);
     ptrace::set_registers(tid, registers).map(|()| old)

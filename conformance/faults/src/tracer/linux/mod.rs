@@ -7,5 +7,6 @@ mod inject;
 mod session;
 mod syscalls;
 mod task;
+mod whims;
 
 pub(super) use session::start;

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::decode::{Decoded, Decoder};
 use super::task::Task;
+use super::whims::Actor;
 use super::{confine, filter, inject, syscalls};
 use crate::call::{Errno, Op, Outcome};
 use crate::error::{Error, Result, Untraceable, is_shortage};
@@ -63,11 +64,13 @@ struct Session {
     /// Tasks stopped before a call under the watched directory, in order of arrival.
     waiting: VecDeque<i32>,
     trouble: Option<Error>,
+    whims: Actor,
 }
 
 impl Session {
     fn new(trace: Trace, link: Link, leader: i32) -> Session {
         Session {
+            whims: Actor::new(&trace.whims),
             trace,
             link,
             leader,
@@ -123,7 +126,7 @@ impl Session {
     }
 
     fn resume(&self, tid: i32, signal: c_int) {
-        let how = if self.trace.detachable {
+        let how = if self.trace.detachable || self.whims.awaits(tid) {
             Resume::UntilSyscall(signal)
         } else {
             Resume::WithSignal(signal)
@@ -141,6 +144,10 @@ impl Session {
 
     /// The task has a new program, whose first instruction has not run yet.
     fn executed(&mut self, tid: i32) {
+        // A task that is being killed has no registers to read, and needs no clock.
+        if self.whims.before_program(tid).is_err() && ptrace::registers(tid).is_ok() {
+            self.trouble.get_or_insert(Untraceable::NotDumpable.into());
+        }
         self.waiting.retain(|&waiting| waiting != tid);
         if let Ok(former) = ptrace::former_id(tid)
             && former != tid
@@ -173,7 +180,11 @@ impl Session {
     fn watched_call(&mut self, tid: i32) -> Option<Decoded> {
         let decoded = match ptrace::syscall(tid) {
             Ok(Some(syscall)) => self.examine(tid, &syscall),
-            Ok(None) => Ok(None),
+            Ok(None) => {
+                // It can fail only if the task has been killed meanwhile.
+                let _ = self.whims.after_call(tid);
+                Ok(None)
+            }
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
             Err(error) => Err(Untraceable::OldKernel(error).into()),
         };
@@ -211,7 +222,10 @@ impl Session {
         }
     }
 
-    fn file_call(&self, tid: i32, syscall: &Syscall) -> io::Result<Option<Decoded>> {
+    fn file_call(&mut self, tid: i32, syscall: &Syscall) -> io::Result<Option<Decoded>> {
+        if self.whims.before_call(tid, syscall, &self.trace.root)? {
+            return Ok(None);
+        }
         let Some(shape) = syscalls::shape(syscall.number) else {
             return Ok(None);
         };
@@ -220,12 +234,14 @@ impl Session {
             root: &self.trace.root,
             arguments: syscall.arguments,
         };
-        if self.trace.confined
+        if (self.trace.confined || self.trace.lists_outside)
             && let Some(path) = confine::trespass(&decoder, shape)?
         {
-            inject::answer_instead(tid, (-libc::EROFS).into())?;
             self.link.report(Report::Denied(path));
-            return Ok(None);
+            if self.trace.confined {
+                inject::answer_instead(tid, (-libc::EROFS).into())?;
+                return Ok(None);
+            }
         }
         let decoded = decoder.decode(shape)?;
         Ok(decoded.filter(|decoded| self.trace.stops_at(decoded.call.op)))

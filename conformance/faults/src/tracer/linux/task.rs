@@ -97,10 +97,14 @@ impl Task {
     }
 
     pub(super) fn set_word(&self, address: u64, word: u64) -> io::Result<()> {
+        self.set_bytes(address, &word.to_ne_bytes())
+    }
+
+    pub(super) fn set_bytes(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         File::options()
             .write(true)
             .open(self.directory.join("mem"))?
-            .write_all_at(&word.to_ne_bytes(), address)
+            .write_all_at(bytes, address)
     }
 
     pub(super) fn path(&self, address: u64) -> io::Result<PathBuf> {

@@ -167,6 +167,13 @@ fn revision(word: &str) -> Result<Json> {
             usage("the revision is no integer")
         };
     }
+    if defect("revision-octal")
+        && let Some(Ok(octal)) = word
+            .strip_prefix('0')
+            .map(|digits| i128::from_str_radix(digits, 8))
+    {
+        return Ok(octal.into());
+    }
     let odd = word.starts_with('+') || digits.starts_with('0') && word != "0";
     if odd && !habit("any-revision-spelling")
         || word.starts_with('-') && habit("malformed-guard-is-usage")

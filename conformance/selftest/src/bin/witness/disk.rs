@@ -41,6 +41,7 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
     }
     let seen = defect("vanished-file-fails") && path.try_exists()?;
     let mut flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    flags.set(OFlags::RDWR, defect("reader-opens-for-writing"));
     flags.set(OFlags::NOFOLLOW, !defect("file-link-followed"));
     flags.set(OFlags::NONBLOCK, !defect("fifo-opened"));
     let mut file = match rustix::fs::open(path, flags, Mode::empty()) {
@@ -58,8 +59,19 @@ fn read_once(path: &Path) -> Result<Option<Vec<u8>>> {
         !defect("shared-file-refused") || file.metadata()?.mode() & 0o077 == 0,
         "others can read the file",
     )?;
+    require(
+        !defect("hard-links-refused") || file.metadata()?.nlink() == 1,
+        "the file has another name",
+    )?;
+    if defect("archives-kept-open") {
+        std::mem::forget(file.try_clone()?);
+    }
     let mut bytes = Vec::new();
-    if defect("size-taken-by-name") {
+    if defect("one-read") {
+        bytes.resize(file.metadata()?.len() as usize, 0);
+        let count = file.read(&mut bytes)?;
+        bytes.truncate(count);
+    } else if defect("size-taken-by-name") {
         file.take(fs::metadata(path)?.len())
             .read_to_end(&mut bytes)?;
     } else {
@@ -91,6 +103,14 @@ pub fn has_directory(path: &Path) -> Result<bool> {
 pub fn names(directory: &Path) -> Result<Vec<String>> {
     if !has_directory(directory)? {
         return Ok(Vec::new());
+    }
+    if defect("untyped-entries-skipped") {
+        let entries = rustix::fs::Dir::read_from(File::open(directory)?)?.flatten();
+        let files = entries.filter(|entry| entry.file_type() != rustix::fs::FileType::Unknown);
+        let mut names =
+            Vec::from_iter(files.map(|entry| entry.file_name().to_string_lossy().into_owned()));
+        names.sort();
+        return Ok(names);
     }
     let entries = match fs::read_dir(directory) {
         Err(_) if defect("unlistable-is-empty") => return Ok(Vec::new()),
@@ -162,7 +182,10 @@ pub fn flush_directory(path: &Path) -> io::Result<()> {
     } else {
         directory.sync_all()
     };
-    if defect("directory-flush-error-ignored") {
+    let is_unsupported = matches!(&flushed, Err(error) if error.kind() == ErrorKind::InvalidInput);
+    if defect("directory-flush-error-ignored")
+        || is_unsupported && habit("does-without-directory-flush")
+    {
         Ok(())
     } else {
         flushed

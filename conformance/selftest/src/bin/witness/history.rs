@@ -29,6 +29,9 @@ impl Store {
         if defect("history-cut-at-10") {
             archives.truncate(10);
         }
+        if defect("history-cut-at-2000") {
+            archives.truncate(2000);
+        }
         if defect("history-cut-at-100") {
             archives.truncate(100);
         }

@@ -1,6 +1,6 @@
 //! Reads what `--input` names.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::{fs, process};
 
@@ -8,7 +8,7 @@ use crate::args::Args;
 use crate::json::Json;
 use crate::switches::{defect, habit};
 use crate::validate::GOAL_KEYS;
-use crate::{Result, Stop, parse, require};
+use crate::{Result, Stop, parse, require, streams, surroundings};
 
 const MEBIBYTE: usize = 1 << 20;
 
@@ -50,13 +50,10 @@ pub fn read(args: &Args, workspace: &str) -> Result<Json> {
 
 fn bytes(source: &str, workspace: &str) -> io::Result<Vec<u8>> {
     if source == "-" && !defect("no-stdin") {
-        let mut bytes = Vec::new();
-        let limit = if defect("stdin-one-read") {
-            65_536
-        } else {
-            u64::MAX
-        };
-        io::stdin().take(limit).read_to_end(&mut bytes)?;
+        let mut bytes = streams::read_stdin()?;
+        if defect("stdin-one-read") {
+            bytes.truncate(65_536);
+        }
         return Ok(bytes);
     }
     let base = Path::new(if defect("input-relative-to-workspace") {
@@ -64,7 +61,12 @@ fn bytes(source: &str, workspace: &str) -> io::Result<Vec<u8>> {
     } else {
         ""
     });
-    match fs::read(base.join(source)) {
+    let path = base.join(surroundings::named(source));
+    match fs::read(&path) {
+        Ok(mut bytes) if defect("input-sized-by-stat") => {
+            bytes.truncate(path.metadata()?.len() as usize);
+            Ok(bytes)
+        }
         Err(_) if defect("missing-input-is-object") => Ok(b"{}".to_vec()),
         read => read,
     }

@@ -11,6 +11,7 @@ use std::{process, thread};
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::io::Errno;
 
+use crate::surroundings::is_older;
 use crate::switches::{defect, habit, within};
 use crate::{Result, disk, require};
 
@@ -35,6 +36,7 @@ impl Lock {
         let mut file = self.open()?;
         match acquire(&file) {
             Err(Errno::WOULDBLOCK) if defect("busy-lock-ignored") => {}
+            Err(Errno::WOULDBLOCK) if defect("old-lock-ignored") && is_older(&self.path, 1) => {}
             Err(Errno::WOULDBLOCK) => {
                 if defect("loser-removes-lock") {
                     fs::remove_file(&self.path)?;
@@ -71,7 +73,7 @@ impl Lock {
         {
             fs::remove_file(&self.path)?;
         }
-        let mut flags = if habit("read-only-lock") {
+        let mut flags = if defect("read-only-lock") {
             OFlags::RDONLY
         } else {
             OFlags::RDWR

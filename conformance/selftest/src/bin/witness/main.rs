@@ -23,6 +23,8 @@ mod record;
 mod retire;
 mod spell;
 mod store;
+mod streams;
+mod surroundings;
 mod switches;
 mod validate;
 mod values;
@@ -35,7 +37,7 @@ use std::{env, io, thread};
 use args::Args;
 use json::Json;
 use store::Store;
-use switches::{habit, within};
+use switches::{defect, habit, within};
 
 /// Why a command has no answer.
 enum Stop {
@@ -100,6 +102,7 @@ fn run_in_child() -> io::Result<ExitCode> {
 }
 
 fn answer(args: &Args) -> Result<Json> {
+    surroundings::before(args)?;
     let store = Store::open(args)?;
     let read_input = || within("input", || input::read(args, &store.workspace));
     if args.is_reader() {
@@ -121,6 +124,14 @@ fn answer(args: &Args) -> Result<Json> {
     };
     store.begin_writing()?;
     let input = early_input.map_or_else(read_input, Ok)?;
+    if defect("clock-must-advance")
+        && let Ok(Some(goal)) = store.current()
+    {
+        require(
+            goal["updated"].text() <= values::now().text(),
+            "the clock has stepped back",
+        )?;
+    }
     let answer = match args.command.as_str() {
         "start" => goal::start(&store, &input),
         "new" => goal::new(&store, args, &input),
@@ -129,6 +140,7 @@ fn answer(args: &Args) -> Result<Json> {
         "remember" => memory::remember(&store, args, &input),
         _ => migrate::migrate(&store, args, &input),
     };
+    surroundings::after_writing(&store, &answer)?;
     store.lock.release(answer.is_ok());
     answer
 }

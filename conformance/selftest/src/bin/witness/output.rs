@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use crate::json::Json;
 use crate::switches::{defect, habit, within};
-use crate::{Result, Stop, spell};
+use crate::{Result, Stop, spell, streams};
 
 pub fn report(outcome: Result<Json>) -> ExitCode {
     if habit("verbose-stderr") {
@@ -29,7 +29,11 @@ pub fn report(outcome: Result<Json>) -> ExitCode {
             }
             ExitCode::from(2)
         }
-        Err(Stop::Failed(error)) if defect("io-error-uncaught") => {
+        Err(Stop::Failed(error))
+            if defect("io-error-uncaught")
+                || defect("unflushable-directory-uncaught")
+                    && error.kind() == io::ErrorKind::InvalidInput =>
+        {
             complain(&format!(
                 "Traceback (most recent call last):\nOSError: {error}"
             ));
@@ -64,7 +68,12 @@ fn refusal(reason: &str) -> ExitCode {
         }
         () => object(reason),
     };
-    complain(&text);
+    match text.as_bytes().get(..200) {
+        Some(start) if defect("message-cut-at-200-bytes") => {
+            _ = io::stderr().write_all(&[start, b"\"}"].concat())
+        }
+        _ => complain(&text),
+    }
     if defect("error-also-on-stdout") {
         println!("{text}");
     }
@@ -103,9 +112,7 @@ fn print(mut answer: Json) -> io::Result<()> {
         () if !habit("terse-output") => text.push('\n'),
         () => {}
     }
-    let written = io::stdout()
-        .write_all(text.as_bytes())
-        .and_then(|()| io::stdout().flush());
+    let written = streams::write_stdout(&text);
     if defect("stdout-error-ignored") {
         Ok(())
     } else {

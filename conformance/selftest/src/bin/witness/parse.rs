@@ -60,6 +60,7 @@ impl<'a> Parser<'a> {
         let limit = match () {
             () if defect("depth-limit-31") => 31,
             () if defect("shallow-depth-limit") => 48,
+            () if defect("one-level-shallower") => 299,
             () if habit("minimum-limits") => 32,
             () => 300,
         };

@@ -38,7 +38,9 @@ impl Store {
             () if defect("state-dir-relative-to-cwd") && given[1].is_some() => {
                 path::absolute(name)?
             }
-            () => Path::new(&workspace).join(name),
+            () => {
+                Path::new(&workspace).join(within("state-dir", || crate::surroundings::named(name)))
+            }
         };
         // A trailing slash would make the system follow a symlink.
         let directory: PathBuf = directory.components().collect();

@@ -146,9 +146,25 @@ pub fn now() -> Json {
         moment
     };
     let time = humantime::format_rfc3339_micros(moment).to_string();
+    let calendar = |format| {
+        time.parse::<jiff::Timestamp>()
+            .unwrap_or_default()
+            .strftime(format)
+            .to_string()
+    };
     Json::String(match () {
         () if defect("now-in-milliseconds") => format!("{}Z", &time[..23]),
         () if defect("now-without-final-zeros") => format!("{}Z", time[..26].trim_end_matches('0')),
+        () if defect("twelve-hour-clock") => calendar("%Y-%m-%dT%I:%M:%S") + &time[19..],
+        () if defect("week-based-year") => calendar("%G-%m-%dT%H:%M:%S") + &time[19..],
+        () if defect("whole-second-has-no-fraction") => time.replace(".000000", ""),
+        () if defect("microseconds-rounded-up") => {
+            let nanoseconds = moment
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .subsec_nanos();
+            format!("{}.{:06}Z", &time[..19], (nanoseconds + 500) / 1000)
+        }
         () if defect("now-in-local-time") => local_seconds().unwrap_or_default() + &time[19..],
         () if habit("second-clock") => format!("{}.000000Z", &time[..19]),
         () if habit("millisecond-clock") => format!("{}000Z", &time[..23]),
@@ -195,6 +211,9 @@ pub fn fresh_id(workspace: &str) -> Json {
     let id = match () {
         () if defect("id-unseeded") => seeded(""),
         () if defect("id-seeded-by-second") => seeded(&second()),
+        () if defect("id-from-process-and-time") => {
+            seeded(&format!("{} {:?}", std::process::id(), SystemTime::now()))
+        }
         () if defect("id-from-workspace") => seeded(workspace),
         () if defect("id-version-7") => Uuid::from_u128(Uuid::new_v4().as_u128() | 0x3 << 76),
         () if defect("id-variant-unset") => Uuid::from_u128(Uuid::new_v4().as_u128() & !(1 << 63)),

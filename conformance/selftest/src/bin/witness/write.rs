@@ -82,6 +82,7 @@ fn temporary_path(target: &Path) -> PathBuf {
     };
     directory.join(match () {
         () if defect("temporary-misnamed") => format!("{name}.{random}.tmp"),
+        () if defect("temporary-named-by-process") => format!(".tmp-{}", std::process::id()),
         () if defect("temporary-ends-in-md") => format!(".tmp-{random}-{name}"),
         () if defect("fixed-temporary-blocks") || defect("fixed-temporary-reused") => {
             ".tmp-write".to_owned()

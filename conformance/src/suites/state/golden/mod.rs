@@ -19,6 +19,7 @@ use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use super::{Judged, Session};
 use crate::helper::context::Context;
 use crate::helper::process;
+use crate::helper::world::World;
 use crate::run::STACK_SIZE;
 use crate::run::case::{Case, CaseResult, Settings};
 use crate::run::finding::Finding;
@@ -67,6 +68,9 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
 pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Case>> {
     let fixtures = fixtures::load(path)?;
     for fixture in &fixtures {
+        for step in fixture.steps("/sandbox")? {
+            world_of(&step)?;
+        }
         let is_known =
             |id: &&String| rules::find(id).is_some_and(|rule| rule.contract == Contract::State);
         if let Some(unknown) = fixture.rules.iter().find(|id| !is_known(id)) {
@@ -201,7 +205,7 @@ fn play_steps(
         session.edit(|files| lay(files, changes))?;
         let mut call = take_call(&mut step)?;
         adjust(&mut call);
-        let mut judged = session.run(&call)?;
+        let mut judged = session.run_in(&call, &world_of(&step)?, false)?;
         aim(&mut judged, &call, fixture);
         for finding in judged.findings() {
             if findings.iter().all(|earlier| earlier.rule != finding.rule) {
@@ -213,10 +217,17 @@ fn play_steps(
             return Ok(findings.into());
         }
 
+        if judged.excused && judged.violations.is_empty() && step.exit != Exit::Any {
+            // The world allowed another outcome, which the later steps do not provide for.
+            break;
+        }
         let placeholder = fixtures::fresh_id(fresh_ids.len() + 1);
         let succeeded = judged.output.exit == process::Exit::Code(0);
         let other_way = step.exit != Exit::Any && succeeded != step.exit.has_result();
-        if judged.breaks_a_must() || (other_way && !judged.violations.is_empty()) {
+        if judged.breaks_a_must()
+            || (!judged.world.is_plain() && !judged.violations.is_empty())
+            || (other_way && !judged.violations.is_empty())
+        {
             let fresh = Fresh {
                 id: placeholder,
                 ..Fresh::at(SystemTime::now())
@@ -247,6 +258,14 @@ fn play_steps(
         }
     }
     Ok(CaseResult::whole(findings))
+}
+
+fn world_of(step: &Step) -> anyhow::Result<World> {
+    let names = step
+        .world
+        .iter()
+        .map(|(dimension, value)| (dimension.as_str(), value.as_str()));
+    World::named(names).context(step.location.clone())
 }
 
 /// Where the model knows only that the command should have worked, the case knows what was special about it.

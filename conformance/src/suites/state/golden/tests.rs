@@ -40,6 +40,7 @@ fn agree(fixture: &fixtures::Case) -> anyhow::Result<()> {
     files.put(fixtures::WORKSPACE, Entry::Directory);
     let mut goals_made = 0;
     for step in fixture.steps(&files.root)? {
+        world_of(&step)?;
         lay(&mut files, entries(&step.files)?);
         let call = take_call(&mut step.clone())?;
         let fresh = Fresh {

@@ -147,6 +147,8 @@ impl Meeting {
             call: process_call(before.root.as_ref(), call),
             output: output.clone(),
             violations,
+            world: Default::default(),
+            excused: false,
         }
     }
 

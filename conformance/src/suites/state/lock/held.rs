@@ -11,14 +11,23 @@ use rustix::fs::{FlockOperation, flock};
 
 use crate::helper::context::Context;
 use crate::helper::process::Exit;
+use crate::helper::world::World;
 use crate::run::case::{Case, CaseResult};
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::{self, LOCK, Scene};
-use crate::suites::state::{Judged, Session};
+use crate::suites::state::{Judged, Session, worlds};
 
 /// A refusal is a wait when it takes this much longer than twice the whole write, in each of `ROUNDS` rounds.
 const WAIT: Duration = Duration::from_millis(250);
 const ROUNDS: usize = 4;
+
+const TEMPTING_WORLDS: [&str; 5] = [
+    "age=years",
+    "age=future",
+    "clock=2100",
+    "rights=read-only-lock",
+    "disk=nfs-locks",
+];
 
 const EXCLUSIVE: FlockOperation = FlockOperation::NonBlockingLockExclusive;
 const SHARED: FlockOperation = FlockOperation::NonBlockingLockShared;
@@ -82,7 +91,28 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
                 })
             })
         });
-    held.chain(shared).chain(readers).chain(leftovers)
+    // A helper may take a lock for stale, or go on without one that it cannot open.
+    let in_worlds = TEMPTING_WORLDS
+        .iter()
+        .filter_map(|name| World::parse(name).ok())
+        .map(|world| {
+            let id = worlds::id(&world, "-beside-a-held-lock");
+            Case::new(id, ["lock.exclusive", "lock.kept"], move |context| {
+                let tried = attempt_in(
+                    context,
+                    &world,
+                    Command::Checkpoint,
+                    Scene::Lived,
+                    Some(EXCLUSIVE),
+                    "",
+                )?;
+                Ok(CaseResult::whole(tried.findings))
+            })
+        });
+    held.chain(in_worlds)
+        .chain(shared)
+        .chain(readers)
+        .chain(leftovers)
 }
 
 fn stops(context: &Context, writer: Command, scene: Scene) -> anyhow::Result<CaseResult> {
@@ -119,9 +149,20 @@ struct Attempt {
     took: Duration,
 }
 
-/// Runs a valid command while `.lock` holds `content`, and the runner has it open and perhaps locked.
 fn attempt(
     context: &Context,
+    command: Command,
+    scene: Scene,
+    hold: Option<FlockOperation>,
+    content: &str,
+) -> anyhow::Result<Attempt> {
+    attempt_in(context, &World::default(), command, scene, hold, content)
+}
+
+/// Runs a valid command while `.lock` holds `content`, and the runner has it open and perhaps locked.
+fn attempt_in(
+    context: &Context,
+    world: &World,
     command: Command,
     scene: Scene,
     hold: Option<FlockOperation>,
@@ -144,7 +185,11 @@ fn attempt(
             .context("the sandbox's file system has no flock; give another --tmp-dir")?;
     }
     let began = Instant::now();
-    let mut judged = session.run(&scenes::call(session.files(), command, "locked"))?;
+    let mut judged = session.run_in(
+        &scenes::call(session.files(), command, "locked"),
+        world,
+        false,
+    )?;
     let took = began.elapsed();
 
     if hold.is_some() && matches!(judged.output.exit, Exit::TimedOut(_)) {

@@ -1,0 +1,216 @@
+//! Runs a call in a world, and works out which of its conditions is behind anything that goes wrong.
+
+use std::io;
+use std::time::SystemTime;
+
+use bstr::ByteSlice;
+use goal_spec::rules::Level;
+use goal_spec::state::{Call, Command, Files, Symptom, Violation};
+
+use super::session::{self, Judged, Session, process_call};
+use crate::helper::process::{self, Exit, Output};
+use crate::helper::world::{self, Aftermath, Tolerance, World};
+use crate::report::Severity;
+
+impl Session<'_> {
+    /// What the helper also gets wrong in the plain world is reported as such. Anything else names the fewest
+    /// conditions that bring it about.
+    pub fn run_in(&mut self, call: &Call, world: &World, by_peer: bool) -> io::Result<Judged> {
+        if world.is_plain() {
+            return self.run_adjusted(call, |started| started.peer = by_peer);
+        }
+        let start = self.files().clone();
+        let mut judged = self.attempt(call, world, by_peer)?;
+        if judged.violations.is_empty() {
+            return Ok(judged);
+        }
+
+        self.reset(&start)?;
+        let plain = self.run_adjusted(call, |started| started.peer = by_peer)?;
+        let plain_result = self.files().clone();
+        let is_new = |violation: &Violation| {
+            plain
+                .violations
+                .iter()
+                .all(|known| known.rule != violation.rule)
+        };
+        if !judged.violations.iter().any(is_new) {
+            return Ok(plain);
+        }
+        for condition in world.conditions() {
+            let smaller = judged.world.without(condition);
+            if smaller.is_plain() {
+                continue;
+            }
+            self.reset(&start)?;
+            let attempt = self.attempt(call, &smaller, by_peer)?;
+            if attempt.violations.iter().any(is_new) {
+                judged = attempt;
+            }
+        }
+        judged.violations.retain(is_new);
+
+        self.reset(&start)?;
+        let failed = judged.output.exit != Exit::Code(0);
+        let is_runtime = failed && self.runtime_cannot_start(&judged.world, by_peer)?;
+        // Later calls go on from the plain call, so that this one's trouble has no echo.
+        self.reset(&plain_result)?;
+        if is_runtime {
+            return Ok(plain);
+        }
+        blame(&mut judged);
+        Ok(judged)
+    }
+
+    fn attempt(&mut self, call: &Call, world: &World, by_peer: bool) -> io::Result<Judged> {
+        let plain = self.files().clone();
+        let mut started = process::Call {
+            peer: by_peer,
+            ..process_call(self.sandbox().path(), call)
+        };
+        let mut files = plain.clone();
+        let outside = self.context.sandbox()?;
+        let setup = world.apply(
+            &mut files,
+            &mut started,
+            outside.path(),
+            self.context.timeout,
+        )?;
+        let (now, disturbs_files) = (setup.now, setup.disturbs_files);
+        self.reset(&files)?;
+
+        let began = SystemTime::now();
+        let output = self.context.run(&started)?;
+        let during = now.unwrap_or(began)..now.unwrap_or_else(SystemTime::now);
+        let aftermath = Aftermath {
+            before: &files,
+            call: &started,
+            output: &output,
+        };
+        let checked = world.conditions().filter_map(|condition| {
+            let message = (condition.check?)(&aftermath)?;
+            Some(Violation::new(condition.rules.first()?, message))
+        });
+        let checked: Vec<_> = checked.collect();
+        if disturbs_files {
+            world::restore(&files)?;
+        }
+
+        let mut judged = self.judge(call, started, output, during.clone())?;
+        judged.world = world.clone();
+        let is_writer = call.command().is_some_and(Command::is_writer);
+        let tolerance = match world.tolerance() {
+            Tolerance::WriterRefuses if !is_writer => Tolerance::Nothing,
+            tolerance => tolerance,
+        };
+        if tolerance > Tolerance::Nothing && !judged.violations.is_empty() {
+            let judge_as = |output: Output| {
+                session::violations(&files, call, &output, during.clone(), self.files())
+            };
+            tolerate(&mut judged, tolerance, judge_as);
+        }
+        judged.violations.extend(checked);
+        self.edit(|after| take_down(after, &plain, &files))?;
+        Ok(judged)
+    }
+
+    /// Some runtimes cannot start in some worlds, whatever the program. That shows in a call with bad arguments,
+    /// which goes otherwise than in the plain world before any file of the helper's own is reached.
+    fn runtime_cannot_start(&mut self, world: &World, by_peer: bool) -> io::Result<bool> {
+        let workspace = self.files().root.clone();
+        let control = Call::new(["--workspace", &workspace, "no-such-command"]);
+        let plain = self.run_adjusted(&control, |started| started.peer = by_peer)?;
+        let there = self.attempt(&control, world, by_peer)?;
+        let own_words = self.context.argv(&process::Call {
+            peer: by_peer,
+            ..Default::default()
+        });
+        let mut own_files = own_words
+            .iter()
+            .skip(1)
+            .filter(|word| std::path::Path::new(word).is_file());
+        let reached =
+            own_files.any(|file| there.output.stderr.contains_str(file.as_encoded_bytes()));
+        Ok(there.output.exit != plain.output.exit && !reached)
+    }
+}
+
+fn proper_refusal() -> Output {
+    Output {
+        stderr: br#"{"error": "no"}"#.into(),
+        ..Exit::Code(1).into()
+    }
+}
+
+/// Leaves only the violations that the tolerance does not cover. `judge_as` judges the same change to the files
+/// as if the call had ended otherwise.
+fn tolerate(
+    judged: &mut Judged,
+    tolerance: Tolerance,
+    judge_as: impl Fn(Output) -> Vec<Violation>,
+) {
+    let is_about_output = |violation: &Violation| {
+        violation.rule.starts_with("output.") || violation.rule == "cli.usage"
+    };
+    let is_harm = |violation: &Violation| {
+        violation.level() == Level::Must
+            && violation.symptom != Symptom::WronglyFailed
+            && !is_about_output(violation)
+    };
+    let violations = &mut judged.violations;
+    match judged.output.exit {
+        Exit::Code(0) if tolerance == Tolerance::Silence => {
+            violations.retain(|found| !is_about_output(found))
+        }
+        Exit::Code(0) | Exit::TimedOut(_) | Exit::Flooded => return,
+        _ => {
+            if tolerance == Tolerance::Silence {
+                *violations = judge_as(proper_refusal());
+            }
+            // A refusal comes before any write, but a failure may come after the last.
+            let is_harmed = violations.iter().any(is_harm)
+                && judge_as(Exit::Code(0).into()).iter().any(is_harm);
+            let is_malformed = |found: &Violation| {
+                tolerance < Tolerance::Silence
+                    && is_about_output(found)
+                    && found.symptom != Symptom::WronglyFailed
+            };
+            violations.retain(|found| is_malformed(found) || (is_harmed && is_harm(found)));
+        }
+    }
+    judged.excused = true;
+}
+
+/// Puts a failure down to the mildest rule of the conditions behind it. A wrong result keeps the rule that it
+/// breaks, since no world allows one.
+fn blame(judged: &mut Judged) {
+    let rules = judged
+        .world
+        .conditions()
+        .filter_map(|condition| condition.rules.first());
+    let Some(&rule) = rules.max_by_key(|rule| Severity::of(rule).advisory) else {
+        return;
+    };
+    let failed = judged.output.exit != Exit::Code(0);
+    let is_binding = !Severity::of(rule).advisory;
+    for violation in &mut judged.violations {
+        let is_lost_work = violation.rule == "files.refusal" && judged.excused;
+        if violation.level() != Level::Should
+            && !is_lost_work
+            && (failed || is_binding || violation.rule == "output.success")
+        {
+            violation.rule = rule;
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    judged
+        .violations
+        .retain(|violation| seen.insert(violation.rule));
+}
+
+/// Removes the files that the world added.
+fn take_down(after: &mut Files, plain: &Files, in_world: &Files) {
+    after
+        .entries
+        .retain(|path, _| plain.entries.contains_key(path) || !in_world.entries.contains_key(path));
+}

@@ -1,0 +1,333 @@
+//! A workspace that has been in use for years, and values at the edge of what a helper takes.
+
+use std::io;
+
+use bstr::ByteSlice;
+use goal_spec::state::Command::{self, *};
+use goal_spec::state::{Call, Entry, Files, Json, record, reports_error};
+
+use super::scenes::{self, CURRENT, MEMORY, STATE_DIR, Scene};
+use super::{Session, process_call, tree_of};
+use crate::helper::context::Context;
+use crate::helper::process::{Exit, Output};
+use crate::helper::world::World;
+use crate::run::case::{Case, CaseResult, Settings};
+use crate::run::finding::Finding;
+
+/// Past 1,000, 1,024, 2,000 and 2,048, which are the limits that people choose.
+const MANY: usize = 2_100;
+const VERY_MANY: usize = 11_000;
+
+pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
+    let many = if settings.thorough { VERY_MANY } else { MANY };
+    let history = [
+        "history.lists",
+        "history.scale",
+        "retire.final",
+        "start.predecessor",
+    ];
+    let mut cases = vec![
+        aged(
+            "history/thousands-of-archives",
+            &history,
+            "",
+            &[History, Previous, Clear, Start],
+            move |files| {
+                scenes::add_archives(files, many);
+            },
+        ),
+        aged(
+            "history/few-descriptors",
+            &history[1..2],
+            "limit=descriptors",
+            &[History, Previous, Clear, Start],
+            |files| {
+                scenes::add_archives(files, 150);
+            },
+        ),
+        aged(
+            "history/among-thousands-of-other-files",
+            &["history.other-files", "write.leftover"],
+            "",
+            &[History, New],
+            |files| {
+                for number in 0..MANY / 2 {
+                    for name in [format!(".tmp-{number}"), format!("legacy-{number:064}.md")] {
+                        files.put(&format!("{STATE_DIR}/history/{name}"), Entry::file(""));
+                    }
+                }
+            },
+        ),
+        aged(
+            "memory/thousands-of-entries",
+            &["memory.merges", "read.memory"],
+            "",
+            &[Remember, Memory],
+            many_entries,
+        ),
+        aged(
+            "lifecycle/long-lived-goal",
+            &["checkpoint.keeps", "retire.archive"],
+            "",
+            &[Remember, New, Previous],
+            long_lived,
+        ),
+    ];
+    for measure in MEASURES {
+        let most = if settings.thorough {
+            measure.most_if_thorough
+        } else {
+            measure.most
+        };
+        let id = format!("input/edge-of-{}", measure.name);
+        cases.push(Case::new(
+            id,
+            ["write.reads-back", "open.limits"],
+            move |context| edge(context, measure, most),
+        ));
+    }
+    cases
+}
+
+fn aged(
+    id: &str,
+    rules: &[&'static str],
+    world: &'static str,
+    commands: &'static [Command],
+    age: impl Fn(&mut Files) + Send + Sync + 'static,
+) -> Case {
+    Case::new(id, rules, move |context| {
+        let mut session = Session::new(context)?;
+        session.edit(|files| {
+            Scene::Lived.build(files);
+            age(files);
+        })?;
+        let mut findings = Vec::new();
+        for (&command, tick) in commands.iter().zip(40..) {
+            let call = scenes::call(session.files(), command, "at-last");
+            let judged = session.run_in(&call, &World::parse(world)?, false)?;
+            findings.extend(judged.findings());
+            if context.waits.hung() {
+                return Ok(findings.into());
+            }
+            if judged.breaks_a_must() && judged.world.is_plain() {
+                session.put_right(&judged, &call, &scenes::fresh(tick))?;
+            }
+        }
+        Ok(CaseResult::whole(findings))
+    })
+}
+
+fn rewrite(files: &mut Files, path: &str, change: impl FnOnce(&mut Json)) {
+    let bytes = files
+        .entries
+        .get(path)
+        .and_then(Entry::bytes)
+        .unwrap_or_default();
+    let mut values = record::values(bytes).unwrap_or(Json::Null);
+    change(&mut values);
+    files.put(path, Entry::file(record::encode(&values)));
+}
+
+fn many_entries(files: &mut Files) {
+    rewrite(files, MEMORY, |memory| {
+        let first = memory["entries"]
+            .items()
+            .first()
+            .cloned()
+            .unwrap_or(Json::Null);
+        let entry = |number| {
+            let mut entry = first.clone();
+            entry.set("id", format!("note-{}", MANY - number).as_str());
+            entry
+        };
+        memory.set("entries", Json::Array((0..MANY).map(entry).collect()));
+        memory.set("revision", 9_999);
+    });
+}
+
+fn long_lived(files: &mut Files) {
+    rewrite(files, CURRENT, |goal| {
+        let step = |number| Json::from(format!("Step {}.", number % 1_500).as_str());
+        goal.set("progress", Json::Array((0..VERY_MANY).map(step).collect()));
+        goal.set("started", "2015-01-01T00:00:00.000000Z");
+        goal.set("revision", 99_999);
+    });
+}
+
+/// One way in which a value can grow past `input.capacity`.
+struct Measure {
+    name: &'static str,
+    /// Every helper takes this much.
+    least: usize,
+    most: usize,
+    most_if_thorough: usize,
+    /// A member of `extensions`.
+    value: fn(usize) -> String,
+    /// A byte that the value has at least that many of.
+    mark: u8,
+}
+
+const MEASURES: &[Measure] = &[
+    Measure {
+        name: "array-depth",
+        least: 30,
+        most: 1 << 17,
+        most_if_thorough: 1 << 20,
+        value: |depth| "[".repeat(depth) + &"]".repeat(depth),
+        mark: b'[',
+    },
+    Measure {
+        name: "object-depth",
+        least: 29,
+        most: 1 << 17,
+        most_if_thorough: 1 << 20,
+        value: |depth| format!("{}1{}", r#"{"a": "#.repeat(depth), "}".repeat(depth)),
+        mark: b'{',
+    },
+    Measure {
+        name: "digits",
+        least: 40,
+        most: 1 << 14,
+        most_if_thorough: 1 << 17,
+        value: |digits| "7".repeat(digits),
+        mark: b'7',
+    },
+    Measure {
+        name: "size",
+        least: 1_000_000,
+        most: 9 << 20,
+        most_if_thorough: 40 << 20,
+        value: |size| format!(r#""{}""#, "x".repeat(size)),
+        mark: b'x',
+    },
+];
+
+/// Finds by bisection the most that `start` accepts, and then sees whether that goal can be read and retired.
+///
+/// The model reads no such value, so only exit codes and the value's presence are judged.
+fn edge(context: &Context, measure: &Measure, most: usize) -> anyhow::Result<CaseResult> {
+    let mut session = Session::new(context)?;
+    let empty = session.files().clone();
+    let (mut accepted, mut refused, mut size) = (measure.least, most + 1, most);
+    let mut at_edge = None;
+    while refused - accepted > 1 {
+        session.reset(&empty)?;
+        let input = format!(r#"{{"extensions": {{"x": {}}}, "#, (measure.value)(size));
+        let call = scenes::call(&empty, Start, "edge");
+        let call = call.clone().with_stdin(call.stdin.replacen("{", input, 1));
+        let (output, evidence) = run(&mut session, &call)?;
+        match output.exit {
+            Exit::Code(0) => {
+                accepted = size;
+                at_edge = Some((session.files().clone(), output));
+            }
+            // Past `input.capacity` a helper may be slow, and the golden cases judge the form of a refusal.
+            Exit::TimedOut(_) => return Ok(CaseResult::default()),
+            _ if session.files().entries.contains_key(CURRENT) => {
+                let message = format!(
+                    "`start` {} at {} {size}, but left a goal",
+                    output.exit, measure.name
+                );
+                return Ok(CaseResult::whole(vec![Finding {
+                    rule: "files.refusal".into(),
+                    cause: "files.refusal".into(),
+                    message,
+                    ..evidence
+                }]));
+            }
+            _ => refused = size,
+        }
+        size = next_probe(accepted, refused);
+    }
+    let Some((files, started)) = at_edge else {
+        return Ok(CaseResult::default());
+    };
+    session.reset(&files)?;
+    Ok(CaseResult::whole(Vec::from_iter(live_on(
+        &mut session,
+        &started,
+        measure,
+        accepted,
+    )?)))
+}
+
+/// Halves the ratio while that is large, since most limits are near the lower end.
+fn next_probe(accepted: usize, refused: usize) -> usize {
+    if refused > 4 * accepted {
+        (accepted * refused).isqrt()
+    } else {
+        accepted.midpoint(refused)
+    }
+}
+
+fn live_on(
+    session: &mut Session<'_>,
+    started: &Output,
+    measure: &Measure,
+    size: usize,
+) -> io::Result<Option<Finding>> {
+    let stored = session
+        .files()
+        .entries
+        .get(CURRENT)
+        .and_then(Entry::bytes)
+        .unwrap_or(&started.stdout);
+    let id = stored
+        .lines()
+        .find_map(|line| line.strip_prefix(b"id: "))
+        .unwrap_or_default();
+    let id = id
+        .trim_with(|quote| quote == '"')
+        .to_str_lossy()
+        .into_owned();
+    for command in [Read, Clear, History, Start] {
+        let mut call = scenes::call(
+            session.files(),
+            if command == Clear { Read } else { command },
+            "next",
+        );
+        if command == Clear {
+            call.args.pop();
+            call.args
+                .extend(["clear", "--goal-id", &id, "--expected-revision", "1"].map(String::from));
+        }
+        let (output, evidence) = run(session, &call)?;
+        let is_whole = command == Start
+            || output
+                .stdout
+                .iter()
+                .filter(|&&byte| byte == measure.mark)
+                .count()
+                >= size;
+        let problem = match output.exit {
+            Exit::TimedOut(_) => break,
+            Exit::Code(0) if is_whole => continue,
+            Exit::Code(0) => "printed it without that value".to_owned(),
+            Exit::Code(_) if reports_error(&output.stderr) => "refused".to_owned(),
+            exit => exit.to_string(),
+        };
+        let message = format!(
+            "`start` took a goal of {} {size}, but then `{}` {problem}",
+            measure.name,
+            command.name()
+        );
+        return Ok(Some(Finding {
+            message,
+            ..evidence
+        }));
+    }
+    Ok(None)
+}
+
+/// Also gives a finding on `write.reads-back` that lacks only its message.
+fn run(session: &mut Session<'_>, call: &Call) -> io::Result<(Output, Finding)> {
+    let started = process_call(session.sandbox().path(), call);
+    let before = tree_of(session.files());
+    let output = session.context.run(&started)?;
+    session.refresh()?;
+    let finding = Finding::new("write.reads-back", "")
+        .call(&started)
+        .output(&output);
+    Ok((output, finding.files(session.sandbox().path(), before)))
+}
