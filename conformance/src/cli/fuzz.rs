@@ -1,5 +1,6 @@
-//! `goal-conform fuzz`: searches for faults, saves them, and reports as `run` does.
+//! `goal-conform fuzz`: searches for defects, saves them, and reports as `run` does.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
@@ -9,8 +10,9 @@ use std::time::{Duration, Instant};
 use anyhow::Context as _;
 use fs_faults::interrupt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use wildmatch::WildMatch;
 
-use crate::fuzz::{self, Discovery, Limits, Target};
+use crate::fuzz::{self, Discovery, Limits, Target, Theme};
 use crate::helper::context::Context;
 use crate::helper::{self, HelperArgs};
 use crate::report::Suite;
@@ -18,6 +20,8 @@ use crate::report::{CaseReport, Outcome, OutputArgs, Report};
 use crate::run::case::{Case, CaseResult, Settings};
 use crate::run::execute::Executor;
 use crate::run::grade::Grader;
+use crate::suites::autonomy::Interleavings;
+use crate::suites::state::generators::Helper;
 use crate::text::{self, shell};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
@@ -40,6 +44,10 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t)]
     suite: Suite,
 
+    /// Draw only from the themes whose name or rule matches, such as frontmatter; repeatable
+    #[arg(long, value_name = "THEME")]
+    only: Vec<String>,
+
     /// Fail on a broken SHOULD too
     #[arg(long)]
     strict: bool,
@@ -48,7 +56,7 @@ pub(crate) struct Args {
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 
-    /// Where to save the minimal case of each fault
+    /// Where to save the minimal case of each defect
     #[arg(long, value_name = "DIR", default_value = "fuzz-findings")]
     save: PathBuf,
 
@@ -66,6 +74,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         "--save {} names a file, not a directory",
         args.save.display()
     );
+    let themes = match args.suite {
+        Suite::State => chosen(Helper::default().themes(), &args.only)?,
+        Suite::Autonomy => chosen(Interleavings.themes(), &args.only)?,
+    };
     let outputs = args
         .outputs
         .prepare(&Vec::from_iter(args.helper.files()), None)?;
@@ -84,15 +96,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             strict: args.strict,
             ..Grader::default()
         };
-        let mut hunt = Hunt {
+        let mut campaign = Campaign {
             args,
             context: &context,
             grader,
             report: &mut report,
         };
         let searched = match args.suite {
-            Suite::State => hunt.run(&crate::suites::state::generators::Helper),
-            Suite::Autonomy => hunt.run(&crate::suites::autonomy::Interleavings),
+            Suite::State => campaign.run(themes, || Helper::probe(&context)),
+            Suite::Autonomy => campaign.run(themes, || Interleavings),
         };
         report.invocations = context.invocations();
         searched
@@ -105,19 +117,47 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(outputs.publish(&[report.conclude()]))
 }
 
+fn chosen(mut themes: Vec<Theme>, only: &[String]) -> anyhow::Result<Vec<Theme>> {
+    let matches = |pattern: &String, theme: &Theme| {
+        let glob = WildMatch::new(pattern);
+        glob.matches(theme.name) || theme.rules.iter().any(|rule| glob.matches(rule))
+    };
+    if let Some(typo) = only
+        .iter()
+        .find(|pattern| !themes.iter().any(|theme| matches(pattern, theme)))
+    {
+        let names = Vec::from_iter(BTreeSet::from_iter(themes.iter().map(|theme| theme.name)));
+        anyhow::bail!(
+            "--only {} matches no theme; there are {}",
+            shell::quote(typo),
+            names.join(", ")
+        );
+    }
+    themes.retain(|theme| only.is_empty() || only.iter().any(|pattern| matches(pattern, theme)));
+    Ok(themes)
+}
+
 /// One search, and the report that it fills in.
-struct Hunt<'a> {
+struct Campaign<'a> {
     args: &'a Args,
     context: &'a Context,
     grader: Grader,
     report: &'a mut Report,
 }
 
-impl Hunt<'_> {
-    fn run<T: Target>(&mut self, target: &T) -> anyhow::Result<()> {
+impl Campaign<'_> {
+    fn run<T: Target>(
+        &mut self,
+        themes: Vec<Theme>,
+        target: impl FnOnce() -> T,
+    ) -> anyhow::Result<()> {
         if !self.trial_passes() {
             return Ok(());
         }
+        let target = &target();
+        let mut unbroken = Vec::from_iter(BTreeSet::from_iter(
+            themes.iter().flat_map(|theme| theme.rules).copied(),
+        ));
         // It draws itself only on a terminal.
         let progress = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template(
@@ -126,14 +166,15 @@ impl Hunt<'_> {
             .with_prefix(self.context.seed().to_string())
             .with_finish(ProgressFinish::AndClear);
         progress.enable_steady_tick(Duration::from_millis(200));
-        let mut faults = Vec::new();
+        let mut found = Vec::new();
         let searched = fuzz::search(
             target,
             self.context,
+            themes,
             self.limits(),
             &progress,
-            &mut |fault| {
-                faults.push(self.describe(target, fault));
+            &mut |discovery| {
+                found.push(self.describe(target, discovery));
             },
         )?;
 
@@ -143,16 +184,15 @@ impl Hunt<'_> {
             ..CaseResult::default()
         };
         result.count("generated cases", searched.cases);
-        let mut unbroken = target.rules();
         unbroken.retain(|rule| {
-            faults
+            found
                 .iter()
                 .all(|(case, _)| case.rules.iter().all(|broken| broken != rule))
         });
         self.report
             .cases
             .push(self.graded("fuzz/search", &unbroken, result));
-        for (case, unsaved) in faults {
+        for (case, unsaved) in found {
             self.report
                 .notes
                 .extend(unsaved.map(|error| format!("{} is not saved: {error:#}", case.id)));
@@ -196,18 +236,18 @@ impl Hunt<'_> {
         }
     }
 
-    /// Saves a fault at once, so that an interrupt loses none. Gives its report, and any trouble in saving.
+    /// Saves a defect at once, so that an interrupt loses none. Gives its report, and any trouble in saving.
     fn describe<T: Target>(
         &self,
         target: &T,
-        fault: &Discovery<T::Input>,
+        discovery: &Discovery<T::Input>,
     ) -> (CaseReport, Option<anyhow::Error>) {
-        let id = format!("fuzz/{}", fault.name());
-        let mut case = self.graded(&id, &fault.rules(), fault.findings.clone().into());
-        let saved = target.save(self.context, &id, fault).and_then(|text| {
+        let id = format!("fuzz/{}", discovery.name());
+        let mut case = self.graded(&id, &discovery.rules(), discovery.findings.clone().into());
+        let saved = target.save(self.context, &id, discovery).and_then(|text| {
             let path = std::path::absolute(&self.args.save)?.join(format!(
                 "{}.{}",
-                fault.name(),
+                discovery.name(),
                 T::EXTENSION
             ));
             // A file of that name holds the same case, and perhaps the user's notes on it.
@@ -219,7 +259,7 @@ impl Hunt<'_> {
         });
         case.origin = Some(format!(
             "case {} of seed {}",
-            fault.number,
+            discovery.number,
             self.context.seed()
         ));
         case.rerun = saved

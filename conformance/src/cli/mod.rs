@@ -30,7 +30,7 @@ enum Command {
     /// Judge a helper: goal-conform run -- node port.mjs
     #[command(after_help = EXIT_CODES)]
     Run(Box<run::Args>),
-    /// Search for faults with generated cases: goal-conform fuzz -- node port.mjs
+    /// Search for defects with generated cases: goal-conform fuzz -- node port.mjs
     #[command(after_help = EXIT_CODES)]
     Fuzz(Box<fuzz::Args>),
     /// Show the file calls of one command: goal-conform trace -- ./helper --workspace . read

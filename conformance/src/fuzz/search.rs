@@ -8,17 +8,18 @@ use std::time::{Duration, Instant};
 use anyhow::Context as _;
 use indicatif::ProgressBar;
 
+use super::schedule::{self, Draw, Schedule};
 use super::triage::{Announce, Triage};
-use super::{Target, generate};
+use super::{Target, Theme, draw, generate};
 use crate::helper::context::Context;
 use crate::run::case::CaseResult;
 use crate::run::{STACK_SIZE, confirm};
 use crate::text::visible::counted;
 
-/// Past this, more faults are no help to anyone.
-const MOST_FAULTS: usize = 20;
+/// Past this, more findings are no help to anyone.
+const MOST_FINDINGS: usize = 20;
 
-/// The search ends at the first limit that it reaches. Cases under way are finished, and their faults shrunk.
+/// The search ends at the first limit that it reaches. Cases under way are finished, and their findings shrunk.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub time: Option<Duration>,
@@ -39,7 +40,7 @@ struct Tally {
     started: u64,
     running: BTreeSet<u64>,
     finished: u64,
-    faults: usize,
+    findings: usize,
     counters: BTreeMap<String, u64>,
     cut_short: Option<String>,
 }
@@ -51,13 +52,15 @@ struct Search<'a, T: Target> {
     began: Instant,
     progress: &'a ProgressBar,
     tally: Mutex<Tally>,
+    schedule: Mutex<Schedule>,
     case_finished: Condvar,
-    faults: Mutex<Triage<'a, T>>,
+    triage: Mutex<Triage<'a, T>>,
 }
 
 pub(crate) fn search<T: Target>(
     target: &T,
     context: &Context,
+    themes: Vec<Theme>,
     limits: Limits,
     progress: &ProgressBar,
     announce: Announce<T>,
@@ -69,8 +72,9 @@ pub(crate) fn search<T: Target>(
         began: Instant::now(),
         progress,
         tally: Mutex::default(),
+        schedule: Mutex::new(Schedule::new(themes)),
         case_finished: Condvar::new(),
-        faults: Mutex::new(Triage::new(target, announce)),
+        triage: Mutex::new(Triage::new(target, announce)),
     };
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(limits.jobs)
@@ -80,10 +84,14 @@ pub(crate) fn search<T: Target>(
         .broadcast(|_| search.work());
     let Tally {
         finished,
-        counters,
+        mut counters,
         cut_short,
         ..
     } = std::mem::take(&mut *lock(&search.tally));
+    let behaviours = lock(&search.schedule).behaviours();
+    if behaviours > 0 {
+        counters.insert("behaviours".into(), behaviours as u64);
+    }
     Ok(Searched {
         cases: finished,
         counters,
@@ -93,9 +101,9 @@ pub(crate) fn search<T: Target>(
 
 impl<T: Target> Search<'_, T> {
     fn work(&self) {
-        while let Some(number) = self.next_case() {
+        while let Some((number, drawn)) = self.next_case() {
             // Other workers may be waiting for this case, so it has to finish even then.
-            let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.try_case(number)))
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.try_case(number, &drawn)))
                 .unwrap_or_else(|_| {
                     Err(anyhow::anyhow!(
                         "the runner panicked in case {number}; please report this bug"
@@ -112,8 +120,17 @@ impl<T: Target> Search<'_, T> {
         }
     }
 
-    fn next_case(&self) -> Option<u64> {
-        let mut tally = lock(&self.tally);
+    fn next_case(&self) -> Option<(u64, Draw)> {
+        let is_too_far_ahead = |tally: &mut Tally| {
+            tally
+                .running
+                .first()
+                .is_some_and(|&first| first + schedule::LAG <= tally.started + 1)
+        };
+        let tally = self
+            .case_finished
+            .wait_while(lock(&self.tally), is_too_far_ahead);
+        let mut tally = tally.unwrap_or_else(PoisonError::into_inner);
         // However short the time, one case runs: a search that tried nothing must not pass.
         let time_is_up = tally.started > 0
             && self
@@ -125,18 +142,24 @@ impl<T: Target> Search<'_, T> {
         }
         tally.started += 1;
         let number = tally.started;
+        let drawn = lock(&self.schedule).draw(number)?;
         tally.running.insert(number);
-        Some(number)
+        Some((number, drawn))
     }
 
-    fn try_case(&self, number: u64) -> anyhow::Result<()> {
-        let input = generate(self.target, self.context.seed(), number)?;
+    fn try_case(&self, number: u64, drawn: &Draw) -> anyhow::Result<()> {
+        let seed = self.context.seed();
+        let mut input = generate(self.target, seed, drawn.number)?;
+        if !drawn.is_first_of_its_theme {
+            input = draw(self.target.harden(input), [seed, drawn.number, 1, 0])?;
+        }
         let check = |context: &Context| {
             let result = self.target.run(context, &input);
             result.unwrap_or_else(|error| CaseResult::not_run(format!("{error:#}")))
         };
         let result = confirm::run(self.context, "", check).result;
         anyhow::ensure!(!self.context.cancelled(), "the search was interrupted");
+        lock(&self.schedule).ended(number, result.behaviours);
         let mut tally = lock(&self.tally);
         for (counter, amount) in result.counters {
             *tally.counters.entry(counter).or_default() += amount;
@@ -148,15 +171,15 @@ impl<T: Target> Search<'_, T> {
                 .wait_while(tally, |tally| tally.running.first() != Some(&number));
             let tally = turn.unwrap_or_else(PoisonError::into_inner);
             anyhow::ensure!(
-                tally.faults < MOST_FAULTS,
-                "it stops at {MOST_FAULTS} faults; fix these first"
+                tally.findings < MOST_FINDINGS,
+                "it stops at {MOST_FINDINGS} findings; fix these first"
             );
             self.show(&tally, &format!("; examining case {number}"));
             drop(tally);
 
-            let mut faults = lock(&self.faults);
-            faults.examine(self.context, number, input, result.findings)?;
-            lock(&self.tally).faults = faults.found.len();
+            let mut triage = lock(&self.triage);
+            triage.examine(self.context, number, input, result.findings)?;
+            lock(&self.tally).findings = triage.found.len();
         }
         result
             .not_run
@@ -168,7 +191,7 @@ impl<T: Target> Search<'_, T> {
         let calls = counted(self.context.invocations() as usize, "call");
         self.progress.set_message(format!(
             "{cases}, {calls}, {}{activity}",
-            counted(tally.faults, "fault")
+            counted(tally.findings, "finding")
         ));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! proptest's own shrinking drops one item at a time, and would take thousands of attempts.
 
-/// Says whether a candidate still shows the fault.
+/// Says whether a candidate still shows the defect.
 pub(crate) type Test<'a, T> = &'a mut dyn FnMut(&T) -> bool;
 
 /// Drops every item that is not needed: all at once, then by halves, by quarters, and at last one by one.
@@ -67,6 +67,20 @@ pub(crate) fn simplest<T: PartialEq>(
         .take_while(|candidate| *candidate != value);
     let found = simpler.find(|candidate| fails(candidate));
     found.unwrap_or(value)
+}
+
+/// The lowest count that fails, if all higher ones do.
+pub(crate) fn least(mut failing: usize, fails: Test<usize>) -> usize {
+    let mut low = 0;
+    while low < failing {
+        let middle = low.midpoint(failing);
+        if fails(&middle) {
+            failing = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    failing
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Tells a new fault from the echoes of known ones, and shrinks it.
+//! Tells a new defect from the echoes of known ones, and shrinks it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,18 +9,22 @@ use super::Target;
 use crate::helper::context::Context;
 use crate::run::finding::Finding;
 
-/// The attempts that shrinking one fault may take.
+/// The attempts that shrinking one defect may take.
 const EFFORT: u32 = 400;
 /// What an attempt counts as when it waits out the time limit.
 const EFFORT_OF_A_HANG: u32 = 80;
 /// A program whose messages quote its input makes each echo look new, until it has been shrunk. After this
 /// many such echoes, their rule is left alone.
 const ECHOES_SHRUNK: u32 = 5;
+/// Any more under one rule are most likely faces of the same defect.
+const FINDINGS_PER_RULE: usize = 4;
 
 pub(crate) struct Discovery<Input> {
     /// The case that showed it first.
     pub number: u64,
     pub minimal: Input,
+    /// Inputs with other kinds of value that show the same defect.
+    relatives: Vec<Input>,
     /// What the minimal case breaks. The first is what it was shrunk for.
     pub findings: Vec<Finding>,
 }
@@ -42,7 +46,7 @@ impl<Input: std::fmt::Debug> Discovery<Input> {
     }
 }
 
-/// Hears of each fault as soon as it is shrunk.
+/// Hears of each defect as soon as it is shrunk.
 pub(super) type Announce<'a, T> = &'a mut (dyn FnMut(&Discovery<<T as Target>::Input>) + Send);
 
 pub(super) struct Triage<'a, T: Target> {
@@ -50,6 +54,8 @@ pub(super) struct Triage<'a, T: Target> {
     pub found: Vec<Discovery<T::Input>>,
     announce: Announce<'a, T>,
     echoes: BTreeMap<String, u32>,
+    /// The causes that turned out, once shrunk, to be known.
+    echo_causes: BTreeSet<String>,
 }
 
 impl<'a, T: Target> Triage<'a, T> {
@@ -59,13 +65,14 @@ impl<'a, T: Target> Triage<'a, T> {
             found: Vec::new(),
             announce,
             echoes: BTreeMap::new(),
+            echo_causes: BTreeSet::new(),
         }
     }
 
     /// Takes in what case `number` showed.
     ///
-    /// A known fault may hide another in the same case, or show under a new name: a writer that misspells a
-    /// value also refuses the right spelling. So the case runs again without what sets the known faults off,
+    /// A known defect may hide another in the same case, or show under a new name: a writer that misspells a
+    /// value also refuses the right spelling. So the case runs again without what sets the known defects off,
     /// and only what is left counts.
     pub fn examine(
         &mut self,
@@ -79,10 +86,12 @@ impl<'a, T: Target> Triage<'a, T> {
             // Only for a MUST, lest a warning should hide a failure.
             let failures = self.found[avoided..]
                 .iter()
-                .filter(|fault| fault.findings.iter().any(is_must));
+                .filter(|discovery| discovery.findings.iter().any(is_must));
             let mut changed = false;
-            for fault in failures {
-                if let Some(without) = self.target.avoiding(&input, &fault.minimal) {
+            for example in
+                failures.flat_map(|known| [&known.minimal].into_iter().chain(&known.relatives))
+            {
+                if let Some(without) = self.target.avoiding(&input, example) {
                     (input, changed) = (without, true);
                 }
             }
@@ -102,30 +111,53 @@ impl<'a, T: Target> Triage<'a, T> {
             findings.retain(|finding| finding.cause != aim.cause);
             match self.fresh(shown) {
                 shown if shown.iter().any(|finding| finding.rule == aim.rule) => {
-                    // The case still fails, so it is worth another run once this fault is avoided.
+                    // The case still fails, so it is worth another run once this defect is avoided.
                     findings.extend(shown.first().cloned());
-                    let fault = Discovery {
+                    self.echo_causes.insert(aim.cause);
+                    let mut relatives = self.target.relatives(&minimal);
+                    relatives.retain(|relative| {
+                        let found = self
+                            .target
+                            .run(&context.for_case(""), relative)
+                            .unwrap_or_default()
+                            .findings;
+                        found
+                            .iter()
+                            .any(|finding| shown.iter().any(|known| known.cause == finding.cause))
+                    });
+                    let discovery = Discovery {
                         number,
                         minimal,
+                        relatives,
                         findings: shown,
                     };
-                    (self.announce)(&fault);
-                    self.found.push(fault);
+                    (self.announce)(&discovery);
+                    self.found.push(discovery);
                 }
-                _ => *self.echoes.entry(aim.rule).or_default() += 1,
+                _ => {
+                    *self.echoes.entry(aim.rule).or_default() += 1;
+                    self.echo_causes.insert(aim.cause);
+                }
             }
         }
         Ok(())
     }
 
-    /// The findings that no known fault accounts for, each cause once.
+    /// The findings that no known defect accounts for, each cause once.
     fn fresh(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
-        let known = self.found.iter().flat_map(|fault| &fault.findings);
+        let known = self.found.iter().flat_map(|discovery| &discovery.findings);
         let mut causes: BTreeSet<_> = known.map(|finding| finding.cause.clone()).collect();
+        causes.extend(self.echo_causes.iter().cloned());
         let worn_out = |rule: &str| {
-            self.echoes
-                .get(rule)
-                .is_some_and(|&echoes| echoes >= ECHOES_SHRUNK)
+            let reported = self
+                .found
+                .iter()
+                .filter(|known| known.findings.first().is_some_and(|aim| aim.rule == rule));
+            reported.count() >= FINDINGS_PER_RULE
+                || self
+                    .echoes
+                    .get(rule)
+                    .is_some_and(|&echoes| echoes >= ECHOES_SHRUNK)
         };
         findings.retain(|finding| !worn_out(&finding.rule) && causes.insert(finding.cause.clone()));
         findings

@@ -101,6 +101,8 @@ pub(crate) struct CaseResult {
     /// Named in the plural, as the summary prints them: "crash points".
     pub counters: BTreeMap<String, u64>,
     pub timelines: Vec<Timeline>,
+    /// Each kind of thing that the helper did, by which the fuzzer tells what is new.
+    pub behaviours: Vec<String>,
 }
 
 impl CaseResult {

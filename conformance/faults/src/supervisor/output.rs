@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use crate::call::Op;
+
 /// The most that a program may print on either stream.
 pub const OUTPUT_CAP: usize = 64 << 20;
 
@@ -16,6 +18,8 @@ pub struct Output {
     pub stderr: Vec<u8>,
     /// How many of the launch's faults met their call. One that did not proves nothing.
     pub faults_fired: usize,
+    /// The kinds of the first calls at which it stopped, in order.
+    pub ops: Vec<Op>,
     /// The paths outside its directory that the program tried to change, if it was confined or they were listed.
     pub denied: Vec<PathBuf>,
 }
@@ -28,6 +32,7 @@ impl From<Exit> for Output {
             stdout: Vec::new(),
             stderr: Vec::new(),
             faults_fired: 0,
+            ops: Vec::new(),
             denied: Vec::new(),
         }
     }

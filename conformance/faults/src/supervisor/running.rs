@@ -13,7 +13,7 @@ use super::interrupt;
 use super::linger::Linger;
 use super::output::{Exit, Output};
 use super::pipes::Streams;
-use crate::call::{FileCall, Outcome};
+use crate::call::{FileCall, Op, Outcome};
 use crate::error::{Error, Result};
 use crate::fault::{Fault, Plan};
 use crate::launch::Launch;
@@ -22,6 +22,7 @@ use crate::tracer::{Report, Tracer};
 
 /// How often to look for an exit where no descriptor reports it.
 const TICK: Duration = Duration::from_millis(2);
+const MOST_OPS: usize = 200;
 const MOST_DENIED: usize = 10_000;
 
 /// Where a traced program stands.
@@ -60,6 +61,7 @@ pub struct Running {
     /// What the tracer said last, once no traced process is left.
     traced: Option<Result<()>>,
     denied: Vec<PathBuf>,
+    ops: Vec<Op>,
     /// Set when it is all over.
     pub(super) exit: Option<Exit>,
 }
@@ -103,6 +105,7 @@ impl Running {
             status: None,
             traced: None,
             denied: Vec::new(),
+            ops: Vec::new(),
             exit: None,
         })
     }
@@ -135,6 +138,7 @@ impl Running {
             stdout,
             stderr,
             faults_fired: self.plan.fired(),
+            ops: std::mem::take(&mut self.ops),
             denied: std::mem::take(&mut self.denied),
         })
     }
@@ -182,6 +186,9 @@ impl Running {
     fn note(&mut self, report: Report) {
         match report {
             Report::Before(call) => {
+                if self.ops.len() < MOST_OPS {
+                    self.ops.push(call.op);
+                }
                 let planned = self.plan.next(&call);
                 self.position = Position::Before(call, planned);
             }

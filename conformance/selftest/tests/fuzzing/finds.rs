@@ -85,3 +85,52 @@ fn two_defects_are_reported_once_each_and_alike_on_any_number_of_cores() {
         four.run.report["invocations"]
     );
 }
+
+#[test]
+fn two_defects_under_one_rule_are_two_findings() {
+    let helper = witness(&["paragraph-separator-unescaped", "html-escaped"]);
+    let search = Search::of(&helper, CASES, &["--only", "unicode"]);
+    let causes = search
+        .run
+        .cases("fail")
+        .into_iter()
+        .filter(|case| case["rules"][0] == "format.string");
+    assert_eq!(causes.count(), 2, "{}", search.run.output);
+}
+
+#[test]
+fn long_lives_long_values_and_repeats_are_reached() {
+    for (theme, defect, rule) in [
+        ("long-lived", "history-cut-at-100", "history.lists"),
+        ("long-values", "text-cut-at-64k", "value.verbatim"),
+        ("repeats", "repeated-items-dropped", "start.creates"),
+    ] {
+        let search = Search::of(&witness(&[defect]), 3, &["--only", theme]);
+        assert!(
+            search.run.rules("fail").contains(&rule),
+            "{theme}: {}",
+            search.run.output
+        );
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_defect_that_needs_a_world_is_saved_with_that_condition_alone() {
+    let helper = witness(&["twelve-hour-clock"]);
+    let search = Search::of(&helper, 12, &["--only", "repeats"]);
+    let cases = search.saved_cases();
+    assert!(!cases.is_empty(), "{}", search.run.output);
+    for case in cases {
+        assert_eq!(
+            (
+                case.matches("\nworld.").count(),
+                case.matches("\nworld.clock").count()
+            ),
+            (1, 1),
+            "{case}"
+        );
+    }
+    assert_eq!(search.replay(&helper).rules("fail"), ["value.now"]);
+    assert_eq!(search.replay(&reference()).exit_code, 0);
+}

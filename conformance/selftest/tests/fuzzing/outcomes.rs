@@ -4,8 +4,8 @@ use goal_selftest::{binary, conform};
 
 use super::{Search, reference, witness};
 
-/// One turn of every theme.
-const ROUND: u32 = 18;
+/// Two turns of every theme, the second with worlds.
+const ROUND: u32 = 44;
 
 /// The witness takes the other choice at every Open point, so between them these two meet both.
 #[test]

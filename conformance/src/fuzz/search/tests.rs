@@ -14,8 +14,13 @@ impl Target for Picky {
     type Input = Vec<u8>;
     const EXTENSION: &str = "txt";
 
-    fn rules(&self) -> Vec<&'static str> {
-        vec!["format.float", "format.integer"]
+    fn themes(&self) -> Vec<Theme> {
+        vec![Theme {
+            name: "numbers",
+            rules: &["format.float", "format.integer"],
+            first: 1,
+            stride: 1,
+        }]
     }
 
     fn strategy(&self, _: u64) -> BoxedStrategy<Vec<u8>> {
@@ -64,18 +69,27 @@ fn found(time: Option<Duration>, jobs: usize) -> (u64, Vec<(u64, Vec<u8>)>) {
         cases: Some(100),
         jobs,
     };
-    let mut faults = Vec::new();
-    let mut note = |fault: &Discovery<Vec<u8>>| faults.push((fault.number, fault.minimal.clone()));
-    let searched = search(&Picky, &context, limits, &ProgressBar::hidden(), &mut note).unwrap();
-    (searched.cases, faults)
+    let mut defects = Vec::new();
+    let mut note =
+        |defect: &Discovery<Vec<u8>>| defects.push((defect.number, defect.minimal.clone()));
+    let searched = search(
+        &Picky,
+        &context,
+        Picky.themes(),
+        limits,
+        &ProgressBar::hidden(),
+        &mut note,
+    )
+    .unwrap();
+    (searched.cases, defects)
 }
 
 #[test]
-fn a_fault_in_every_case_hides_no_other_and_each_is_reported_once() {
-    let (cases, faults) = found(None, 1);
+fn a_defect_in_every_case_hides_no_other_and_each_is_reported_once() {
+    let (cases, defects) = found(None, 1);
     assert_eq!(cases, 100);
     assert_eq!(
-        faults
+        defects
             .iter()
             .map(|(_, minimal)| &minimal[..])
             .collect::<Vec<_>>(),

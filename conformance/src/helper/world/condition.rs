@@ -19,6 +19,8 @@ pub(crate) struct Condition {
     pub rules: &'static [&'static str],
     pub tolerance: Tolerance,
     pub needs: Needs,
+    /// It makes a call wait, so the fuzzer leaves it out.
+    pub is_slow: bool,
     /// The commands that a default run tries in it.
     pub commands: &'static [Command],
     pub apply: fn(&mut Setup<'_>),
@@ -62,6 +64,7 @@ impl Condition {
             rules,
             tolerance: Tolerance::Nothing,
             needs: Needs::Nothing,
+            is_slow: false,
             commands: EVERY_COMMAND,
             apply,
             check: None,
@@ -74,6 +77,13 @@ impl Condition {
 
     pub const fn needing(self, needs: Needs) -> Self {
         Self { needs, ..self }
+    }
+
+    pub const fn slow(self) -> Self {
+        Self {
+            is_slow: true,
+            ..self
+        }
     }
 
     pub const fn on(self, commands: &'static [Command]) -> Self {

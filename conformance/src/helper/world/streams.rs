@@ -34,6 +34,7 @@ pub(super) const TABLE: &[Condition] = &[
     Condition::new("stdin=late", INPUT, |setup| {
         setup.call.source = Source::Pieces(LATE.min(setup.timeout / 4))
     })
+    .slow()
     .on(&[Checkpoint]),
     Condition::new("stdin=file", &["cli.input-source"], |setup| {
         setup.call.source = Source::File

@@ -172,6 +172,7 @@ fn state_outside(seen: &Aftermath<'_>) -> Option<String> {
 fn collect_texts(value: &Json, texts: &mut Vec<String>) {
     if let Some(text) = value.as_str()
         && text.len() >= TELLING_LENGTH
+        && text.contains([' ', '-', '/'])
         && !text.ends_with('Z')
     {
         texts.push(text.to_owned());

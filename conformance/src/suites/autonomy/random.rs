@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::player::Player;
 use super::service::{EPOCH, StateDir};
-use crate::fuzz::{self, Discovery, Target, shrink};
+use crate::fuzz::{self, Discovery, Target, Theme, shrink};
 use crate::helper::context::Context;
 use crate::run::case::{Case, CaseResult, Settings};
 
@@ -57,8 +57,20 @@ impl Target for Interleavings {
     type Input = Vec<Step>;
     const EXTENSION: &str = "jsonl";
 
-    fn rules(&self) -> Vec<&'static str> {
-        AIMS.to_vec()
+    fn themes(&self) -> Vec<Theme> {
+        let names = [
+            "two-conversations",
+            "one-conversation",
+            "three-conversations",
+            "one-conversation",
+        ];
+        let theme = |(name, first)| Theme {
+            name,
+            rules: &AIMS,
+            first,
+            stride: 4,
+        };
+        names.into_iter().zip(1..).map(theme).collect()
     }
 
     fn strategy(&self, number: u64) -> BoxedStrategy<Vec<Step>> {

@@ -24,13 +24,18 @@ fn case(number: u64) -> Case {
         format!("model/{number}-{}", theme.name),
         theme.rules,
         move |context| {
-            let script = fuzz::generate(&Helper, context.seed(), number)?;
+            let script = fuzz::generate(&Helper::default(), context.seed(), number)?;
             // The group `crash` does the tracing, so this one runs anywhere.
             let mut result = play::play(context, &script, Kills::Staged)?.result;
-            let hint = format!(
-                " (`goal-conform fuzz --seed {} --max-cases {number}` shrinks this)",
-                context.seed()
-            );
+            let seed = context.seed();
+            let hint = if number <= ROUND.len() as u64 {
+                format!(" (`goal-conform fuzz --seed {seed} --max-cases {number}` shrinks this)")
+            } else {
+                format!(
+                    " (`goal-conform fuzz --seed {seed} --only {}` gets to this, and shrinks it)",
+                    theme.name
+                )
+            };
             result
                 .findings
                 .iter_mut()

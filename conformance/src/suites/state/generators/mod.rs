@@ -1,5 +1,6 @@
 //! Generated cases for a goal state helper, judged by the model.
 
+mod behaviour;
 pub(crate) mod corpus;
 mod form;
 mod generate;
@@ -13,30 +14,54 @@ mod splice;
 mod trigger;
 mod value;
 
-use std::collections::BTreeSet;
-
+use fs_faults::Trace;
 use proptest::strategy::BoxedStrategy;
 
 use self::generate::Theme;
 use self::kill::Kills;
 use self::script::Script;
-use crate::fuzz::{Discovery, Target, shrink};
+use crate::fuzz::{self, Discovery, Target, shrink};
 use crate::helper::context::Context;
+use crate::helper::process::Call;
 use crate::run::case::CaseResult;
 
-pub(crate) struct Helper;
+#[derive(Default)]
+pub(crate) struct Helper {
+    /// If not, the worlds that need the tracer are left out.
+    can_trace: bool,
+}
+
+impl Helper {
+    /// Finds out whether the helper can be traced here.
+    pub fn probe(context: &Context) -> Self {
+        let traced = || {
+            let sandbox = context.sandbox()?;
+            let read = Call::new(sandbox.path(), ["--workspace", ".", "read"]);
+            context.run(&Call {
+                trace: Some(Trace::new(sandbox.path())),
+                ..read
+            })
+        };
+        Self {
+            can_trace: traced().is_ok(),
+        }
+    }
+}
 
 impl Target for Helper {
     type Input = Script;
     const EXTENSION: &str = "toml";
 
-    fn rules(&self) -> Vec<&'static str> {
-        let rules: BTreeSet<_> = generate::ROUND
-            .iter()
-            .flat_map(|theme| theme.rules)
-            .copied()
-            .collect();
-        rules.into_iter().collect()
+    fn themes(&self) -> Vec<fuzz::Theme> {
+        generate::themes()
+    }
+
+    fn harden(&self, script: Script) -> BoxedStrategy<Script> {
+        generate::in_worlds(script, self.can_trace)
+    }
+
+    fn relatives(&self, minimal: &Script) -> Vec<Script> {
+        trigger::relatives(minimal)
     }
 
     fn strategy(&self, number: u64) -> BoxedStrategy<Script> {
@@ -59,12 +84,12 @@ impl Target for Helper {
         &self,
         context: &Context,
         id: &str,
-        fault: &Discovery<Script>,
+        discovery: &Discovery<Script>,
     ) -> anyhow::Result<String> {
         save::golden_case(
             id,
-            &fault.findings,
-            &play::play(context, &fault.minimal, Kills::Traced)?.calls,
+            &discovery.findings,
+            &play::play(context, &discovery.minimal, Kills::Traced)?.calls,
         )
     }
 }

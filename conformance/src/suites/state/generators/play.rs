@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, legacy, record};
 
+use super::behaviour;
 use super::form::{SANDBOX, STORED_GOAL_ID};
 use super::kill::{self, Kills};
 use super::script::{Action, IdGuard, LEGACY_HASH, Request, RevisionGuard, Script};
@@ -13,7 +14,7 @@ use crate::helper::context::Context;
 use crate::helper::process::Exit;
 use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::Finding;
-use crate::suites::state::scenes::{CURRENT, MEMORY, STATE_DIR, WORKSPACE};
+use crate::suites::state::scenes::{self, CURRENT, MEMORY, STATE_DIR, WORKSPACE};
 use crate::suites::state::{Judged, Session};
 
 const INPUT_FILE: &str = "input.json";
@@ -27,6 +28,9 @@ pub(super) struct Played {
 }
 
 pub(super) struct PlayedCall {
+    pub call: Call,
+    /// Without what its world added.
+    pub before: Files,
     pub judged: Judged,
     pub after: Files,
 }
@@ -38,7 +42,7 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
     for (index, action) in script.iter().enumerate() {
         let mut request = None;
         session.edit(|files| request = stage.prepare(files, action))?;
-        let Some((call, Request { manner, .. })) = request else {
+        let Some((call, Request { manner, world, .. })) = request else {
             continue;
         };
         let fresh = fresh(index);
@@ -56,22 +60,34 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
         }
 
         let by_peer = manner.by_peer && context.peer().is_some();
-        let judged = session.run_adjusted(&call, |started| started.peer = by_peer)?;
+        let before = session.files().clone();
+        let judged = session.run_in(&call, world, by_peer)?;
         let after = session.files().clone();
-        let findings = judged.findings().into_iter();
-        played.result.findings.extend(findings.map(|finding| {
-            if by_peer {
+        played.result.behaviours.push(behaviour::of(&call, &judged));
+        for (mut finding, violation) in judged.findings().into_iter().zip(&judged.violations) {
+            if kills == Kills::Traced
+                && judged.world.is_plain()
+                && let Some(signature) = behaviour::signature(violation)
+            {
+                finding.cause = signature;
+            }
+            played.result.findings.push(if by_peer {
                 of_the_peer(finding)
             } else {
                 finding
-            }
-        }));
-        if judged.breaks_a_must() {
-            // The rest of the script starts from what should have happened, and may show other faults.
+            });
+        }
+        if judged.breaks_a_must() && judged.world.is_plain() {
+            // The rest of the script starts from what should have happened, and may show other defects.
             session.put_right(&judged, &call, &fresh)?;
         }
         let hung = matches!(judged.output.exit, Exit::TimedOut(_));
-        played.calls.push(PlayedCall { judged, after });
+        played.calls.push(PlayedCall {
+            call,
+            before,
+            judged,
+            after,
+        });
         if hung || context.cancelled() {
             return Ok(played);
         }
@@ -126,6 +142,7 @@ impl Stage {
                 let name = name.replace(LEGACY_HASH, &hash_of_current(files));
                 files.put(&format!("{STATE_DIR}/{name}"), Entry::file(bytes));
             }
+            Action::Archives(count) => scenes::add_archives(files, *count),
             Action::Wipe => files.entries.retain(|path, _| !path.starts_with(STATE_DIR)),
         }
         None
@@ -138,6 +155,7 @@ impl Stage {
             command,
             input,
             manner,
+            ..
         }: &Request,
     ) -> Call {
         let mut call = Call::new([

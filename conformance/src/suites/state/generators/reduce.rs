@@ -6,7 +6,10 @@ use super::form::Form;
 use super::script::{Action, Input, Manner, Request, Script, Stored};
 use super::splice::Splice;
 use super::value::{Members, Style, Value};
-use crate::fuzz::shrink::{Test, drop_items, each_item, part, simplest};
+use crate::fuzz::shrink::{Test, drop_items, each_item, least, part, simplest};
+use crate::helper::world::World;
+
+const LONG_TEXT: usize = 40;
 
 pub(super) fn script(mut script: Script, fails: Test<Script>) -> Script {
     loop {
@@ -41,7 +44,7 @@ fn starting_at(steps: &[Action]) -> Option<Script> {
             &[Action::Call(Request {
                 command: Command::Start,
                 input,
-                ..*request
+                ..request.clone()
             })],
             rest,
         ]
@@ -69,13 +72,23 @@ fn action(action: Action, fails: Test<Action>) -> Action {
         Action::Call(call) => inside(call, fails, Action::Call, request),
         Action::Store(record) => inside(record, fails, Action::Store, stored),
         Action::Put(name, held) => inside(held, fails, |held| Action::Put(name, held), bytes),
+        Action::Archives(count) => inside(count, fails, Action::Archives, least),
         Action::Wipe => Action::Wipe,
     }
 }
 
 fn request(mut request: Request, fails: Test<Request>) -> Request {
+    request = part(request, fails, |request| &mut request.world, world);
     request = part(request, fails, |request| &mut request.manner, manner);
     part(request, fails, |request| &mut request.input, input)
+}
+
+fn world(world: World, fails: Test<World>) -> World {
+    let without = |kept: World, condition| {
+        let smaller = kept.without(condition);
+        simplest(kept, [smaller], fails)
+    };
+    world.conditions().fold(world.clone(), without)
 }
 
 fn manner(manner: Manner, fails: Test<Manner>) -> Manner {
@@ -227,6 +240,10 @@ fn value(whole: Value, fails: Test<Value>) -> Value {
 fn text(text: String, fails: Test<String>) -> String {
     if text == "a" || fails(&"a".to_owned()) {
         return "a".to_owned();
+    }
+    // Where only its length matters, that is found in a few attempts.
+    if text.len() > LONG_TEXT && fails(&"a".repeat(text.len())) {
+        return "a".repeat(least(text.len(), &mut |&length| fails(&"a".repeat(length))));
     }
     let mut fails = |characters: &Vec<char>| fails(&characters.iter().collect());
     let kept = drop_items(text.chars().collect(), &mut fails);

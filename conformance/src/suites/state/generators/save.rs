@@ -41,11 +41,22 @@ pub(super) fn golden_case(
     let mut replayed = Files::default();
     replayed.put(WORKSPACE, Entry::Directory);
     let (mut steps, mut made) = (Vec::new(), Vec::new());
-    for PlayedCall { judged, after } in repeatable.chain([last]) {
+    for PlayedCall {
+        call,
+        before,
+        judged,
+        after,
+    } in repeatable.chain([last])
+    {
         let mut step = Step::default();
-        step.files = changes(&replayed, &judged.before);
-        step.args.clone_from(&judged.call.args);
-        step.stdin.clone_from(&judged.call.stdin);
+        step.files = changes(&replayed, before);
+        step.args = call.args.iter().map(Into::into).collect();
+        step.world = judged
+            .world
+            .conditions()
+            .map(|it| (it.dimension().into(), it.value().into()))
+            .collect();
+        step.stdin.clone_from(&call.stdin);
         step.exit = Exit::Any;
         made.iter()
             .zip(1..)

@@ -4,6 +4,7 @@ use goal_spec::state::{Command, record};
 
 use super::splice::{self, Splice};
 use super::value::{Style, Value};
+use crate::helper::world::World;
 
 pub(super) type Script = Vec<Action>;
 
@@ -14,6 +15,8 @@ pub(crate) enum Action {
     Store(Stored),
     /// Writes any other file in the state directory. [`LEGACY_HASH`] in its name is filled in.
     Put(&'static str, Vec<u8>),
+    /// Adds the archives of this many earlier goals.
+    Archives(usize),
     /// Removes the state directory.
     Wipe,
 }
@@ -26,6 +29,7 @@ pub(crate) struct Request {
     pub command: Command,
     pub input: Input,
     pub manner: Manner,
+    pub world: World,
 }
 
 /// The default is a call that should work.
@@ -84,6 +88,7 @@ impl Action {
             command,
             input: Input::Json(input, Style::default()),
             manner: Manner::default(),
+            world: World::default(),
         })
     }
 

@@ -1,4 +1,4 @@
-//! Finds the kind of value that sets a fault off, and takes it out of other scripts.
+//! Finds the kind of value that sets a defect off, and takes it out of other scripts.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +12,19 @@ const MOST_TRIGGERS: usize = 3;
 enum Trigger {
     /// One ASCII sign, blank or line break.
     Sign(char),
-    /// Any character that the byte format spells with `\u`.
-    HexEscape,
+    /// The byte format spells these four with `\u`.
+    LowControl,
+    Delete,
+    HighControl,
+    Separator,
     Blank,
     BasicPlane,
     OtherPlane,
-    Float,
+    Zero,
+    TinyFloat,
+    Fraction,
+    WholeFloat,
+    HugeFloat,
     /// Past 32 bits.
     LargeInteger,
 }
@@ -33,6 +40,39 @@ pub(super) fn avoiding(script: &Script, minimal: &Script) -> Option<Script> {
         triggers.len() <= MOST_TRIGGERS && triggers.contains(&trigger)
     });
     (without != *script).then_some(without)
+}
+
+/// The script again for each kind of float, or of escaped character, with that in the place of those it has.
+pub(super) fn relatives(minimal: &Script) -> Vec<Script> {
+    const FLOATS: [&str; 5] = ["-0.0", "1.0e-05", "0.1", "100.0", "1.0e+16"];
+    const ESCAPED: [char; 4] = ['\x01', '\x7f', '\u{85}', '\u{2028}'];
+    let is_escaped = |character| ESCAPED.map(of_character).contains(&of_character(character));
+    let with = |change: &dyn Fn(&mut Value)| {
+        let mut relative = minimal.clone();
+        for whole in relative.iter_mut().filter_map(Action::value_mut) {
+            whole.visit(&mut |value| change(value));
+        }
+        relative
+    };
+    let floats = FLOATS.map(|float| {
+        with(&|value| match value {
+            Value::Number(token) if token.contains(['.', 'e', 'E']) => *token = float.into(),
+            _ => {}
+        })
+    });
+    let escaped = ESCAPED.map(|sample| {
+        let swap = |text: &mut String| *text = text.replace(is_escaped, &sample.to_string());
+        with(&|value| match value {
+            Value::Text(text) => swap(text),
+            Value::Map(members) => members.iter_mut().for_each(|(key, _)| swap(key)),
+            _ => {}
+        })
+    });
+    floats
+        .into_iter()
+        .chain(escaped)
+        .filter(|relative| relative != minimal)
+        .collect()
 }
 
 /// Puts a harmless character or number for each that `unwanted` picks.
@@ -73,7 +113,10 @@ fn of_character(character: char) -> Option<Trigger> {
     Some(match character {
         _ if character.is_ascii_alphanumeric() => return None,
         ' '..='~' | '\x08' | '\t' | '\n' | '\x0c' | '\r' => Trigger::Sign(character),
-        '\0'..='\u{9f}' | '\u{2028}' | '\u{2029}' => Trigger::HexEscape,
+        '\0'..' ' => Trigger::LowControl,
+        '\x7f' => Trigger::Delete,
+        '\u{80}'..='\u{9f}' => Trigger::HighControl,
+        '\u{2028}' | '\u{2029}' => Trigger::Separator,
         _ if character.is_whitespace() => Trigger::Blank,
         ..='\u{ffff}' => Trigger::BasicPlane,
         _ => Trigger::OtherPlane,
@@ -82,7 +125,13 @@ fn of_character(character: char) -> Option<Trigger> {
 
 fn of_number(token: &str) -> Option<Trigger> {
     if token.contains(['.', 'e', 'E']) {
-        Some(Trigger::Float)
+        Some(match token.parse::<f64>().ok()?.abs() {
+            0.0 => Trigger::Zero,
+            ..1e-4 => Trigger::TinyFloat,
+            1e16.. => Trigger::HugeFloat,
+            float if float.fract() == 0.0 => Trigger::WholeFloat,
+            _ => Trigger::Fraction,
+        })
     } else {
         token
             .parse::<i32>()

@@ -6,13 +6,14 @@ use goal_spec::state::Command::{
 use goal_spec::state::record::Kind;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 
 use super::record::{self, Filling, Values, holding};
-use super::{Actions, Scripts, bare, call, concat, flaw, store};
+use super::{Actions, Scripts, bare, call, concat, flaw, store, text};
+use crate::helper::world::World;
 use crate::suites::state::generators::form::{Form, SANDBOX, STORED_GOAL_ID};
 use crate::suites::state::generators::script::{Action, Input, Manner, Request, Stored};
-use crate::suites::state::generators::splice;
+use crate::suites::state::generators::splice::{self, Splice};
 use crate::suites::state::generators::value::Value;
 
 const CALLS: usize = 10;
@@ -31,6 +32,7 @@ pub(super) fn json() -> Scripts {
                     from_file,
                     ..Manner::default()
                 },
+                world: World::default(),
             })
         },
     );
@@ -91,6 +93,53 @@ pub(super) fn stored_bytes() -> Scripts {
                     splices,
                 })
             })
+            .boxed()
+    })
+}
+
+/// What a YAML parser would take, and a strict reader of `key: JSON` lines does not, among files that are valid.
+pub(super) fn frontmatter() -> Scripts {
+    #[rustfmt::skip]
+    const YAML: &[&str] = &[
+        "a", "'a'", "~", "", "Null", "yes", "0o1", "1_0", "&x \"a\"", "*x", "!!str \"a\"", "|\n  a", ">-\n  a", "\n  - \"a\"",
+        "[a]", "{a: 1}", "[\"a\",\n  \"b\"]", "\"a\" # b", "\"a\n  b\"", "\"\\x41\"", "\"\\e\"", "2020-01-01T00:00:00Z",
+    ];
+    const LINES: usize = 28;
+    stored(|place, records| {
+        let in_frontmatter = |mut splices: Vec<Splice>| {
+            splices.iter_mut().for_each(|splice| splice.line %= LINES);
+            splices
+        };
+        let spliced = (
+            records.clone(),
+            record::order(),
+            flaw::splices().prop_map(in_frontmatter),
+        )
+            .prop_map(move |(record, order, splices)| {
+                Action::Store(Stored {
+                    place,
+                    record,
+                    order,
+                    splices,
+                })
+            });
+        let as_yaml = (records.clone(), any::<Index>(), select(YAML)).prop_map(
+            |(record, which, spelling)| {
+                let (key, _) = which.get(&record.members(0)).clone();
+                record.with(&key, Value::token(spelling))
+            },
+        );
+        let markup = Filling::new(
+            text::markup(),
+            record::map(text::key(), text::markup().prop_map(Value::Text), 0..4),
+            2,
+        );
+        let valid = match place {
+            Kind::Current => markup.goal_in_any_status(Form::Goal),
+            Kind::Archive => markup.goal_in_any_status(Form::Archive),
+            Kind::Memory => markup.memory(),
+        };
+        prop_oneof![3 => spliced, 2 => store(place, as_yaml.boxed()), 1 => store(place, valid)]
             .boxed()
     })
 }

@@ -7,6 +7,7 @@ use proptest::sample::select;
 
 use super::record::{self, Filling, STATUSES};
 use super::{Scripts, bare, concat, flaw, text};
+use crate::helper::world::World;
 use crate::suites::state::generators::form::Form;
 use crate::suites::state::generators::script::{Action, IdGuard, Input, Manner, Request};
 use crate::suites::state::generators::splice;
@@ -60,6 +61,7 @@ fn migration(status: &'static str) -> Scripts {
                     id,
                     ..Manner::default()
                 },
+                world: World::default(),
             };
             let mut script = vec![Action::Wipe, Action::Put("current.md", document.clone())];
             script.extend(backup.map(|more| Action::Put(BACKUP, [&document, more].concat())));

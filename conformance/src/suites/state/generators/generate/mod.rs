@@ -1,7 +1,8 @@
 //! The themes that cases are drawn from, in the order in which they take turns.
 //!
-//! A case keeps to one theme, so that a fault with one kind of value leaves the other kinds in view.
+//! A case keeps to one theme, so that a defect with one kind of value leaves the other kinds in view.
 
+mod aging;
 mod damage;
 mod flaw;
 mod legacy;
@@ -10,13 +11,18 @@ mod record;
 mod sequence;
 mod text;
 mod values;
+mod worlds;
 
 use goal_spec::state::Command;
 use goal_spec::state::record::Kind;
 use proptest::prelude::*;
 
+pub(super) use self::worlds::in_worlds;
+
 use self::record::Values;
 use super::script::{Action, Input, Manner, Request, Script, Stored};
+use crate::fuzz;
+use crate::helper::world::World;
 
 type Scripts = BoxedStrategy<Script>;
 type Actions = BoxedStrategy<Action>;
@@ -116,10 +122,56 @@ const STORED_BYTES: Theme = Theme {
     scripts: damage::stored_bytes,
 };
 
+/// Only `fuzz` draws from these. Their cases are numbered apart, so that those of [`ROUND`] stay as they are.
+const FURTHER: [Theme; 4] = [
+    Theme {
+        name: "long-lived",
+        rules: &["checkpoint.keeps", "history.lists", "memory.merges"],
+        scripts: aging::long_lived,
+    },
+    Theme {
+        name: "long-values",
+        rules: &["input.capacity", "value.verbatim"],
+        scripts: aging::long_values,
+    },
+    Theme {
+        name: "repeats",
+        rules: &["checkpoint.revision", "memory.provenance"],
+        scripts: aging::repeats,
+    },
+    Theme {
+        name: "frontmatter",
+        rules: &["damage.frontmatter", "format.any-order"],
+        scripts: damage::frontmatter,
+    },
+];
+const APART: u64 = 1 << 40;
+
+pub(super) fn themes() -> Vec<fuzz::Theme> {
+    let numbered = |themes: &'static [Theme], start: u64| {
+        let stride = themes.len() as u64;
+        themes
+            .iter()
+            .zip(start..)
+            .map(move |(&Theme { name, rules, .. }, first)| fuzz::Theme {
+                name,
+                rules,
+                first,
+                stride,
+            })
+    };
+    numbered(&ROUND, 1)
+        .chain(numbered(&FURTHER, APART))
+        .collect()
+}
+
 impl Theme {
     /// Cases count from 1.
     pub fn of_case(number: u64) -> &'static Theme {
-        &ROUND[(number.saturating_sub(1) % ROUND.len() as u64) as usize]
+        match number.checked_sub(APART) {
+            Some(further) => &FURTHER[(further % FURTHER.len() as u64) as usize],
+            None => &ROUND[(number.saturating_sub(1) % ROUND.len() as u64) as usize],
+        }
     }
 }
 
@@ -141,6 +193,7 @@ fn call(command: Command, inputs: Values) -> Actions {
                 command,
                 input: Input::Json(input, style),
                 manner,
+                world: World::default(),
             })
         })
         .boxed()

@@ -13,12 +13,20 @@ use crate::suites::state::scenes::WORKSPACE;
 
 /// What the model makes of each call in the first cases of some themes.
 fn steps(themes: &[&str], rounds: usize) -> Vec<Step> {
-    let numbers = ROUND.iter().cycle().take(rounds * ROUND.len()).zip(1..);
     let mut steps = Vec::new();
-    for (_, number) in numbers.filter(|(theme, _)| themes.contains(&theme.name)) {
+    let chosen = super::themes()
+        .into_iter()
+        .filter(|theme| themes.contains(&theme.name));
+    for number in chosen
+        .flat_map(|theme| (0..rounds as u64).map(move |round| theme.first + round * theme.stride))
+    {
         let (mut files, mut stage) = (Files::new("/a \"sandbox\""), Stage::default());
         files.put(WORKSPACE, Entry::Directory);
-        for (index, action) in generate(&Helper, 1, number).unwrap().iter().enumerate() {
+        for (index, action) in generate(&Helper::default(), 1, number)
+            .unwrap()
+            .iter()
+            .enumerate()
+        {
             let Some((call, _)) = stage.prepare(&mut files, action) else {
                 continue;
             };
@@ -41,10 +49,11 @@ fn steps(themes: &[&str], rounds: usize) -> Vec<Step> {
 #[test]
 fn a_case_depends_on_its_seed_and_its_number_alone() {
     for number in 1..=ROUND.len() as u64 {
-        let case = |seed, number| generate(&Helper, seed, number).unwrap();
+        let case = |seed, number| generate(&Helper::default(), seed, number).unwrap();
         assert_eq!(case(1, number), case(1, number));
     }
-    let unicode = |seed, round| generate(&Helper, seed, 3 + round * ROUND.len() as u64).unwrap();
+    let unicode =
+        |seed, round| generate(&Helper::default(), seed, 3 + round * ROUND.len() as u64).unwrap();
     assert_ne!(unicode(1, 0), unicode(2, 0));
     assert_ne!(unicode(1, 0), unicode(1, 1));
 }
@@ -60,6 +69,7 @@ fn every_call_that_packs_hard_values_has_to_succeed() {
             "markup",
             "structure",
             "history",
+            "long-values",
         ],
         3,
     ) {
@@ -75,6 +85,7 @@ fn near_misses_fall_on_both_sides_and_break_many_rules() {
         ("stored-values", 12),
         ("stored-bytes", 4),
         ("legacy", 3),
+        ("frontmatter", 3),
         ("sequence", 6),
     ];
     for (theme, least_rules) in themes {
