@@ -33,7 +33,6 @@ pub struct Refusal {
     pub reason: String,
     /// The line at fault in a record file, from 1.
     pub line: Option<usize>,
-    /// The top-level key at fault in a record.
     key: Option<String>,
 }
 
@@ -45,6 +44,11 @@ impl Refusal {
             line: None,
             key: None,
         }
+    }
+
+    /// The top-level key at fault in a record.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
     }
 
     fn at_key(self, key: &str) -> Refusal {
@@ -68,11 +72,6 @@ fn refuse<T>(rule: &'static str, reason: impl Into<String>) -> Result<T, Refusal
 
 fn require(holds: bool, rule: &'static str, reason: &str) -> Result<(), Refusal> {
     if holds { Ok(()) } else { refuse(rule, reason) }
-}
-
-/// The same, for a fault that lies with one key of a record.
-fn require_of(key: &str, holds: bool, rule: &'static str, reason: &str) -> Result<(), Refusal> {
-    require(holds, rule, reason).map_err(|refusal| refusal.at_key(key))
 }
 
 fn level(rule: &str) -> crate::rules::Level {

@@ -1,6 +1,6 @@
 //! The byte format of goal and memory files.
 
-use super::{Json, Object, Refusal, legacy, refuse, require, require_of, shape};
+use super::{Json, Object, Refusal, legacy, refuse, require, shape};
 
 const FIRST_KEY_LINE: usize = 2;
 
@@ -24,15 +24,15 @@ pub fn encode(record: &Json) -> String {
 pub fn decode(bytes: &[u8], kind: Kind, workspace: &str) -> Result<Json, Refusal> {
     let file = Parts::of(bytes)?;
     let record = file.values()?;
-    valid(&record, kind, workspace).map_err(|refusal| {
+    if let Some(refusal) = invalid_values(&record, kind, workspace).into_iter().next() {
         let index = record
             .members()
             .position(|(key, _)| Some(key) == refusal.key.as_ref());
-        Refusal {
+        return Err(Refusal {
             line: index.map(|index| index + FIRST_KEY_LINE),
             ..refusal
-        }
-    })?;
+        });
+    }
     let generated = encode(&record);
     if generated.as_bytes() == bytes {
         return Ok(record);
@@ -66,30 +66,19 @@ pub fn is_ahead(archive: &Json, goal: &Json) -> bool {
         || (revision(archive) == revision(goal) && archive.members().any(differs))
 }
 
-fn valid(record: &Json, kind: Kind, workspace: &str) -> Result<(), Refusal> {
-    if kind == Kind::Memory {
-        shape::stored_memory(record)?;
-    } else {
-        shape::stored_goal(record)?;
-        let in_place = record["archived"].is_null() == (kind == Kind::Current);
-        require_of(
-            "archived",
-            in_place,
-            "record.archived",
-            "`archived` belies where the file is",
-        )?;
-    }
+/// Everything that is wrong with a record's values. A key that is invalid by itself is not also blamed for
+/// disagreeing with others.
+pub fn invalid_values(record: &Json, kind: Kind, workspace: &str) -> Vec<Refusal> {
+    let mut found = shape::stored(record, kind);
     let reason = format!(
         "it belongs to {}, not to {}",
         record["workspace"],
         Json::from(workspace)
     );
-    require_of(
-        "workspace",
-        record["workspace"] == *workspace,
-        "damage.workspace",
-        &reason,
-    )
+    if shape::are_valid(&["workspace"], &found) && record["workspace"] != *workspace {
+        found.push(Refusal::new("damage.workspace", reason).at_key("workspace"));
+    }
+    found
 }
 
 fn line_at(bytes: &[u8], offset: usize) -> usize {
@@ -180,7 +169,8 @@ fn frontmatter(record: &Json) -> String {
         .collect()
 }
 
-fn body(record: &Json) -> String {
+/// The Markdown that follows the frontmatter and its empty line.
+pub fn body(record: &Json) -> String {
     let mut body = Body(String::new());
     if record["kind"] == *"memory" {
         body.memory(record)

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::record::Kind;
 use super::values::{instant, is_blank, is_entry_id, is_id};
-use super::{Json, Refusal, refuse, require, require_of};
+use super::{Json, Refusal, refuse, require};
 
 type Checked = Result<(), Refusal>;
 type Fields = [(&'static str, Shape)];
@@ -119,85 +120,155 @@ pub(super) fn goal_keys() -> impl Iterator<Item = &'static str> {
     GOAL.iter().map(|(key, _)| *key)
 }
 
-pub(super) fn stored_goal(goal: &Json) -> Checked {
-    stored(goal, "goal", GOAL)?;
-    require_of(
-        "previous_goal_id",
-        goal["previous_goal_id"] != goal["id"],
-        "record.predecessor",
-        "the goal follows itself",
-    )?;
-    let (done, total) = counts(goal);
-    let counted =
-        goal["criteria_done"] == Json::from(done) && goal["criteria_total"] == Json::from(total);
-    require_of(
-        "criteria_done",
-        counted,
-        "record.counts",
-        "the counts are not those of the criteria",
-    )?;
-    let finished = !goal["finished"].is_null();
-    require_of(
-        "finished",
-        finished == (goal["status"] == *"completed"),
-        "record.finished",
-        "`finished` belies the status",
-    )?;
-    let paired = goal["archived"].is_null() == goal["archive_reason"].is_null();
-    require_of(
-        "archived",
-        paired,
-        "record.archived",
-        "only one of `archived` and `archive_reason` is set",
-    )?;
-    coherent_goal(goal)
+/// A rule that ties values together. It reads `keys`, and blames the first.
+struct Tie {
+    keys: &'static [&'static str],
+    rule: &'static str,
+    broken: &'static str,
+    holds: fn(&Json) -> bool,
 }
 
-pub(super) fn stored_memory(memory: &Json) -> Checked {
-    stored(memory, "memory", MEMORY)?;
-    distinct(&memory["entries"])
+const VERSION: Tie = Tie {
+    keys: &["schema_version"],
+    rule: "damage.version",
+    broken: "the record is of another version",
+    holds: |record| record["schema_version"] == Json::from(1),
+};
+
+const DERIVED: &[Tie] = &[
+    Tie {
+        keys: &["previous_goal_id", "id"],
+        rule: "record.predecessor",
+        broken: "the goal follows itself",
+        holds: |goal| goal["previous_goal_id"] != goal["id"],
+    },
+    Tie {
+        keys: &["criteria_done", "criteria_total", "criteria"],
+        rule: "record.counts",
+        broken: "the counts are not those of the criteria",
+        holds: |goal| {
+            let (done, total) = counts(goal);
+            goal["criteria_done"] == Json::from(done) && goal["criteria_total"] == Json::from(total)
+        },
+    },
+    Tie {
+        keys: &["finished", "status"],
+        rule: "record.finished",
+        broken: "`finished` belies the status",
+        holds: |goal| goal["finished"].is_null() != is_completed(goal),
+    },
+    Tie {
+        keys: &["archived", "archive_reason"],
+        rule: "record.archived",
+        broken: "only one of `archived` and `archive_reason` is set",
+        holds: |goal| goal["archived"].is_null() == goal["archive_reason"].is_null(),
+    },
+];
+
+const EDITABLE: &[Tie] = &[
+    Tie {
+        keys: &["criteria"],
+        rule: "record.evidence",
+        broken: "a done criterion has no evidence",
+        holds: |goal| {
+            let unproven =
+                |criterion| is_done(criterion) && criterion["evidence"].items().is_empty();
+            !goal["criteria"].items().iter().any(unproven)
+        },
+    },
+    Tie {
+        keys: &["status", "blocker"],
+        rule: "record.blocked",
+        broken: "the blocked goal has no blocker",
+        holds: |goal| goal["status"] != *"blocked" || !goal["blocker"].is_null(),
+    },
+    Tie {
+        keys: &["status", "criteria"],
+        rule: "record.completed",
+        broken: "the completed goal has an open criterion",
+        holds: |goal| !is_completed(goal) || goal["criteria"].items().iter().all(is_done),
+    },
+    Tie {
+        keys: &["status", "blocker"],
+        rule: "record.completed",
+        broken: "the completed goal has a blocker",
+        holds: |goal| !is_completed(goal) || goal["blocker"].is_null(),
+    },
+    Tie {
+        keys: &["status", "stop_reason"],
+        rule: "record.completed",
+        broken: "the completed goal has a stop reason",
+        holds: |goal| !is_completed(goal) || goal["stop_reason"].is_null(),
+    },
+];
+
+const CURRENT: Tie = Tie {
+    keys: &["archived"],
+    rule: "record.archived",
+    broken: "`archived` belies where the file is",
+    holds: |goal| goal["archived"].is_null(),
+};
+
+const ARCHIVED: Tie = Tie {
+    holds: |goal| !goal["archived"].is_null(),
+    ..CURRENT
+};
+
+const DISTINCT: Tie = Tie {
+    keys: &["entries"],
+    rule: "memory.distinct",
+    broken: "two entries have the same id",
+    holds: |memory| are_distinct(&memory["entries"]),
+};
+
+impl Tie {
+    fn check(&self, record: &Json) -> Checked {
+        require((self.holds)(record), self.rule, self.broken)
+            .map_err(|refusal| refusal.at_key(self.keys[0]))
+    }
+}
+
+/// Everything that is wrong with a stored record, its workspace aside.
+pub(super) fn stored(record: &Json, kind: Kind) -> Vec<Refusal> {
+    let (word, fields, ties): (_, _, [&[Tie]; 4]) = match kind {
+        Kind::Current => ("goal", GOAL, [&[VERSION], DERIVED, EDITABLE, &[CURRENT]]),
+        Kind::Archive => ("goal", GOAL, [&[VERSION], DERIVED, EDITABLE, &[ARCHIVED]]),
+        Kind::Memory => ("memory", MEMORY, [&[VERSION], &[DISTINCT], &[], &[]]),
+    };
+    if record.get("kind").is_some_and(|found| found != word) {
+        return vec![
+            Refusal::new("damage.version", "the record is of another kind").at_key("kind"),
+        ];
+    }
+    let mut found = Vec::new();
+    check(
+        record,
+        &Exactly(fields, "damage.keys"),
+        &|| word.into(),
+        &mut found,
+    );
+    let broken: Vec<Refusal> = (ties.into_iter().flatten())
+        .filter(|tie| are_valid(tie.keys, &found))
+        .filter_map(|tie| tie.check(record).err())
+        .collect();
+    found.extend(broken);
+    found
+}
+
+pub(super) fn are_valid(keys: &[&str], found: &[Refusal]) -> bool {
+    !found
+        .iter()
+        .filter_map(Refusal::key)
+        .any(|key| keys.contains(&key))
 }
 
 /// The rules that tie a goal's editable values together.
 pub(super) fn coherent_goal(goal: &Json) -> Checked {
-    let unproven =
-        |criterion: &Json| is_done(criterion) && criterion["evidence"].items().is_empty();
-    require_of(
-        "criteria",
-        !goal["criteria"].items().iter().any(unproven),
-        "record.evidence",
-        "a done criterion has no evidence",
-    )?;
-    let (done, total) = counts(goal);
-    match goal["status"].as_str() {
-        Some("blocked") => require_of(
-            "status",
-            !goal["blocker"].is_null(),
-            "record.blocked",
-            "the blocked goal has no blocker",
-        ),
-        Some("completed") => {
-            require_of(
-                "status",
-                done == total,
-                "record.completed",
-                "the completed goal has an open criterion",
-            )?;
-            require_of(
-                "status",
-                goal["blocker"].is_null(),
-                "record.completed",
-                "the completed goal has a blocker",
-            )?;
-            require_of(
-                "status",
-                goal["stop_reason"].is_null(),
-                "record.completed",
-                "the completed goal has a stop reason",
-            )
-        }
-        _ => Ok(()),
-    }
+    EDITABLE.iter().try_for_each(|tie| tie.check(goal))
+}
+
+fn is_completed(goal: &Json) -> bool {
+    goal["status"] == *"completed"
 }
 
 pub(super) fn edits(input: &Json) -> Checked {
@@ -209,7 +280,7 @@ pub(super) fn edits(input: &Json) -> Checked {
     input.members().try_for_each(|(key, value)| {
         let editable = REQUIRED.iter().chain(&OPTIONAL).any(|name| name == key);
         match GOAL.iter().find(|(name, _)| editable && name == key) {
-            Some((_, shape)) => check(value, shape, &|| key.clone()),
+            Some((_, shape)) => check_input(value, shape, key),
             None => refuse("input.editable", format!("{key:?} is not an editable key")),
         }
     })
@@ -224,12 +295,9 @@ pub(super) fn first_edits(input: &Json) -> Checked {
 }
 
 pub(super) fn sent_entries(input: &Json) -> Checked {
-    check(
-        input,
-        &NonEmpty(&Exactly(SENT_ENTRY, "memory.entry"), "memory.entry"),
-        &|| "input".into(),
-    )?;
-    distinct(input)
+    let entries = NonEmpty(&Exactly(SENT_ENTRY, "memory.entry"), "memory.entry");
+    check_input(input, &entries, "input")?;
+    require(are_distinct(input), DISTINCT.rule, DISTINCT.broken)
 }
 
 pub(super) fn is_done(criterion: &Json) -> bool {
@@ -248,43 +316,26 @@ pub(super) fn counts(goal: &Json) -> (usize, usize) {
     )
 }
 
-fn stored(record: &Json, kind: &str, fields: &'static Fields) -> Checked {
-    let other_kind = record.get("kind").is_some_and(|found| found != kind);
-    require_of(
-        "kind",
-        !other_kind,
-        "damage.version",
-        "the record is of another kind",
-    )?;
-    check(record, &Exactly(fields, "damage.keys"), &|| kind.into())?;
-    require_of(
-        "schema_version",
-        record["schema_version"] == Json::from(1),
-        "damage.version",
-        "the record is of another version",
-    )
-}
-
-fn distinct(entries: &Json) -> Checked {
+fn are_distinct(entries: &Json) -> bool {
     let ids: HashSet<_> = entries
         .items()
         .iter()
         .map(|entry| entry["id"].as_str())
         .collect();
-    require_of(
-        "entries",
-        ids.len() == entries.items().len(),
-        "memory.distinct",
-        "two entries have the same id",
-    )
+    ids.len() == entries.items().len()
 }
 
-fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
-    let must_be = |holds: bool, rule: &'static str, what: &str| {
-        if holds {
-            Ok(())
-        } else {
-            refuse(rule, format!("`{}` is not {what}", place()))
+fn check_input(value: &Json, shape: &Shape, name: &str) -> Checked {
+    let mut found = Vec::new();
+    check(value, shape, &|| name.to_owned(), &mut found);
+    found.into_iter().next().map_or(Ok(()), Err)
+}
+
+/// Adds to `found` each place in which the value has another shape.
+fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String, found: &mut Vec<Refusal>) {
+    let mut must_be = |holds: bool, rule: &'static str, what: &str| {
+        if !holds {
+            found.push(Refusal::new(rule, format!("`{}` is not {what}", place())));
         }
     };
     let string = value.as_str();
@@ -306,14 +357,12 @@ fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
             "value.integer",
             "an integer",
         ),
-        Revision => {
-            check(value, &Integer, place)?;
-            must_be(
-                !value.to_string().starts_with(['-', '0']),
-                "record.types",
-                "1 or more",
-            )
-        }
+        Revision => match value {
+            Json::Integer(digits) => {
+                must_be(!digits.starts_with(['-', '0']), "record.types", "1 or more")
+            }
+            _ => check(value, &Integer, place, found),
+        },
         Done => must_be(
             matches!(value, Json::Bool(_)),
             "record.criteria",
@@ -329,38 +378,33 @@ fn check(value: &Json, shape: &Shape, place: &dyn Fn() -> String) -> Checked {
             rule,
             "a known word",
         ),
-        OrNull(_) if value.is_null() => Ok(()),
-        OrNull(shape) => check(value, shape, place),
-        List(item, rule) => {
-            must_be(matches!(value, Json::Array(_)), rule, "an array")?;
-            let mut items = value.items().iter().enumerate();
-            items.try_for_each(|(index, value)| {
-                check(value, item, &|| format!("{}[{index}]", place()))
-            })
-        }
-        NonEmpty(item, rule) => {
-            must_be(!value.items().is_empty(), rule, "a non-empty array")?;
-            check(value, &List(item, rule), place)
-        }
-        Exactly(fields, rule) => {
-            must_be(matches!(value, Json::Object(_)), rule, "an object")?;
-            if let Some((key, _)) = value
-                .members()
-                .find(|(key, _)| fields.iter().all(|(name, _)| name != key))
-            {
-                return Err(Refusal::new(
-                    rule,
-                    format!("`{}` has the unknown key {key:?}", place()),
-                )
-                .at_key(key));
+        OrNull(_) if value.is_null() => {}
+        OrNull(shape) => check(value, shape, place, found),
+        NonEmpty(_, rule) if value.items().is_empty() => must_be(false, rule, "a non-empty array"),
+        List(item, rule) | NonEmpty(item, rule) => {
+            must_be(matches!(value, Json::Array(_)), rule, "an array");
+            for (index, value) in value.items().iter().enumerate() {
+                check(value, item, &|| format!("{}[{index}]", place()), found);
             }
-            fields
-                .iter()
-                .try_for_each(|(key, shape)| match value.get(key) {
-                    Some(member) => check(member, shape, &|| format!("{}.{key}", place()))
-                        .map_err(|refusal| refusal.at_key(key)),
-                    None => refuse(rule, format!("`{}` lacks `{key}`", place())),
-                })
+        }
+        Exactly(_, rule) if !matches!(value, Json::Object(_)) => must_be(false, rule, "an object"),
+        Exactly(fields, rule) => {
+            for (key, _) in value.members() {
+                if fields.iter().all(|(name, _)| name != key) {
+                    let reason = format!("`{}` has the unknown key {key:?}", place());
+                    found.push(Refusal::new(rule, reason).at_key(key));
+                }
+            }
+            for (key, shape) in fields {
+                let before = found.len();
+                match value.get(key) {
+                    Some(member) => check(member, shape, &|| format!("{}.{key}", place()), found),
+                    None => found.push(Refusal::new(rule, format!("`{}` lacks `{key}`", place()))),
+                }
+                for refusal in &mut found[before..] {
+                    refusal.key = Some((*key).to_owned());
+                }
+            }
         }
     }
 }
