@@ -44,8 +44,10 @@ enum Command {
     /// Merge shards, set implementations side by side, or convert a JSON report
     #[command(after_help = EXIT_CODES)]
     Report(report::Args),
-    /// Check a real state directory, changing nothing
-    #[command(after_help = "Exit codes: 0 nothing is damaged, 1 something is, 2 bad arguments.")]
+    /// Check a real state directory, and with --fix mend it
+    #[command(
+        after_help = "Exit codes: 0 nothing is damaged, 1 something still is, 2 bad arguments or no lock."
+    )]
     Inspect(inspect::Args),
     /// Print the golden cases as plain JSON, for a port's own unit tests
     Export(export::Args),

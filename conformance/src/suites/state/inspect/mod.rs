@@ -1,270 +1,392 @@
-//! Goes through a real state directory, reading only, and gives each entry a verdict.
+//! Goes through a real state directory, gives each entry a verdict, and mends records on request.
 
-mod damage;
+mod backup;
+mod copies;
+mod disk;
+mod examine;
+mod finding;
+mod frontmatter;
+mod sides;
+mod words;
 
-use std::fs::{self, FileType};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::fs::FileType;
+use std::path::Path;
 
+use anyhow::Context as _;
 use goal_spec::state::record::{self, Kind};
 use goal_spec::state::{Json, legacy};
 
-/// The most that the reference helper reads.
-const LARGEST_FILE: u64 = 128 << 20;
+use crate::text::visible;
+use disk::{LOCK, Locked, ORIGINALS};
+use examine::{Repair, examine};
+pub(crate) use finding::{FileReport, Finding, Remedy, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Grade {
-    Sound,
-    /// Does no harm as it is, but is worth knowing about.
-    Note,
-    /// Stops every command that needs it.
-    Damaged,
-}
+const CURRENT: &str = "current.md";
+const MEMORY: &str = "memory.md";
+const HISTORY: &str = "history";
 
-#[derive(Debug)]
-pub(crate) struct Verdict {
-    pub grade: Grade,
-    pub line: Option<usize>,
-    pub finding: String,
-    pub advice: Option<String>,
-}
-
-impl Verdict {
-    fn sound(finding: impl Into<String>) -> Verdict {
-        Verdict {
-            grade: Grade::Sound,
-            line: None,
-            finding: finding.into(),
-            advice: None,
-        }
-    }
-
-    fn note(finding: impl Into<String>, advice: impl Into<String>) -> Verdict {
-        Verdict {
-            grade: Grade::Note,
-            advice: Some(advice.into()),
-            ..Verdict::sound(finding)
-        }
-    }
-
-    fn damaged(finding: impl Into<String>, advice: impl Into<String>) -> Verdict {
-        Verdict {
-            grade: Grade::Damaged,
-            ..Verdict::note(finding, advice)
-        }
-    }
-}
-
-/// Verdicts by path from the state directory. `workspace` is the real path that its records must name.
-pub(crate) fn inspect(directory: &Path, workspace: &str) -> io::Result<Vec<(PathBuf, Verdict)>> {
+/// Reports on each entry of `directory`, whose records must name `workspace`, after applying `remedy`.
+pub(crate) fn inspect(
+    directory: &Path,
+    workspace: &str,
+    remedy: Option<Remedy>,
+) -> anyhow::Result<Vec<FileReport>> {
+    let list =
+        || disk::entries(directory).with_context(|| format!("cannot list {}", directory.display()));
+    let mut entries = list()?;
+    let is_state = |name: &Path| {
+        [CURRENT, MEMORY, HISTORY, LOCK]
+            .iter()
+            .any(|known| name == Path::new(known))
+    };
+    anyhow::ensure!(
+        entries.is_empty()
+            || directory.ends_with(".use-goal")
+            || entries.iter().any(|(name, _)| is_state(name)),
+        "{} holds no state file and no .use-goal; name the state directory",
+        directory.display()
+    );
     let mut inspector = Inspector {
         directory,
         workspace,
-        current_id: None,
+        mending: None,
+        current: None,
     };
-    let mut verdicts = Vec::new();
-    // In name order `current.md` comes before `history/`, whose verdicts depend on it.
-    for (name, kind) in entries(directory)? {
-        if name != Path::new("history") || !kind.is_dir() {
-            verdicts.push((name.clone(), inspector.top_entry(&name, kind)));
+    if let Some(remedy) = remedy
+        && !entries.is_empty()
+    {
+        inspector.mending = Some((remedy, Locked::take(directory)?));
+        entries = list()?;
+    }
+    // The verdict on an archive depends on the current goal.
+    entries.sort_by_key(|(name, _)| name != Path::new(CURRENT));
+    let mut reports = Vec::new();
+    for (name, file_type) in entries {
+        if name != Path::new(HISTORY) || !file_type.is_dir() {
+            reports.push(inspector.top_entry(&name, file_type));
             continue;
         }
-        match entries(&directory.join(&name)) {
-            Ok(inside) => verdicts.extend(inside.into_iter().map(|(file, kind)| {
-                let path = name.join(file);
-                let verdict = inspector.history_entry(&path, kind);
-                (path, verdict)
-            })),
-            Err(error) => verdicts.push((name, unreadable(&error))),
+        match disk::entries(&directory.join(HISTORY)) {
+            Ok(inside) => reports.extend(
+                inside
+                    .iter()
+                    .map(|(file, file_type)| inspector.history_entry(&name.join(file), *file_type)),
+            ),
+            Err(error) => reports.push(damaged(&name, Finding::unreadable(&error))),
         }
     }
-    Ok(verdicts)
+    reports.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(reports)
 }
 
-fn entries(directory: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
-    let listed = fs::read_dir(directory)?
-        .map(|entry| entry.and_then(|e| Ok((e.file_name().into(), e.file_type()?))));
-    let mut entries: Vec<(PathBuf, FileType)> = listed.collect::<io::Result<_>>()?;
-    entries.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(entries)
+/// The workspace that the goal or the memory of `directory` names.
+pub(crate) fn recorded_workspace(directory: &Path) -> Option<String> {
+    [CURRENT, MEMORY].into_iter().find_map(|name| {
+        let values = values_at(&directory.join(name))?;
+        values["workspace"].as_str().map(str::to_owned)
+    })
+}
+
+/// The values in a file that looks like a record, however damaged.
+fn values_at(path: &Path) -> Option<Json> {
+    let values = examine(&disk::read(path).ok()?, Kind::Current, "").values?;
+    let is_record = matches!(values["kind"].as_str(), Some("goal" | "memory"));
+    (is_record && values.get("schema_version").is_some()).then_some(values)
 }
 
 struct Inspector<'a> {
     directory: &'a Path,
     workspace: &'a str,
-    current_id: Option<String>,
+    mending: Option<(Remedy, Locked<'a>)>,
+    current: Option<Json>,
 }
 
 impl Inspector<'_> {
-    fn top_entry(&mut self, path: &Path, kind: FileType) -> Verdict {
-        let verdict = match &*path.to_string_lossy() {
-            "current.md" => self.current(path, kind),
-            "memory.md" => self.record(path, kind, Kind::Memory).map(|memory| {
-                let entries = memory["entries"].items().len();
-                Verdict::sound(format!(
-                    "memory, revision {}, entries: {entries}",
-                    memory["revision"]
-                ))
-            }),
-            ".lock" => {
-                regular(kind).map(|()| Verdict::sound("the writers' lock; it stays after use"))
-            }
-            "history" => Err(Verdict::damaged(
+    fn top_entry(&mut self, path: &Path, file_type: FileType) -> FileReport {
+        let report = match &*path.to_string_lossy() {
+            CURRENT => self
+                .read(path, file_type)
+                .map(|bytes| self.current(path, &bytes)),
+            MEMORY => self
+                .read(path, file_type)
+                .map(|bytes| self.record(path, &bytes, Kind::Memory).0),
+            LOCK => regular(file_type)
+                .map(|()| FileReport::sound(path, "the writers' lock; it stays after use")),
+            HISTORY => Err(Finding::new(
                 "it is not a real directory",
-                "Put a directory in its place.",
+                "a symlink or a file was put there",
+            )
+            .rule("files.irregular")
+            .advice("Put a directory in its place.")
+            .into()),
+            ORIGINALS if file_type.is_dir() => Ok(FileReport::sound(
+                path,
+                "files as they were before --fix; delete them when you are sure",
             )),
-            name => Ok(stray(name)),
+            _ => Ok(self.stray(path, file_type)),
         };
-        verdict.unwrap_or_else(|damaged| damaged)
+        report.unwrap_or_else(|finding| damaged(path, *finding))
     }
 
-    fn current(&mut self, path: &Path, kind: FileType) -> Result<Verdict, Verdict> {
-        let bytes = self.read(path, kind)?;
-        if let Ok(document) = legacy::read(&bytes) {
-            let sha256 = legacy::sha256(&bytes);
-            let odd = if document.open {
-                ", spelled in a way that some helpers refuse"
-            } else {
-                ""
-            };
-            return Ok(Verdict::note(
-                format!(
-                    "a legacy document, {}{odd}; SHA-256 {sha256}",
-                    document.status
-                ),
-                format!(
-                    "Map it to a goal's input, then run: migrate --expected-sha256 {sha256} --input FILE"
-                ),
-            ));
-        }
-        // Even a damaged goal's archive is provisional.
-        self.current_id = record::values(&bytes)
-            .ok()
-            .and_then(|goal| goal["id"].as_str().map(str::to_owned));
-        let goal = self.decode(&bytes, Kind::Current)?;
-        Ok(Verdict::sound(format!(
-            "goal {}, revision {}",
-            describe(&goal),
-            goal["revision"]
-        )))
-    }
-
-    fn history_entry(&self, path: &Path, kind: FileType) -> Verdict {
+    fn history_entry(&self, path: &Path, file_type: FileType) -> FileReport {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let verdict = match name
-            .strip_suffix(".md")
-            .filter(|stem| !stem.starts_with('.'))
-        {
-            None => Ok(stray(&name)),
-            Some(stem) => match stem.strip_prefix("legacy-") {
-                Some(sha256) => self.backup(path, kind, sha256),
-                None => self.archive(path, kind, stem),
-            },
+        let stem = match name.strip_suffix(".md") {
+            Some(stem) if !name.starts_with('.') => stem,
+            _ => return self.stray(path, file_type),
         };
-        verdict.unwrap_or_else(|damaged| damaged)
-    }
-
-    fn archive(&self, path: &Path, kind: FileType, stem: &str) -> Result<Verdict, Verdict> {
-        let goal = self.record(path, kind, Kind::Archive)?;
-        let id = text(&goal["id"]);
-        if id != stem {
-            let advice =
-                format!("Rename it to {id}.md, or move it out of history/ if it is a copy.");
-            return Err(Verdict::damaged(
-                "it is not named after its id [history.named]",
-                advice,
-            ));
+        let bytes = match self.read(path, file_type) {
+            Ok(bytes) => bytes,
+            Err(finding) => return damaged(path, *finding),
+        };
+        match stem.strip_prefix("legacy-") {
+            Some(sha256) => self.backup(path, &bytes, sha256),
+            None => self.archive(path, &bytes),
         }
-        Ok(if self.current_id.as_deref() == Some(id) {
-            Verdict::note(
-                "a provisional archive: `new` or `clear` was interrupted, and the goal is still current",
-                "Leave it. It is not listed, and the next `new` or `clear` overwrites it.",
-            )
-        } else {
-            let (reason, time) = (text(&goal["archive_reason"]), text(&goal["archived"]));
-            Verdict::sound(format!("archive of {}, {reason} {time}", describe(&goal)))
-        })
     }
 
-    fn backup(&self, path: &Path, kind: FileType, sha256: &str) -> Result<Verdict, Verdict> {
-        Ok(if legacy::sha256(&self.read(path, kind)?) == sha256 {
-            Verdict::sound("the backup of a legacy document")
-        } else {
-            Verdict::note(
-                "a legacy backup whose bytes do not have the SHA-256 in its name",
-                "Restore it from version control. Only a `migrate` of that same document minds it.",
-            )
-        })
+    fn current(&mut self, path: &Path, bytes: &[u8]) -> FileReport {
+        if let Some((summary, finding)) = backup::migration(bytes) {
+            return FileReport::new(path, summary, [finding], Verdict::Note);
+        }
+        if let Some(finding) = backup::near_miss(bytes) {
+            return damaged(path, finding);
+        }
+        let report;
+        (report, self.current) = self.record(path, bytes, Kind::Current);
+        report
     }
 
-    fn record(&self, path: &Path, file_type: FileType, kind: Kind) -> Result<Json, Verdict> {
-        self.decode(&self.read(path, file_type)?, kind)
-    }
-
-    fn decode(&self, bytes: &[u8], kind: Kind) -> Result<Json, Verdict> {
-        record::decode(bytes, kind, self.workspace)
-            .map_err(|refusal| damage::explain(bytes, &refusal, kind))
-    }
-
-    fn read(&self, path: &Path, kind: FileType) -> Result<Vec<u8>, Verdict> {
-        regular(kind)?;
-        let read = || {
-            let file = fs::File::open(self.directory.join(path))?;
-            if file.metadata()?.len() > LARGEST_FILE {
-                return Err(io::Error::other(format!(
-                    "it is over the limit of {} MiB",
-                    LARGEST_FILE >> 20
-                )));
+    fn archive(&self, path: &Path, bytes: &[u8]) -> FileReport {
+        let (mut report, archive) = self.record(path, bytes, Kind::Archive);
+        let (verdict, finding) = match (&archive, &self.current) {
+            (Some(copy), _) if is_misnamed(path, copy) => (
+                Verdict::Damaged,
+                self.misplaced(copy).1.rule("history.named"),
+            ),
+            (Some(archive), Some(goal)) if archive["id"] == goal["id"] => {
+                // Only one of the two may have been adopted so far.
+                let mut archive = archive.clone();
+                archive.set("workspace", goal["workspace"].clone());
+                copies::of_current_goal(&archive, goal)
             }
-            let mut bytes = Vec::new();
-            file.take(LARGEST_FILE)
-                .read_to_end(&mut bytes)
-                .map(|_| bytes)
+            _ => return report,
         };
-        read().map_err(|error| unreadable(&error))
+        if verdict == Verdict::Damaged || report.verdict == Verdict::Ok {
+            report.verdict = verdict;
+        }
+        report.findings.push(finding);
+        report
+    }
+
+    /// Examines a record, mends it if that is asked for and possible, and gives its values too.
+    fn record(&self, path: &Path, bytes: &[u8], kind: Kind) -> (FileReport, Option<Json>) {
+        let examination = examine(bytes, kind, self.workspace);
+        let values = examination.values.as_ref();
+        let summary = values.map_or_else(|| "no readable record".into(), describe);
+        let mut report = FileReport::new(
+            path,
+            summary,
+            examination.findings.clone(),
+            Verdict::Damaged,
+        );
+        if kind == Kind::Archive && values.is_some_and(|archive| is_misnamed(path, archive)) {
+            // A copy stays as it is until somebody has chosen.
+            return (report, examination.values);
+        }
+        // Plain `inspect` shows the most that could be done, and so does `--fix` where it can do nothing.
+        let asked = self
+            .mending
+            .as_ref()
+            .and_then(|(remedy, _)| examination.repair(*remedy, self.workspace));
+        match asked {
+            Some(repair) => self.mend(&mut report, bytes, repair),
+            None => {
+                let possible = examination.repair(Remedy::Adopt, self.workspace);
+                report.change = possible.map(|repair| repair.diff);
+            }
+        }
+        (report, examination.values)
+    }
+
+    fn backup(&self, path: &Path, bytes: &[u8], sha256: &str) -> FileReport {
+        const SUMMARY: &str = "the backup of a legacy document";
+        if legacy::sha256(bytes) == sha256 {
+            return FileReport::sound(path, SUMMARY);
+        }
+        let finding = Finding::new(
+            "its bytes do not have the SHA-256 in its name",
+            "a formatter such as Prettier, Git's autocrlf or an editor",
+        );
+        let Some(repair) = backup::restore(bytes, sha256) else {
+            let advice =
+                "Restore it from version control. Only a `migrate` of that same document minds it.";
+            return FileReport::new(path, SUMMARY, [finding.advice(advice)], Verdict::Note);
+        };
+        let mut report =
+            FileReport::new(path, SUMMARY, [finding.remedy(Remedy::Fix)], Verdict::Note);
+        self.mend(&mut report, bytes, repair);
+        report
+    }
+
+    fn mend(&self, report: &mut FileReport, old: &[u8], repair: Repair) {
+        report.change = Some(repair.diff);
+        let Some((remedy, locked)) = &self.mending else {
+            return;
+        };
+        match locked.replace(&report.path, old, repair.text.as_bytes()) {
+            Ok(original) => {
+                report.original = Some(original);
+                if report
+                    .findings
+                    .iter()
+                    .all(|finding| finding.remedy <= Some(*remedy))
+                {
+                    report.verdict = Verdict::Mended;
+                }
+            }
+            Err(error) => {
+                report.verdict = Verdict::Damaged;
+                let finding = Finding::new(
+                    format!("mending it failed: {error}"),
+                    "the disk, or a lack of rights",
+                );
+                report
+                    .findings
+                    .push(finding.advice("Nothing is lost. Remove the cause, and run this again."));
+            }
+        }
+    }
+
+    /// An entry that no helper reads. It matters if it is a record, or a sync client's stand-in for one.
+    fn stray(&self, path: &Path, file_type: FileType) -> FileReport {
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let note = |summary, finding| FileReport::new(path, summary, [finding], Verdict::Note);
+        if name.starts_with(".tmp-") {
+            let finding = Finding::new("no helper reads it", "an interrupted write");
+            return note(
+                "a leftover",
+                finding.advice("Delete it while no writer runs. Never rename it into place."),
+            );
+        }
+        if name.ends_with(".md.icloud") {
+            let finding = Finding::new(
+                "helpers take the record for absent",
+                "iCloud has moved it off this machine",
+            );
+            let finding = finding.advice("Download it, and have the folder kept downloaded.");
+            return FileReport::new(path, "a placeholder", [finding], Verdict::Damaged);
+        }
+        if file_type.is_file()
+            && let Some(copy) = values_at(&self.directory.join(path))
+        {
+            let (verdict, finding) = self.misplaced(&copy);
+            return FileReport::new(path, describe(&copy), [finding], verdict);
+        }
+        let is_named_alike = match file_type.is_dir() {
+            true => name.starts_with(HISTORY),
+            false => {
+                name.contains(".md") && (name.starts_with("current") || name.starts_with("memory"))
+            }
+        };
+        if is_named_alike {
+            let finding = Finding::new(
+                "it is named like a state file, but no helper reads it",
+                copies::SYNC_CLIENT,
+            );
+            let advice = "Compare the two, and move this one out of the state directory.";
+            return note("a possible copy", finding.advice(advice));
+        }
+        FileReport::sound(path, "not a state file; helpers leave it alone")
+    }
+
+    fn misplaced(&self, copy: &Json) -> (Verdict, Finding) {
+        let home = match (copy["kind"].as_str(), archive_path(copy)) {
+            (Some("memory"), _) => MEMORY.to_owned(),
+            (_, Some(path)) if !copy["archived"].is_null() => path,
+            _ => CURRENT.to_owned(),
+        };
+        let at = |path: &str| values_at(&self.directory.join(path));
+        if home == CURRENT
+            && let Some(path) = archive_path(copy)
+            && at(&path).is_some_and(|archive| !record::is_ahead(copy, &archive))
+        {
+            let finding = Finding::new(
+                format!("its goal has been archived since, in {path}"),
+                copies::SYNC_CLIENT,
+            );
+            return (
+                Verdict::Note,
+                finding.advice("Move it out of the state directory."),
+            );
+        }
+        copies::misplaced(copy, &home, at(&home).as_ref())
+    }
+
+    fn read(&self, path: &Path, file_type: FileType) -> Result<Vec<u8>, Box<Finding>> {
+        regular(file_type)?;
+        disk::read(&self.directory.join(path)).map_err(|error| Finding::unreadable(&error).into())
     }
 }
 
-fn regular(kind: FileType) -> Result<(), Verdict> {
-    match kind {
-        _ if kind.is_file() => Ok(()),
-        _ if kind.is_symlink() => Err(Verdict::damaged(
-            "it is a symlink [files.symlink]",
-            "Replace it with a copy of its target.",
-        )),
-        _ => Err(Verdict::damaged(
-            "it is not a regular file [files.irregular]",
-            "Move it out of the way.",
-        )),
+/// Where a goal's archive belongs, if its id can be a file's name.
+fn archive_path(goal: &Json) -> Option<String> {
+    let id = goal["id"].as_str()?;
+    let is_id = id.len() == 36
+        && id
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    is_id.then(|| format!("{HISTORY}/{id}.md"))
+}
+
+fn is_misnamed(path: &Path, archive: &Json) -> bool {
+    archive_path(archive).is_some_and(|home| path != Path::new(&home))
+}
+
+fn regular(file_type: FileType) -> Result<(), Box<Finding>> {
+    if file_type.is_file() {
+        return Ok(());
     }
-}
-
-fn unreadable(error: &io::Error) -> Verdict {
-    Verdict::damaged(
-        format!("it cannot be read: {error}"),
-        "Check its owner, its mode and its size.",
-    )
-}
-
-fn stray(name: &str) -> Verdict {
-    if name.starts_with(".tmp-") {
-        Verdict::note(
-            "a leftover of an interrupted write, which no helper reads",
-            "Delete it while no writer runs. Never rename it into place.",
-        )
+    let finding = |message| Finding::new(message, "something other than a helper made it");
+    Err(Box::new(if file_type.is_symlink() {
+        finding("it is a symlink")
+            .rule("files.symlink")
+            .advice("Replace it with a copy of its target.")
     } else {
-        Verdict::sound("not a state file; helpers leave it alone")
+        finding("it is not a regular file")
+            .rule("files.irregular")
+            .advice("Move it out of the way.")
+    }))
+}
+
+fn damaged(path: &Path, finding: Finding) -> FileReport {
+    FileReport::new(path, "no readable record", [finding], Verdict::Damaged)
+}
+
+fn describe(record: &Json) -> String {
+    let text = |key| visible::clip(record[key].as_str().unwrap_or("?"), 60);
+    let revision = visible::clip(&record["revision"].to_string(), 60);
+    if record["kind"] == *"memory" {
+        return format!(
+            "memory, revision {revision}, entries: {}",
+            record["entries"].items().len()
+        );
     }
-}
-
-fn describe(goal: &Json) -> String {
-    format!(
-        "\"{}\", {}",
-        crate::text::visible::clip(text(&goal["title"]), 60),
-        text(&goal["status"])
-    )
-}
-
-fn text(value: &Json) -> &str {
-    value.as_str().unwrap_or_default()
+    let goal = format!(
+        "\"{}\", {}, revision {revision}",
+        text("title"),
+        text("status")
+    );
+    if record["archived"].is_null() {
+        format!("goal {goal}")
+    } else {
+        format!(
+            "archive of {goal}, {} {}",
+            text("archive_reason"),
+            text("archived")
+        )
+    }
 }
