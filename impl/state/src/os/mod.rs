@@ -15,6 +15,7 @@ use rustix::io::{Errno, retry_on_intr};
 
 use crate::error::Irregular;
 use crate::host::{Disk, EntryKind, Environment};
+use crate::store::HISTORY;
 use owner::Owner;
 
 /// The operating system, as a [`Disk`] and as an [`Environment`].
@@ -55,8 +56,13 @@ fn open_regular(path: &Path, access: OFlags) -> io::Result<(File, Stat)> {
 
 /// Creates one directory, unless it is there.
 fn create_directory(path: &Path, parent: &Path) -> io::Result<()> {
+    let owner_in = if path.ends_with(HISTORY) {
+        Owner::within
+    } else {
+        Owner::above_state
+    };
     match retrying(|| fs::create_dir(path)) {
-        Ok(()) => match Owner::within(parent)? {
+        Ok(()) => match owner_in(parent)? {
             Some(owner) => owner.receive(&open(path, OFlags::DIRECTORY)?),
             None => Ok(()),
         },

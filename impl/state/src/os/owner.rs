@@ -19,12 +19,17 @@ pub(super) struct Owner {
 }
 
 impl Owner {
-    /// Who should own a new entry of `directory`, or `None` if its creator should.
+    /// Who should own the state directory, or a parent of it, that is new in `parent`. No file there has a say,
+    /// since anyone can put one in a directory such as `/tmp`.
+    pub(super) fn above_state(parent: &Path) -> io::Result<Option<Self>> {
+        Ok(status_if_root(parent)?.as_ref().and_then(Self::of))
+    }
+
+    /// Who should own a new entry of the state directory or of `history/`, or `None` if its creator should.
     pub(super) fn within(directory: &Path) -> io::Result<Option<Self>> {
-        if !rustix::process::geteuid().is_root() {
+        let Some(status) = status_if_root(directory)? else {
             return Ok(None);
-        }
-        let status = retrying(|| fs::metadata(directory))?;
+        };
         // Where others may write too, the records tell best whose state this is.
         if status.mode() & 0o022 != 0 {
             let state = match directory.parent() {
@@ -59,4 +64,11 @@ impl Owner {
             result => result,
         }
     }
+}
+
+fn status_if_root(directory: &Path) -> io::Result<Option<Metadata>> {
+    if !rustix::process::geteuid().is_root() {
+        return Ok(None);
+    }
+    retrying(|| fs::metadata(directory)).map(Some)
 }

@@ -146,6 +146,23 @@ fn in_a_directory_that_anyone_may_write_the_record_tells_the_owner() {
 }
 
 #[test]
+fn a_strangers_file_beside_a_new_state_directory_gets_them_nothing() {
+    if !is_root() {
+        return eprintln!("skipped: only root can write for another user");
+    }
+    let workspace = Workspace::empty();
+    set_mode(&workspace.path, 0o1777);
+    fs::write(workspace.path.join(".lock"), "").unwrap();
+    chown(workspace.path.join(".lock"), Some(USER), Some(GROUP)).unwrap();
+    workspace.answer("start --input -", goal(""));
+    assert!(
+        owners(&workspace.file(""))
+            .iter()
+            .all(|&(_, user, _)| user == 0)
+    );
+}
+
+#[test]
 fn root_gives_away_no_file_that_is_linked_as_the_lock() {
     if !is_root() {
         return eprintln!("skipped: only root can write for another user");

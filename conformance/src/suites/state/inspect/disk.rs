@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, bail};
 use goal_spec::state::legacy;
 
+use super::{CURRENT, MEMORY};
+
 pub(super) const LOCK: &str = ".lock";
 /// No helper looks into this directory.
 pub(super) const ORIGINALS: &str = "originals";
@@ -59,7 +61,7 @@ impl<'a> Locked<'a> {
     pub(super) fn take(directory: &'a Path) -> anyhow::Result<Locked<'a>> {
         let path = directory.join(LOCK);
         let open = || match options().write(true).create_new(true).open(&path) {
-            Ok(new) => give(&new, &fs::metadata(directory)?).map(|()| new),
+            Ok(new) => give(&new, &owner_of_state(directory)?).map(|()| new),
             // NFS locks only a file that is open for writing. A local disk also locks one that is read-only.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => options()
                 .write(true)
@@ -108,7 +110,10 @@ impl<'a> Locked<'a> {
     fn prepare_originals(&self, like: &Metadata) -> io::Result<()> {
         let originals = self.directory.join(ORIGINALS);
         match fs::create_dir(&originals) {
-            Ok(()) => give(&options().open(&originals)?, &fs::metadata(self.directory)?)?,
+            Ok(()) => give(
+                &options().open(&originals)?,
+                &owner_of_state(self.directory)?,
+            )?,
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
             Err(_) if fs::symlink_metadata(&originals)?.is_dir() => {}
             Err(_) => {
@@ -141,6 +146,16 @@ fn write(path: &Path, bytes: &[u8], like: &Metadata) -> io::Result<()> {
     flush(file)?;
     temporary.persist(path)?;
     flush_directory(directory)
+}
+
+/// In a directory of root's that others may write, the records tell whose state it is.
+fn owner_of_state(directory: &Path) -> io::Result<Metadata> {
+    let records = [CURRENT, MEMORY].map(|name| fs::symlink_metadata(directory.join(name)));
+    let users = records
+        .into_iter()
+        .flatten()
+        .find(|record| record.uid() != 0);
+    users.map_or_else(|| fs::metadata(directory), Ok)
 }
 
 /// What root mends for a user stays the user's.
