@@ -98,11 +98,17 @@ fn main() -> Result<ExitCode> {
 /// Builds the products as a user does, then this crate's programs, and gives their directory.
 fn build() -> Result<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    for selection in [&[][..], &["-p", "goal-bench"]] {
+    let mut builds = vec!["build --release", "build --release -p goal-bench"];
+    if cfg!(target_os = "linux") {
+        // The packages hold a static goal-state, which starts sooner.
+        builds.push(
+            "rustc --release -p goal-state --bin goal-state -- -C target-feature=+crt-static",
+        );
+    }
+    for arguments in builds {
         let built = Command::new(env!("CARGO"))
             .current_dir(&root)
-            .args(["build", "--release"])
-            .args(selection)
+            .args(arguments.split(' '))
             .status()?;
         ensure!(built.success(), "the release build failed");
     }

@@ -17,7 +17,7 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     table.ratio(
         "read: goal-state / an empty Rust program",
         times,
-        Target::AtMost(1.5),
+        Target::AtMost(1.0),
     );
     let times = medians(
         51,
