@@ -19,36 +19,54 @@ outputs:
   verdict:
     description: pass, fail or incomplete
     value: ${{ steps.judge.outputs.verdict }}
+  complete:
+    description: false if cases were left out, as the traced ones are on macOS
+    value: ${{ steps.judge.outputs.complete }}
 
 runs:
   using: composite
   steps:
-    - name: Identify the runner's source
+    - name: Download the runner
+      id: release
+      shell: bash
+      env:
+        REPOSITORY: ${{ github.action_repository }}
+        REF: ${{ github.action_ref }}
+      run: |
+        url=${REF:+$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$REF}
+        "$GITHUB_ACTION_PATH/.ci/action/download" "$url" "$RUNNER_TEMP/goal-conform" >>"$GITHUB_OUTPUT"
+
+    - name: Identify the runner's source and the system
       id: source
+      if: steps.release.outputs.found != 'true'
       shell: bash
       working-directory: ${{ github.action_path }}
       run: |
-        digest=$(find Cargo.* conformance fixtures spec -type f | LC_ALL=C sort | xargs git hash-object | git hash-object --stdin)
-        echo "digest=$digest" >>"$GITHUB_OUTPUT"
+        digest=$(find Cargo.* conformance fixtures spec -type f | LC_ALL=C sort | git hash-object --stdin-paths | git hash-object --stdin)
+        # A binary that was built on a newer system may not start on an older one.
+        system=$(sw_vers -productVersion 2>/dev/null || (. /etc/os-release && echo "$ID-${VERSION_ID:-}"))
+        echo "key=goal-conform-$RUNNER_OS-$system-$RUNNER_ARCH-$digest" >>"$GITHUB_OUTPUT"
 
     - id: cache
+      if: steps.release.outputs.found != 'true'
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/goal-conform
-        key: goal-conform-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
+        key: ${{ steps.source.outputs.key }}
 
     - name: Build the runner
-      if: steps.cache.outputs.cache-hit != 'true'
+      id: build
+      if: steps.release.outputs.found != 'true' && steps.cache.outputs.cache-hit != 'true'
       shell: bash
       working-directory: ${{ github.action_path }}
-      run: cargo install --locked --path conformance --root "$RUNNER_TEMP/goal-conform"
+      run: cargo install --locked --force --path conformance --root "$RUNNER_TEMP/goal-conform"
 
     # Saved before the verdict, so that a port that still fails does not pay for a build on every push.
-    - if: steps.cache.outputs.cache-hit != 'true'
+    - if: steps.build.outcome == 'success'
       uses: actions/cache/save@v4
       with:
         path: ${{ runner.temp }}/goal-conform
-        key: ${{ steps.cache.outputs.cache-primary-key }}
+        key: ${{ steps.source.outputs.key }}
 
     - name: Judge the helper
       id: judge
@@ -57,18 +75,4 @@ runs:
         HELPER: ${{ inputs.helper }}
         OPTIONS: ${{ inputs.options }}
         REPORTS: ${{ inputs.reports }}
-      run: |
-        # Quotes in the inputs count, and globs are left for the runner.
-        set -f
-        eval "set -- ${OPTIONS//$'\n'/ } -- $HELPER"
-        status=0
-        "$RUNNER_TEMP/goal-conform/bin/goal-conform" run \
-          --json "$REPORTS/report.json" --junit "$REPORTS/junit.xml" --html "$REPORTS/report.html" \
-          --keep "$REPORTS/failures" --markdown "$GITHUB_STEP_SUMMARY" "$@" || status=$?
-        case $status in
-          0) verdict=pass ;;
-          1) verdict=fail ;;
-          *) verdict=incomplete ;;
-        esac
-        echo "verdict=$verdict" >>"$GITHUB_OUTPUT"
-        exit "$status"
+      run: '"$GITHUB_ACTION_PATH/.ci/action/judge" "$RUNNER_TEMP/goal-conform/bin/goal-conform"'

@@ -10,7 +10,10 @@ permissions:
 
 jobs:
   judge-the-reference:
-    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        os: [ubuntu-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
       - run: cargo build --locked --release -p goal-state

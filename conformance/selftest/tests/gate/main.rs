@@ -1,6 +1,7 @@
 //! The runner as a gate, on the reference helper with defects wrapped around it in shell.
 #![cfg(test)]
 
+mod action;
 mod baselines;
 mod machine;
 mod replay;
