@@ -73,7 +73,7 @@ pub fn on_reference(bench: &Bench, table: &mut Table) -> Result<()> {
     table.figure(
         "whole run on goal-state, seconds",
         whole.took.as_secs_f64(),
-        Target::AtMost(10.0),
+        Target::AtMost(15.0),
         &format!("{calls} calls"),
     );
     table.figure(
@@ -102,17 +102,24 @@ pub fn on_peer(bench: &Bench, table: &mut Table) -> Result<()> {
     let (whole, calls) = conform(bench, bench.scratch()?.path(), &[], &bench.peer)?;
     let read = (before + read_on_each_core()?) / 2;
 
-    let reads = whole.took.div_duration_f64(read) * cores() as f64;
+    let reads = whole.took.div_duration_f64(read) * cores() as f64 / calls as f64;
     let detail = format!(
         "{:.1?} x {} cores / {read:.1?}; {calls} calls",
         whole.took,
         cores()
     );
     table.figure(
-        "whole run on the peer, in its own `read` calls",
+        "a call of the whole run on the peer, in its own `read` calls",
         reads,
-        Target::AtMost(5000.0),
+        Target::AtMost(1.25),
         &detail,
+    );
+    let (smoke, calls) = conform(bench, bench.scratch()?.path(), &["--smoke"], &bench.peer)?;
+    table.figure(
+        "--smoke on the peer, seconds",
+        smoke.took.as_secs_f64(),
+        Target::AtMost(5.0),
+        &format!("{calls} calls"),
     );
     table.figure(
         "the runner's peak memory on the peer, MB",

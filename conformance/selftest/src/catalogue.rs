@@ -36,6 +36,17 @@ pub fn habits() -> impl Iterator<Item = Entry> {
     entries(HABITS)
 }
 
+/// Each line of the service witness's catalogue: a rule or `habits`, and its switches.
+pub fn service() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    let lines = include_str!("../catalogue/service.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
+    lines.filter_map(|line| {
+        let mut words = line.split_whitespace();
+        Some((words.next()?, words.collect()))
+    })
+}
+
 fn entries(page: &'static str) -> impl Iterator<Item = Entry> {
     let mut rule = "";
     page.lines()

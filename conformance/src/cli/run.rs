@@ -1,6 +1,6 @@
 //! `goal-conform run`: selects cases, runs them, and reports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use crate::run::case::Case;
 use crate::run::execute::Executor;
 use crate::run::grade::Grader;
 use crate::run::last_failed::{Conditions, LastFailed};
+use crate::run::order;
 use crate::run::select::{DEFAULT_SEED, SelectArgs};
 use crate::suites;
 use crate::text::{self, shell};
@@ -181,7 +182,11 @@ fn execute(
         fail_fast: args.fail_fast,
         patient,
     };
-    report.cases = executor.run(trial, cases)?;
+    report.cases = executor.run(trial, &order::sharpest_first(args.select.suite, cases))?;
+    let places: HashMap<&str, usize> = cases.iter().map(|case| case.id.as_str()).zip(0..).collect();
+    report
+        .cases
+        .sort_by_key(|case| places.get(case.id.as_str()).copied());
     report.invocations = context.invocations();
     for case in report
         .cases

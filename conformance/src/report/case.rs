@@ -51,6 +51,9 @@ pub(crate) struct CaseReport {
     /// Why the baseline could not have known of its failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_regression: Option<String>,
+    /// Helper processes started.
+    #[serde(default)]
+    pub invocations: u64,
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,

@@ -76,6 +76,7 @@ impl Grader {
         }
         CaseReport {
             seeded: context.is_seeded(),
+            invocations: context.calls(),
             counters: result.counters,
             timelines: result.timelines,
             ..report

@@ -7,10 +7,10 @@ pub(crate) mod execute;
 pub(crate) mod finding;
 pub(crate) mod grade;
 pub(crate) mod last_failed;
-mod releases;
+pub(crate) mod order;
+pub(crate) mod releases;
 pub(crate) mod repro;
 pub(crate) mod select;
-mod smoke;
 
 /// As much as a main thread has, for the deeply nested values that cases hold.
 pub(crate) const STACK_SIZE: usize = 8 << 20;

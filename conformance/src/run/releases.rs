@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 const ADDED: &str = include_str!("added-cases.txt");
 
 /// The release that added the case, if that came after `version`.
-pub(super) fn added_after(version: &str, case: &str) -> Option<&'static str> {
+pub(crate) fn added_after(version: &str, case: &str) -> Option<&'static str> {
     let mut release = "";
     for line in ADDED.lines().filter(|line| !line.starts_with('#')) {
         if let Some(heading) = line.strip_prefix('[') {

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 use crate::helper::world;
 use crate::report::{Shard, Suite};
 use crate::run::case::{Case, Settings};
-use crate::run::smoke;
+use crate::run::order;
 use crate::text::digest;
 use crate::text::shell;
 
@@ -28,7 +28,7 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "GLOB")]
     pub skip: Vec<String>,
 
-    /// Take one case for each MUST that is cheap to check
+    /// Take only the sharpest cases, about 100 calls
     #[arg(long, conflicts_with = "thorough")]
     pub smoke: bool,
 
@@ -80,7 +80,7 @@ impl SelectArgs {
             |globs: &[String]| Vec::from_iter(globs.iter().map(|glob| WildMatch::new(glob)));
         let (only, skip) = (compile(&self.only), compile(&self.skip));
         let mut cases = if self.smoke {
-            smoke::sample(all)
+            order::smoke(self.suite, all)
         } else {
             all.iter().collect()
         };

@@ -117,6 +117,28 @@ mod tests {
         }
     }
 
+    /// Baselines name cases, so none may vanish, and a new one has to be known as new.
+    #[test]
+    fn the_cases_of_the_first_release_are_those_that_no_later_one_added() {
+        let mut ids = Vec::new();
+        for suite in SUITES {
+            ids.extend(
+                suite
+                    .cases(&EVERYTHING)
+                    .iter()
+                    .map(|case| format!("{}:{}", suite.name(), case.id)),
+            );
+        }
+        ids.retain(|id| crate::run::releases::added_after("0.1.0", id).is_none());
+        ids.sort();
+        let found = (ids.len(), crate::text::digest(&ids));
+        assert_eq!(
+            found,
+            (4577, "ac981e2b6fe90b01".into()),
+            "list new cases in run/added-cases.txt"
+        );
+    }
+
     #[test]
     fn case_ids_are_unique_and_need_no_quoting() {
         for suite in SUITES {

@@ -8,19 +8,7 @@ mod fuzz;
 use std::ffi::OsString;
 
 use goal_selftest::Run;
-
-const CATALOGUE: &str = include_str!("../../catalogue/service.txt");
-
-/// Each line of the catalogue: a rule or `habits`, and its switches.
-fn catalogue() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
-    CATALOGUE
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .filter_map(|line| {
-            let mut words = line.split_whitespace();
-            Some((words.next()?, words.collect()))
-        })
-}
+use goal_selftest::catalogue::service as catalogue;
 
 fn witness(switches: &[&str]) -> Vec<OsString> {
     let options = switches.iter().flat_map(|switch| ["--with", switch]);

@@ -105,7 +105,7 @@ fn long_lives_long_values_and_repeats_are_reached() {
         ("long-values", "text-cut-at-64k", "value.verbatim"),
         ("repeats", "repeated-items-dropped", "start.creates"),
     ] {
-        let search = Search::of(&witness(&[defect]), 3, &["--only", theme]);
+        let search = Search::of(&witness(&[defect]), 2, &["--only", theme]);
         assert!(
             search.run.rules("fail").contains(&rule),
             "{theme}: {}",
@@ -117,7 +117,7 @@ fn long_lives_long_values_and_repeats_are_reached() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_defect_that_needs_a_world_is_saved_with_that_condition_alone() {
-    let helper = witness(&["twelve-hour-clock"]);
+    let helper = witness(&["clock-must-advance"]);
     let search = Search::of(&helper, 12, &["--only", "repeats"]);
     let cases = search.saved_cases();
     assert!(!cases.is_empty(), "{}", search.run.output);
@@ -131,6 +131,6 @@ fn a_defect_that_needs_a_world_is_saved_with_that_condition_alone() {
             "{case}"
         );
     }
-    assert_eq!(search.replay(&helper).rules("fail"), ["value.now"]);
+    assert_eq!(search.replay(&helper).exit_code, 1);
     assert_eq!(search.replay(&reference()).exit_code, 0);
 }

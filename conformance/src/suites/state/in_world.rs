@@ -20,7 +20,7 @@ impl Session<'_> {
             return self.run_adjusted(call, |started| started.peer = by_peer);
         }
         let start = self.files().clone();
-        let mut judged = self.attempt(call, world, by_peer)?;
+        let mut judged = self.attempt(call, world, by_peer, &[])?;
         if judged.violations.is_empty() {
             return Ok(judged);
         }
@@ -34,6 +34,11 @@ impl Session<'_> {
                 .iter()
                 .all(|known| known.rule != violation.rule)
         };
+        if judged.excused && !plain.violations.is_empty() {
+            self.reset(&start)?;
+            judged = self.attempt(call, world, by_peer, &plain.violations)?;
+            self.reset(&plain_result)?;
+        }
         if !judged.violations.iter().any(is_new) {
             return Ok(plain);
         }
@@ -43,7 +48,7 @@ impl Session<'_> {
                 continue;
             }
             self.reset(&start)?;
-            let attempt = self.attempt(call, &smaller, by_peer)?;
+            let attempt = self.attempt(call, &smaller, by_peer, &plain.violations)?;
             if attempt.violations.iter().any(is_new) {
                 judged = attempt;
             }
@@ -62,7 +67,14 @@ impl Session<'_> {
         Ok(judged)
     }
 
-    fn attempt(&mut self, call: &Call, world: &World, by_peer: bool) -> io::Result<Judged> {
+    /// `known` is what the call gets wrong in the plain world too. It does not make finished work unfinished.
+    fn attempt(
+        &mut self,
+        call: &Call,
+        world: &World,
+        by_peer: bool,
+        known: &[Violation],
+    ) -> io::Result<Judged> {
         let plain = self.files().clone();
         let mut started = process::Call {
             peer: by_peer,
@@ -105,7 +117,10 @@ impl Session<'_> {
         };
         if tolerance > Tolerance::Nothing && !judged.violations.is_empty() {
             let judge_as = |output: Output| {
-                session::violations(&files, call, &output, during.clone(), self.files())
+                let mut found =
+                    session::violations(&files, call, &output, during.clone(), self.files());
+                found.retain(|violation| known.iter().all(|plain| plain.rule != violation.rule));
+                found
             };
             tolerate(&mut judged, tolerance, judge_as);
         }
@@ -120,7 +135,7 @@ impl Session<'_> {
         let workspace = self.files().root.clone();
         let control = Call::new(["--workspace", &workspace, "no-such-command"]);
         let plain = self.run_adjusted(&control, |started| started.peer = by_peer)?;
-        let there = self.attempt(&control, world, by_peer)?;
+        let there = self.attempt(&control, world, by_peer, &[])?;
         let own_words = self.context.argv(&process::Call {
             peer: by_peer,
             ..Default::default()

@@ -57,14 +57,20 @@ fn edit(expected: &str, actual: &str) -> String {
         .zip(actual.chars())
         .take_while(|(a, b)| a == b)
         .count();
-    let kind = |text: &str| match text.chars().nth(same) {
-        Some(next) if next.is_ascii_digit() => '0',
-        Some(next) if next.is_ascii_alphabetic() => 'a',
-        Some(next) if next.is_ascii() => next,
-        Some(_) => 'é',
-        None => '$',
+    let kind = |text: &str| {
+        let mut rest = text.chars().skip(same);
+        match rest.next() {
+            Some('\\') => format!("\\{}", rest.next().unwrap_or_default()),
+            Some('0'..='9') => "digit".into(),
+            Some('a'..='z' | 'A'..='Z') => "letter".into(),
+            Some(sign @ ('.' | '+' | '-' | ' ' | '\n')) => sign.into(),
+            Some('!'..='~') => "sign".into(),
+            Some('\0'..='\u{9f}') => "control".into(),
+            Some(_) => "wide".into(),
+            None => "end".into(),
+        }
     };
-    [kind(expected), kind(actual)].into_iter().collect()
+    format!("{} {}", kind(expected), kind(actual))
 }
 
 #[cfg(test)]

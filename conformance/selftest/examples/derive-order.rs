@@ -1,0 +1,163 @@
+//! Derives the order in which cases run from the planted defects, and writes it into the runner's source.
+//!
+//!     cargo build --release --workspace && cargo run --release -p goal-selftest --example derive-order
+//!
+//! Each defect meets the cases on its own rule. The order then takes, again and again, the case that catches the
+//! most of what is still uncaught for the calls that it makes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use goal_selftest::{Run, binary, catalogue, conform};
+use goal_spec::rules::{self, Consequence, Level};
+use rayon::prelude::*;
+
+/// They need the tracer, which not every machine has, so they come after the calls of `--smoke`.
+const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
+const SMOKE_CALLS: u64 = 100;
+/// A case that catches one planted defect is likely to catch its relatives, but a second case may catch others.
+const WORTH_ONCE_CAUGHT: f64 = 0.05;
+
+struct Witness {
+    suite: &'static str,
+    program: &'static str,
+    flag: &'static str,
+    /// (rule, switch)
+    defects: Vec<(&'static str, &'static str)>,
+}
+
+fn main() -> std::io::Result<()> {
+    let state = catalogue::defects()
+        .map(|defect| (defect.rule, defect.switch))
+        .collect();
+    let service = catalogue::service().filter(|(rule, _)| rules::find(rule).is_some());
+    let service = service
+        .flat_map(|(rule, switches)| switches.into_iter().map(move |switch| (rule, switch)))
+        .collect();
+    let witnesses = [
+        Witness {
+            suite: "state",
+            program: "witness",
+            flag: "--fault",
+            defects: state,
+        },
+        Witness {
+            suite: "autonomy",
+            program: "service-witness",
+            flag: "--with",
+            defects: service,
+        },
+    ];
+    let chosen = std::env::args().nth(1);
+    for witness in witnesses
+        .iter()
+        .filter(|witness| chosen.as_ref().is_none_or(|suite| suite == witness.suite))
+    {
+        let path = format!(
+            "{}/../src/run/order/{}.txt",
+            env!("CARGO_MANIFEST_DIR"),
+            witness.suite
+        );
+        fs::write(&path, witness.order())?;
+        println!("wrote {path}");
+    }
+    Ok(())
+}
+
+impl Witness {
+    fn run(&self, options: &[&str], switch: Option<&str>) -> Run {
+        let program = binary(self.program).display().to_string();
+        let switch = switch.into_iter().flat_map(|switch| [self.flag, switch]);
+        conform(
+            &[&["run", "--suite", self.suite, "--strict"], options].concat(),
+            [program.as_str()].into_iter().chain(switch),
+        )
+    }
+
+    fn order(&self) -> String {
+        let sound = self.run(&[], None);
+        let cost = |case: &serde_json::Value| {
+            (
+                case["id"].as_str().unwrap_or_default().to_owned(),
+                case["invocations"].as_u64().unwrap_or(1).max(1),
+            )
+        };
+        let costs: BTreeMap<String, u64> = sound.cases("pass").into_iter().map(cost).collect();
+        let catchers = |&(rule, switch): &(&str, &str)| {
+            let run = self.run(
+                &["--only", rule, "--jobs", "1", "--timeout", "3s"],
+                Some(switch),
+            );
+            BTreeSet::from_iter(run.cases("fail").into_iter().map(|case| cost(case).0))
+        };
+        let caught: Vec<BTreeSet<String>> = self
+            .defects
+            .par_iter()
+            .with_max_len(1)
+            .map(catchers)
+            .collect();
+        let mut catches: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        for (defect, cases) in caught.iter().enumerate() {
+            for case in cases.iter().filter(|case| costs.contains_key(*case)) {
+                catches.entry(case).or_default().push(defect);
+            }
+        }
+
+        let mut worths: Vec<f64> = self
+            .defects
+            .iter()
+            .map(|(rule, _)| self.worth(rule))
+            .collect();
+        let mut uncaught: BTreeSet<usize> = catches.values().flatten().copied().collect();
+        let mut text =
+            "# Each case and its calls, the sharpest first. derive-order writes this file.\n"
+                .to_owned();
+        let mut spent = 0;
+        while !uncaught.is_empty() {
+            let is_due = |case: &str| {
+                spent > SMOKE_CALLS
+                    || !TRACED
+                        .iter()
+                        .any(|group| case.starts_with(&format!("{group}/")))
+            };
+            let gain = |case: &str| {
+                catches[case]
+                    .iter()
+                    .map(|&defect| worths[defect])
+                    .sum::<f64>()
+                    / costs[case] as f64
+            };
+            let best = catches
+                .keys()
+                .copied()
+                .rev()
+                .max_by(|a, b| is_due(a).cmp(&is_due(b)).then(gain(a).total_cmp(&gain(b))));
+            let Some((case, defects)) = best.and_then(|case| catches.remove_entry(case)) else {
+                break;
+            };
+            for defect in defects {
+                worths[defect] *= WORTH_ONCE_CAUGHT;
+                uncaught.remove(&defect);
+            }
+            spent += costs[case];
+            text += &format!("{case} {}\n", costs[case]);
+        }
+        text
+    }
+
+    /// How many defects a rule has says more about how easy they were to think of than about how often ports
+    /// have them, so each of many counts for less. One that loses data counts for more.
+    fn worth(&self, rule: &str) -> f64 {
+        let siblings = self
+            .defects
+            .iter()
+            .filter(|(other, _)| *other == rule)
+            .count() as f64;
+        let gravity = match rules::find(rule) {
+            Some(rule) if rule.consequence == Consequence::LosesData => 4.0,
+            Some(rule) if rule.level == Level::Should => 0.7,
+            _ => 1.0,
+        };
+        gravity / siblings.sqrt()
+    }
+}
