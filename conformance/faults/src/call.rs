@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -115,13 +115,21 @@ impl FileCall {
         }
     }
 
-    pub fn inode(&self) -> Option<Inode> {
+    /// Such as `rename a -> b`.
+    pub fn describe(&self, spell: impl Fn(&Path) -> String) -> String {
+        match &self.source {
+            Some(source) => format!("{} {} -> {}", self.op, spell(source), spell(&self.path)),
+            None => format!("{} {}", self.op, spell(&self.path)),
+        }
+    }
+
+    pub(crate) fn inode(&self) -> Option<Inode> {
         self.file.as_ref().map(|file| file.inode)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Inode(pub(crate) u64);
+pub(crate) struct Inode(pub(crate) u64);
 
 impl Inode {
     pub(crate) fn of(metadata: &Metadata) -> Inode {
@@ -131,10 +139,10 @@ impl Inode {
 
 #[derive(Clone, Debug)]
 pub struct OpenFile {
-    pub inode: Inode,
+    pub(crate) inode: Inode,
     pub is_directory: bool,
     /// Leads to the file while the call is stopped. For a descriptor, it does so even if the file has no name.
-    pub handle: PathBuf,
+    pub(crate) handle: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,10 +23,12 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod call;
+mod call_log;
 mod disk;
 mod error;
 mod fault;
 mod launch;
+mod search;
 mod site;
 mod supervisor;
 #[allow(unsafe_code)]
@@ -34,11 +36,15 @@ mod sys;
 mod tracer;
 mod whims;
 
-pub use call::{Errno, FileCall, Inode, Op, OpenFile, Outcome};
-pub use disk::{Cache, Disk, Journal, Ordering, Remains, Step};
+pub use call::{Errno, FileCall, Op, OpenFile, Outcome};
+pub use call_log::CallLog;
+pub use disk::{
+    Cache, Changes, Content, Directories, Disk, FileId, Journal, Kind, Lost, Mirror, Node, Step,
+};
 pub use error::{Error, Result, Untraceable};
 pub use fault::{Fault, Injection, Repeat};
 pub use launch::{Launch, Sink, Source, Trace};
+pub use search::{Likelihood, Search, State, States, possible_faults, sample_series};
 pub use site::{Site, Sites};
 pub use supervisor::{
     Event, Exit, OUTPUT_CAP, Output, Performed, Running, Supervisor, interrupt, wait_all,

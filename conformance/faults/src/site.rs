@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::call::{FileCall, Op};
 
 /// The nth call of one kind on the files that fit a pattern. An index into the whole run would not last, since
 /// threads interleave.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub op: Op,
     /// A path from the watched directory, which is `.` itself. A `*` stands for any part of one name.

@@ -42,6 +42,8 @@ struct PlainStep<'a> {
     cwd: String,
     env: &'a BTreeMap<String, String>,
     world: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<&'a str>,
     stdin: PlainEntry<'a>,
     exit: &'static str,
     /// JSON inside a string, since many parsers would round its numbers.
@@ -134,6 +136,7 @@ fn plain_step(step: &Step) -> PlainStep<'_> {
         cwd: step.cwd.display().to_string(),
         env: &step.env,
         world: &step.world,
+        fault: step.fault.as_deref(),
         stdin: plain_bytes(&step.stdin),
         exit: step.exit.name(),
         stdout: step

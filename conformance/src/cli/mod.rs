@@ -6,6 +6,7 @@ mod export;
 mod fuzz;
 mod inspect;
 mod list;
+mod replay;
 mod report;
 mod run;
 mod trace;
@@ -35,6 +36,8 @@ enum Command {
     Fuzz(Box<fuzz::Args>),
     /// Show the file calls of one command: goal-conform trace -- ./helper --workspace . read
     Trace(Box<trace::Args>),
+    /// Bring a kept finding about again, fault included; its repro.sh runs this
+    Replay(replay::Args),
     /// Write seeds for a port's own fuzzer, each with its verdict
     Corpus(corpus::Args),
     /// List the cases, each with the rules that it enforces
@@ -62,6 +65,7 @@ impl Cli {
             Command::Run(args) => run::run(&args),
             Command::Fuzz(args) => fuzz::run(&args),
             Command::Trace(args) => trace::run(&args),
+            Command::Replay(args) => replay::run(&args),
             Command::Corpus(args) => corpus::run(&args),
             Command::List(args) => list::run(&args),
             Command::Explain(args) => explain::run(&args),

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context as _;
-use fs_faults::Trace;
+use fs_faults::{CallLog, Trace};
 
 use crate::helper::HelperArgs;
 use crate::helper::context::Context;
 use crate::helper::process::{Call, Output};
 use crate::report::Verdict;
-use crate::suites::state::faults::timeline::Lines;
 use crate::text::visible;
 
 #[derive(Debug, clap::Args)]
@@ -57,11 +56,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             .context("cannot read stdin")?;
     }
 
-    let mut lines = Lines::default();
+    let mut lines = CallLog::default();
     let ended = follow(&context, &call, &mut lines);
     let mut out = io::stdout().lock();
-    for step in lines.into_steps() {
-        writeln!(out, "{}", step.call)?;
+    for (call, _) in lines.into_lines() {
+        writeln!(out, "{}", visible::line(call))?;
     }
     let output = match ended {
         Ok(output) => output,
@@ -83,7 +82,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn follow(context: &Context, call: &Call, lines: &mut Lines) -> io::Result<Output> {
+fn follow(context: &Context, call: &Call, lines: &mut CallLog<()>) -> io::Result<Output> {
     let spell = |path: &Path| {
         if path == Path::new("") {
             ".".into()

@@ -8,6 +8,7 @@ use regex_lite::Regex;
 use crate::helper::process::{Call, Exit, Output};
 use crate::helper::sandbox::{Content, Entry, Tree};
 use crate::report::timeline::Timeline;
+use crate::run::replay::Replay;
 use crate::text::diff;
 use crate::text::visible;
 
@@ -29,6 +30,8 @@ pub(crate) struct Finding {
     pub timeline: Option<Timeline>,
     /// A sandbox's path, and what it held before `call`.
     pub files: Option<(PathBuf, Tree)>,
+    /// How to bring it about again, where `call` on `files` is not the whole story.
+    pub replay: Option<Replay>,
     /// Whether it rests on how long something took, which a busy machine distorts.
     pub timed: bool,
 }

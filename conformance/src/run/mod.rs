@@ -9,6 +9,7 @@ pub(crate) mod grade;
 pub(crate) mod last_failed;
 pub(crate) mod order;
 pub(crate) mod releases;
+pub(crate) mod replay;
 pub(crate) mod repro;
 pub(crate) mod select;
 

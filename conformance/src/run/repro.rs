@@ -1,4 +1,5 @@
-//! Leaves a failure as a directory with a shell script that repeats its command without the runner.
+//! Leaves a failure as a directory with a shell script that repeats it. Only a fault, a pause or a rival
+//! needs the runner.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
@@ -6,14 +7,18 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use fs_faults::{Source, Trace};
+
 use crate::helper::context::Context;
 use crate::helper::process::{Call, Sink};
 use crate::helper::sandbox::{self, Content, Tree};
 use crate::run::finding::Finding;
+use crate::run::replay::{Act, Replay, Saved};
 use crate::text::shell;
 use crate::text::visible;
 
 const SCRIPT: &str = "repro.sh";
+const REPLAY: &str = "replay.json";
 
 /// The shell line for `call`, with its environment and its redirection of stdout.
 pub(crate) fn command_line(context: &Context, call: &Call) -> String {
@@ -50,8 +55,15 @@ pub(crate) fn keep(
     finding: &Finding,
     context: &Context,
 ) -> anyhow::Result<Option<PathBuf>> {
-    let (Some(call), Some((old_root, files))) = (&finding.call, &finding.files) else {
-        return Ok(None);
+    let replay = match (&finding.replay, &finding.call, &finding.files) {
+        (Some(replay), ..) => replay.clone(),
+        (None, Some(call), Some((root, files))) => Replay {
+            root: root.clone(),
+            files: files.clone(),
+            acts: vec![Act::Run(call.clone())],
+            ..Replay::default()
+        },
+        _ => return Ok(None),
     };
     fs::create_dir_all(parent)?;
     let directory = parent
@@ -67,43 +79,82 @@ pub(crate) fn keep(
     // Records hold their workspace's path, so every mention of the old sandbox has to follow the move.
     let new_root = directory.join("sandbox");
     let relocation = Relocation {
-        from: old_root,
+        from: &replay.root,
         to: &new_root,
     };
-    sandbox::lay_down(&directory.join("before"), &relocation.tree(files)?)?;
-    fs::write(directory.join("stdin"), &call.stdin)?;
+    sandbox::lay_down(&directory.join("before"), &relocation.tree(&replay.files)?)?;
 
     let script = directory.join(SCRIPT);
     let about = visible::line(format!(
         "{case} breaks {}: {}",
         finding.rule, finding.message
     ));
+    let (explanation, commands) = match &replay.acts[..] {
+        [Act::Run(call)] if is_plain(call) => {
+            fs::write(directory.join("stdin"), &call.stdin)?;
+            (PLAIN, plain_commands(&relocation.call(call), context))
+        }
+        _ => {
+            fs::write(
+                directory.join(REPLAY),
+                serde_json::to_vec(&relocation.saved(&replay, context))?,
+            )?;
+            let runner = shell::quote(std::env::current_exe()?);
+            (
+                WITH_FAULTS,
+                format!(
+                    "runner={runner}\nexec \"${{GOAL_CONFORM:-$runner}}\" replay \"$here/{REPLAY}\" \"$@\""
+                ),
+            )
+        }
+    };
     fs::write(
         &script,
-        script_text(&about, &directory, &relocation.call(call), context),
+        script_text(&about, explanation, &directory, &commands),
     )?;
     fs::set_permissions(&script, Permissions::from_mode(0o755))?;
     Ok(Some(script))
 }
 
-fn script_text(about: &str, directory: &Path, call: &Call, context: &Context) -> String {
-    let (here, cwd) = (shell::quote(directory), shell::quote(&call.cwd));
+const PLAIN: &str = "\
+# Copies before/ to sandbox/, and repeats the command there. Arguments go in front of the command, as in
+# `./repro.sh strace -f`.";
+
+const WITH_FAULTS: &str = "\
+# Copies before/ to sandbox/, and repeats the command there with the same fault, pause or held lock. It exits as
+# that command does. `./repro.sh --stop` leaves it stopped at the call, for a debugger. Other arguments go in
+# front of the command.";
+
+/// Whether a shell alone can start the call as the runner did.
+fn is_plain(call: &Call) -> bool {
+    let has_plain_streams = matches!(call.source, Source::Pipe | Source::File)
+        && matches!(call.stdout, Sink::Captured | Sink::Full);
+    has_plain_streams && call.trace.is_none() && !call.unprivileged
+}
+
+fn plain_commands(call: &Call, context: &Context) -> String {
     let exports: String = assignments(call)
         .map(|pair| format!("export {}\n", shell::quote(pair)))
         .collect();
-    let (command, redirection) = (shell::join(context.argv(call)), redirection(call));
+    let (cwd, command) = (shell::quote(&call.cwd), shell::join(context.argv(call)));
+    format!(
+        "cd {cwd}\n{exports}exec \"$@\" {command} <\"$here/stdin\"{}",
+        redirection(call)
+    )
+}
+
+fn script_text(about: &str, explanation: &str, directory: &Path, commands: &str) -> String {
+    let here = shell::quote(directory);
     format!(
         r#"#!/bin/sh
 # {about}
 #
-# Copies before/ to sandbox/, and repeats the command there. Arguments go in front of the command, as in
-# `./{SCRIPT} strace -f`. A kill, a fault or a rival that the runner brought in is not repeated.
+{explanation}
 set -eu
 here={here}
 rm -rf "$here/sandbox"
 cp -RPp "$here/before" "$here/sandbox"
-cd {cwd}
-{exports}exec "$@" {command} <"$here/stdin"{redirection}
+{commands}
 "#
     )
 }
@@ -131,7 +182,28 @@ impl Relocation<'_> {
                 .iter()
                 .map(|(name, value)| (name.clone(), self.word(value)))
                 .collect(),
+            trace: call.trace.clone().map(|trace| Trace {
+                root: self.word(&trace.root).into(),
+                ..trace
+            }),
             ..call.clone()
+        }
+    }
+
+    fn saved(&self, replay: &Replay, context: &Context) -> Saved {
+        let launch = |call: &Call| {
+            let call = self.call(call);
+            call.launch(context.argv(&call), context.timeout)
+        };
+        let act = |act: &Act| match act {
+            Act::Run(call) => Act::Run(launch(call)),
+            Act::Pause(call, site) => Act::Pause(launch(call), site.clone()),
+            Act::Resume => Act::Resume,
+            Act::Hold(path) => Act::Hold(self.word(path).into()),
+        };
+        Saved {
+            goal_file: self.word(&replay.goal_file).into(),
+            acts: replay.acts.iter().map(act).collect(),
         }
     }
 

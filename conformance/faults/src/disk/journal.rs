@@ -1,201 +1,265 @@
-//! Records what each call did to the watched directory.
+//! Records what each call of one run did to the watched directory.
 //!
-//! The effect of a call is read from the disk and never worked out from its arguments, so every way of
-//! writing is recorded alike. A change that no call accounts for makes the whole record untrustworthy.
+//! A call's arguments say where to look, and its effect is then read from the disk, so every way of writing is
+//! recorded alike. [`Mirror::verify`] finds a change that no call accounts for.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::tree::{Disk, Slot};
+use super::access;
+use super::mirror::{Mirror, WHOLE, reading_error};
+use super::tree::{Disk, FileId, Node};
 use crate::call::{FileCall, Inode, Op, Outcome};
-use crate::error::{Error, Result, Untraceable};
+use crate::error::Result;
 use crate::fault::Fault;
+use crate::site::Site;
 use crate::supervisor::{Performed, Running};
 
-/// A record keeps every version of every file, so it must stop somewhere.
-const MAX_RECORDED_BYTES: u64 = 512 << 20;
-
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Step {
     pub call: FileCall,
+    /// The file that the call has open.
+    pub file: Option<FileId>,
     pub fault: Option<Fault>,
     pub outcome: Outcome,
-    pub before: Arc<Disk>,
-    pub after: Arc<Disk>,
+    pub before: Disk,
+    pub after: Disk,
+    /// Whether it changed a name, a mode or a byte.
+    pub changed: bool,
 }
 
 impl Step {
-    pub fn changed(&self) -> bool {
-        self.before.names != self.after.names || self.before.rewritten(&self.after).next().is_some()
-    }
-
     pub fn succeeded(&self) -> bool {
         matches!(self.outcome, Outcome::Returned(_))
     }
+
+    /// The bytes that a write took, whether or not they were new.
+    pub(super) fn written(&self) -> Option<Range<u64>> {
+        written(&self.call, self.outcome)
+    }
 }
 
+fn written(call: &FileCall, outcome: Outcome) -> Option<Range<u64>> {
+    match (call.op, &call.range, outcome) {
+        (Op::Write, Some(range), Outcome::Returned(count)) => {
+            Some(range.start..range.start + count)
+        }
+        _ => None,
+    }
+}
+
+/// Every method takes the mirror of the directory that the program's [`Trace`](crate::Trace) watches.
+#[derive(Default)]
 pub struct Journal {
-    root: PathBuf,
-    /// Held open so that a file without a name can be read, and no inode number is used twice.
-    pinned: BTreeMap<Inode, File>,
-    recorded_bytes: u64,
-    disk: Arc<Disk>,
+    steps: Vec<Step>,
+    /// Files without a name, held open so that their inode numbers are not used again.
+    unnamed: BTreeMap<FileId, File>,
+    /// Files that can change without a call, each with the path at which it was mapped.
+    mapped: BTreeMap<FileId, (File, PathBuf)>,
 }
 
 impl Journal {
-    pub fn open(root: &Path) -> Result<Journal> {
-        let disk = Disk {
-            root: Inode::of(
-                &fs::metadata(root).map_err(Error::machine("read the watched directory"))?,
-            ),
-            names: Arc::default(),
-            files: BTreeMap::new(),
-        };
-        let mut journal = Journal {
-            root: root.to_owned(),
-            pinned: BTreeMap::new(),
-            recorded_bytes: 0,
-            disk: Arc::new(disk),
-        };
-        journal.scan()?;
-        Ok(journal)
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
     }
 
-    pub fn disk(&self) -> Arc<Disk> {
-        self.disk.clone()
+    /// Records calls until the program ends, or stands before the call at `site`, which it gives.
+    pub fn follow(
+        &mut self,
+        mirror: &mut Mirror,
+        running: &mut Running,
+        site: Option<&Site>,
+    ) -> Result<Option<FileCall>> {
+        let mut seen = 0;
+        while let Some(call) = running.next_call()? {
+            if let Some(site) = site
+                && site.fits(&call)
+            {
+                seen += 1;
+                if seen == site.nth {
+                    return Ok(Some(call));
+                }
+            }
+            self.perform(mirror, running, call)?;
+        }
+        Ok(None)
     }
 
-    /// Makes the call at which the tracee is stopped.
+    /// Makes the call at which the program is stopped.
     pub fn perform(
         &mut self,
-        tracee: &mut Running,
+        mirror: &mut Mirror,
+        running: &mut Running,
         call: FileCall,
-        fault: Option<Fault>,
-    ) -> Result<Step> {
-        let written = call
-            .file
-            .as_ref()
-            .filter(|file| !file.is_directory && call.op.may_change());
-        if let Some(file) = written {
-            self.pin(file.inode, &file.handle)
-                .map_err(Error::machine("read the watched directory"))?;
-            if !self.disk.files.contains_key(&file.inode) {
-                self.reread(file.inode)?;
+    ) -> Result<&Step> {
+        if !call.op.is_lookup() {
+            self.note_stores(mirror, call.late)?;
+        }
+        let target = self.open_target(mirror, &call).map_err(reading_error)?;
+        let file = call.inode().and_then(|inode| mirror.id_of(inode));
+        let before = mirror.disk.clone();
+        let Performed { fault, outcome } = running.perform(None)?;
+        if call.op.may_change() || call.op == Op::Map {
+            self.take_in(mirror, &call, outcome, target)
+                .map_err(reading_error)?;
+            let is_held =
+                |file| self.mapped.contains_key(&file) || self.unnamed.contains_key(&file);
+            mirror.forget_removed(&before, is_held);
+        }
+        Ok(self.push(call, file, fault, outcome, before, mirror))
+    }
+
+    /// Takes in what has been stored through mappings, as a step for each file.
+    pub fn note_stores(&mut self, mirror: &mut Mirror, late: bool) -> Result<()> {
+        let mapped = std::mem::take(&mut self.mapped);
+        for (&id, (file, path)) in &mapped {
+            let before = mirror.disk.clone();
+            mirror.read_range(id, file, WHOLE).map_err(reading_error)?;
+            if before.content(id) != mirror.disk.content(id) {
+                let path = mirror
+                    .disk
+                    .paths_of(id)
+                    .pop()
+                    .unwrap_or_else(|| path.clone());
+                let call = FileCall {
+                    late,
+                    ..FileCall::new(Op::Store, path)
+                };
+                self.push(call, Some(id), None, Outcome::Returned(0), before, mirror);
             }
-        } else if call.op.may_change() || matches!(call.op, Op::Flush | Op::FlushAll) {
-            self.verify()?;
         }
-        let before = self.disk();
-        let Performed { fault, outcome } = tracee.perform(fault)?;
-        match written {
-            Some(file) => self.reread(file.inode)?,
-            None if call.op.may_change() => self.scan()?,
-            None => {}
+        self.mapped = mapped;
+        Ok(())
+    }
+
+    /// Gives the steps, once the program has ended.
+    pub fn finish(mut self, mirror: &mut Mirror) -> Result<Vec<Step>> {
+        self.note_stores(mirror, false)?;
+        for &file in self.unnamed.keys().chain(self.mapped.keys()) {
+            if mirror.disk.paths_of(file).is_empty() {
+                mirror.forget(file);
+            }
         }
-        Ok(Step {
+        Ok(self.steps)
+    }
+
+    fn push(
+        &mut self,
+        call: FileCall,
+        file: Option<FileId>,
+        fault: Option<Fault>,
+        outcome: Outcome,
+        before: Disk,
+        mirror: &Mirror,
+    ) -> &Step {
+        let after = mirror.disk.clone();
+        let changed = call.op.may_change()
+            && (!before.renamed_slots(&after).is_empty()
+                || before.altered_files(&after).next().is_some());
+        self.steps.push_mut(Step {
             call,
+            file,
             fault,
             outcome,
             before,
-            after: self.disk(),
+            after,
+            changed,
         })
     }
 
-    /// Checks that nothing has changed since the last call.
-    pub fn verify(&mut self) -> Result<()> {
-        let known = self.disk();
-        self.scan()?;
-        let renamed = known
-            .renamings(&self.disk)
-            .into_keys()
-            .next()
-            .map(|(_, name)| PathBuf::from(name));
-        let rewritten = known.rewritten(&self.disk).next().map(|inode| {
-            let path = self
-                .disk
-                .paths()
-                .into_iter()
-                .find(|&(_, named)| named == inode);
-            path.map_or("a file without a name".into(), |(path, _)| path)
-        });
-        renamed
-            .or(rewritten)
-            .map_or(Ok(()), |path| Err(Untraceable::UnseenChange(path).into()))
-    }
-
-    /// Takes in whatever has changed, as when others have had their turn.
-    pub fn scan(&mut self) -> Result<()> {
-        let mut names = BTreeMap::new();
-        let mut files: Vec<Inode> = self.disk.files.keys().copied().collect();
-        self.walk(&self.root.clone(), self.disk.root, &mut names, &mut files)
-            .map_err(Error::machine("read the watched directory"))?;
-        if *self.disk.names != names {
-            Arc::make_mut(&mut self.disk).names = Arc::new(names);
-        }
-        files.into_iter().try_for_each(|inode| self.reread(inode))
-    }
-
-    fn walk(
+    /// The file whose bytes the call may change. It is opened first, since the program may die in the call.
+    fn open_target(
         &mut self,
-        path: &Path,
-        directory: Inode,
-        names: &mut BTreeMap<Slot, Inode>,
-        files: &mut Vec<Inode>,
+        mirror: &mut Mirror,
+        call: &FileCall,
+    ) -> io::Result<Option<(FileId, File)>> {
+        let path = match (&call.file, call.op) {
+            (Some(open), Op::Write | Op::Resize | Op::Map) if !open.is_directory => {
+                open.handle.clone()
+            }
+            (None, Op::Create | Op::Resize) => {
+                let file = mirror.disk.find(&call.path);
+                if file.and_then(|file| mirror.disk.content(file)).is_none() {
+                    return Ok(None);
+                }
+                mirror.root.join(&call.path)
+            }
+            _ => return Ok(None),
+        };
+        let file = match access::open(&path) {
+            Ok(file) => file,
+            // The program has been killed, or somebody else has removed the file.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+                return Ok(None);
+            }
+            Err(_) if fs::symlink_metadata(&path).is_err() => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let inode = Inode::of(&file.metadata()?);
+        if let Some(id) = mirror.id_of(inode) {
+            return Ok(Some((id, file)));
+        }
+        let id = mirror.new_id(inode);
+        mirror.read_range(id, &file, WHOLE)?;
+        self.unnamed.insert(id, file.try_clone()?);
+        Ok(Some((id, file)))
+    }
+
+    fn take_in(
+        &mut self,
+        mirror: &mut Mirror,
+        call: &FileCall,
+        outcome: Outcome,
+        target: Option<(FileId, File)>,
     ) -> io::Result<()> {
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            let metadata = entry.metadata()?;
-            let inode = Inode::of(&metadata);
-            if metadata.is_dir() {
-                self.walk(&entry.path(), inode, names, files)?;
-            } else if !metadata.is_file() {
-                continue;
-            } else if !files.contains(&inode) {
-                files.push(inode);
+        match (call.op, target) {
+            _ if matches!(outcome, Outcome::Failed(_)) && call.op != Op::Resize => {}
+            (Op::Map, Some((id, file))) => {
+                mirror.volatile.insert(id);
+                self.mapped.insert(id, (file, call.path.clone()));
             }
-            self.pin(inode, &entry.path())?;
-            names.insert((directory, entry.file_name()), inode);
+            (Op::Write, Some((id, file))) => {
+                let range = written(call, outcome).or(call.range.clone());
+                mirror.read_range(id, &file, range.unwrap_or(WHOLE))?;
+            }
+            (_, Some((id, file))) => {
+                mirror.read_range(id, &file, call.range.clone().unwrap_or(0..0))?
+            }
+            (Op::Chmod, None) => take_in_mode(mirror, call),
+            (Op::Write | Op::Resize | Op::Map, None) => {}
+            (_, None) => {
+                let inside = call
+                    .source
+                    .iter()
+                    .chain([&call.path])
+                    .filter(|path| path.is_relative());
+                let mut bindings = Vec::new();
+                for path in inside {
+                    let creates = matches!(call.op, Op::Create | Op::Mkdir | Op::Symlink);
+                    bindings
+                        .extend(mirror.look_up(path, creates && mirror.disk.find(path).is_none())?);
+                }
+                bindings
+                    .into_iter()
+                    .for_each(|(slot, file)| mirror.disk.bind(slot, file));
+            }
         }
         Ok(())
     }
+}
 
-    fn pin(&mut self, inode: Inode, path: &Path) -> io::Result<()> {
-        if let Entry::Vacant(unpinned) = self.pinned.entry(inode) {
-            match File::open(path) {
-                Ok(file) => _ = unpinned.insert(file),
-                // An empty file need not be readable, and is tried again when it is next met.
-                Err(_) if fs::metadata(path)?.len() == 0 => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    fn reread(&mut self, inode: Inode) -> Result<()> {
-        let mut bytes = Vec::new();
-        if let Some(file) = self.pinned.get(&inode) {
-            let length = file
-                .metadata()
-                .map_err(Error::machine("read the watched directory"))?
-                .len();
-            if self.recorded_bytes.saturating_add(length) > MAX_RECORDED_BYTES {
-                return Err(Untraceable::TooLarge(512).into());
-            }
-            bytes.resize(length as usize, 0);
-            file.read_exact_at(&mut bytes, 0)
-                .map_err(Error::machine("read the watched directory"))?;
-        }
-        if self.disk.bytes(inode) != Some(&bytes) {
-            self.recorded_bytes += bytes.len() as u64;
-            Arc::make_mut(&mut self.disk)
-                .files
-                .insert(inode, bytes.into());
-        }
-        Ok(())
+fn take_in_mode(mirror: &mut Mirror, call: &FileCall) {
+    let named = mirror.root.join(&call.path);
+    let path: &Path = call.file.as_ref().map_or(&named, |open| &open.handle);
+    if let Ok(metadata) = fs::metadata(path)
+        && let Some(file) = mirror.id_of(Inode::of(&metadata))
+        && let Some(node) = mirror.disk.node(file).cloned()
+    {
+        let mode = metadata.mode() & 0o7777;
+        mirror.disk.set_node(file, Node { mode, ..node });
     }
 }

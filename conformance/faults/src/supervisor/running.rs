@@ -13,7 +13,7 @@ use super::interrupt;
 use super::linger::Linger;
 use super::output::{Exit, Output};
 use super::pipes::Streams;
-use crate::call::{FileCall, Op, Outcome};
+use crate::call::{Errno, FileCall, Op, Outcome};
 use crate::error::{Error, Result};
 use crate::fault::{Fault, Plan};
 use crate::launch::Launch;
@@ -45,10 +45,15 @@ pub struct Running {
     pub(super) is_offered: bool,
     /// What the latest call met.
     pub(super) fault: Option<Fault>,
+    /// Whether it has come up against a lock since it last wrote.
+    pub(super) has_met_lock: bool,
+    /// The kind of the latest call.
+    op: Op,
     pub(super) plan: Plan,
     pub(super) calls: usize,
     pub(super) is_service: bool,
     pub(super) has_announced: bool,
+    pub(super) has_told_of_survivors: bool,
     pub(super) timeout: Duration,
     pub(super) time_left: Duration,
     linger: Arc<Linger>,
@@ -93,10 +98,13 @@ impl Running {
             position: Position::Running,
             plan: Plan::new(launch.trace.as_ref().map_or(&[], |trace| &trace.faults)),
             calls: 0,
+            has_met_lock: false,
+            op: Op::Open,
             is_offered: false,
             fault: None,
             is_service: launch.service,
             has_announced: false,
+            has_told_of_survivors: false,
             timeout: launch.timeout,
             time_left: launch.timeout,
             linger,
@@ -145,6 +153,11 @@ impl Running {
 
     /// Takes in what has happened, and ends the program if it is over or has overrun a limit.
     pub(super) fn advance(&mut self) -> Result<()> {
+        self.take_in()?;
+        self.end_if_over()
+    }
+
+    pub(super) fn take_in(&mut self) -> Result<()> {
         if self.exit.is_some() {
             return Ok(());
         }
@@ -167,7 +180,24 @@ impl Running {
             }
             self.silence = Duration::ZERO;
         }
+        Ok(())
+    }
 
+    /// Whether traced children are still there, although they have been waited for long enough.
+    pub(super) fn is_outlived(&self) -> bool {
+        let is_alone = self
+            .tracer
+            .as_ref()
+            .is_none_or(|tracer| tracer.killer.has_killed())
+            || self.traced.is_some();
+        let is_waiting = self.exit.is_none() && matches!(self.position, Position::Running);
+        is_waiting && !is_alone && self.succeeded.is_some() && self.patience().is_zero()
+    }
+
+    pub(super) fn end_if_over(&mut self) -> Result<()> {
+        if self.exit.is_some() {
+            return Ok(());
+        }
         let is_held = !matches!(self.position, Position::Running);
         if self.streams.are_flooded() {
             self.end(Some(Exit::Flooded))?;
@@ -189,10 +219,18 @@ impl Running {
                 if self.ops.len() < MOST_OPS {
                     self.ops.push(call.op);
                 }
+                self.op = call.op;
                 let planned = self.plan.next(&call);
                 self.position = Position::Before(call, planned);
             }
-            Report::After(outcome, tid) => self.position = Position::After(outcome, tid),
+            Report::After(outcome, tid) => {
+                self.has_met_lock = match (self.op, outcome) {
+                    (Op::Lock | Op::RecordLock, Outcome::Unknown | Outcome::Failed(_))
+                    | (_, Outcome::Failed(Errno::EEXIST)) => true,
+                    (op, _) => self.has_met_lock && op != Op::Write,
+                };
+                self.position = Position::After(outcome, tid);
+            }
             Report::Denied(path) if self.denied.len() < MOST_DENIED => self.denied.push(path),
             Report::Denied(_) => {}
             Report::Exited(status) => {

@@ -22,6 +22,8 @@ pub enum Event {
     Call(FileCall),
     /// A service has printed its first line. From here on it has no time limit.
     Announced,
+    /// The command has exited, and the silent processes that it left behind are about to be killed.
+    Outlived,
     Ended,
 }
 
@@ -38,7 +40,7 @@ impl Running {
         loop {
             match self.next_event()? {
                 Event::Call(call) => return Ok(Some(call)),
-                Event::Announced => {}
+                Event::Announced | Event::Outlived => {}
                 Event::Ended => return Ok(None),
             }
         }
@@ -52,7 +54,11 @@ impl Running {
             self.let_through()?;
         }
         loop {
-            self.advance()?;
+            self.take_in()?;
+            if self.is_outlived() && !std::mem::replace(&mut self.has_told_of_survivors, true) {
+                return Ok(Event::Outlived);
+            }
+            self.end_if_over()?;
             if self.is_service && !self.has_announced && self.has_line() {
                 (self.has_announced, self.time_left) = (true, Duration::MAX);
                 return Ok(Event::Announced);
@@ -83,6 +89,15 @@ impl Running {
             fault: self.fault,
             outcome,
         })
+    }
+
+    /// Whether a traced program seems to wait for a lock: it has come up against one, and all of it is asleep.
+    pub fn is_held_up(&self) -> bool {
+        self.has_met_lock
+            && self
+                .tracer
+                .as_ref()
+                .is_some_and(|tracer| tracer.killer.is_asleep())
     }
 
     /// Ends the program from another thread. Only a traced one has this.

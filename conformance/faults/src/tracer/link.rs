@@ -75,6 +75,13 @@ impl Killer {
         }
     }
 
+    pub(crate) fn is_asleep(&self) -> bool {
+        self.tasks().alive.iter().all(|task| {
+            let status = std::fs::read(format!("/proc/{task}/status")).unwrap_or_default();
+            String::from_utf8_lossy(&status).contains("\nState:\tS")
+        })
+    }
+
     pub(crate) fn has_killed(&self) -> bool {
         self.tasks().doomed
     }

@@ -32,8 +32,8 @@ fn the_summary_and_the_report_count_what_was_tried_whatever_the_jobs() {
     }
     // The temporary file is created, written and renamed.
     assert_eq!(count(&run, "crash points"), 3);
-    // It is empty, half written, zero-filled, whole, renamed or lost with the rename; and one disk is left after the exit.
-    assert_eq!(count(&run, "disk states"), 7);
+    // It is empty, partly written, zero-filled, whole or renamed; and one disk is left after the exit.
+    assert_eq!(count(&run, "disk states"), 6);
 
     let serial = conform(
         &[only(&ONE_OF_EACH), vec!["--jobs", "1"]].concat(),
@@ -51,7 +51,7 @@ fn a_long_series_of_writes_is_sampled_and_its_states_are_judged_once() {
     );
     assert_eq!(run.exit_code, 0, "{}", run.output);
     assert_eq!(count(&run, "crash points"), 2 + 5);
-    assert_eq!(count(&run, "disk states"), 7);
+    assert_eq!(count(&run, "disk states"), 6);
 }
 
 #[test]

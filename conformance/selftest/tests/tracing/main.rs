@@ -3,7 +3,9 @@
 #![cfg(target_os = "linux")]
 
 mod counts;
+mod known_flaws;
 mod peer;
+mod replay;
 mod trace;
 mod untraceable;
 

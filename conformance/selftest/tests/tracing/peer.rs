@@ -33,7 +33,8 @@ fn conforming_helpers_take_turns_recover_and_race() {
     let cases = [
         "lifecycle/peer-*-migrate",
         "crash/peer-*-checkpoint",
-        "race/peer-*-checkpoint-vs-checkpoint",
+        "race/peer-first-checkpoint-vs-checkpoint",
+        "race/peer-second-checkpoint-vs-checkpoint",
     ];
     let run = reference_with_peer(&cases, &[]);
     assert_eq!(

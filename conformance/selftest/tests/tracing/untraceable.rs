@@ -93,7 +93,6 @@ fn run_with_server(case: &str, script: &str, serve: fn(&Path)) -> goal_selftest:
 
 #[test]
 fn a_change_that_no_call_accounts_for_is_not_passed() {
-    // To the tracer this is what a write through mmap is: new bytes, and no call.
     let run = run_with_server("crash/new", r#""$0" "$@" && ask "$2""#, |workspace| {
         let _ = fs::write(workspace.join(".use-goal/.lock"), "unseen");
     });

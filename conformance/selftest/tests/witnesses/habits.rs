@@ -22,6 +22,7 @@ const LENIENT: &[&str] = &[
     "ignores-hidden-files", "skips-damaged-provisional", "refuses-yaml-values", "pretty-output", "warnings-first",
     "odd-wording", "reversed-keys", "millisecond-clock", "another-thread", "directory-descriptors", "pwrite",
     "fdatasync", "pid-in-lock", "unlocks", "retries", "tidies-temporaries", "removes-by-rename",
+    "rewrites-after-failed-flush", "finishes-despite-signals",
     "does-without-directory-flush",
 ];
 
@@ -36,6 +37,8 @@ const BUSY: &[&str] = &[
 
 /// Uses calls that only Linux has. They matter to the traced groups alone.
 const EXOTIC: &[&str] = &["unnamed-temporary", "sendfile", "exchanges", "syncfs"];
+
+const MAPPING: &[&str] = &["maps-file"];
 
 fn passes(habits: &[&str]) {
     // More jobs than cores, since a slow start is spent asleep.
@@ -93,6 +96,23 @@ fn an_exotic_helper_passes_the_traced_groups() {
     assert_eq!(run.exit_code, 0, "{}", run.output);
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_helper_that_writes_through_a_mapping_passes() {
+    let cases = [
+        "crash/new*",
+        "power/new*",
+        "power/*-large",
+        "io/checkpoint",
+        "race/new-vs-new",
+    ];
+    let arguments = ["run", "--strict"]
+        .into_iter()
+        .chain(cases.into_iter().flat_map(|case| ["--only", case]));
+    let run = judge(&Vec::from_iter(arguments), "--habit", MAPPING);
+    assert_eq!(run.exit_code, 0, "{}", run.output);
+}
+
 /// Archives of one second sort by their random ids, so a judge that guessed their times would fail half the schedules.
 #[test]
 #[cfg(target_os = "linux")]
@@ -110,7 +130,7 @@ fn a_coarse_clock_passes_races_with_several_retirements() {
 
 #[test]
 fn together_they_have_every_habit() {
-    let used = BTreeSet::from_iter([FRUGAL, LENIENT, BUSY, EXOTIC].concat());
+    let used = BTreeSet::from_iter([FRUGAL, LENIENT, BUSY, EXOTIC, MAPPING].concat());
     assert_eq!(
         used,
         catalogue::habits().map(|habit| habit.switch).collect()

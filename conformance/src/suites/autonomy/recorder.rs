@@ -94,6 +94,7 @@ impl Recorder {
                         running.perform(None)?;
                     }
                     Event::Announced => _ = announce.send(()),
+                    Event::Outlived => {}
                     Event::Ended => return running.kill().map(drop),
                 }
             }

@@ -28,6 +28,12 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         {
             Ok(None)
         }
+        Err(Stop::Failed(error))
+            if defect("no-descriptor-is-absent")
+                && Errno::from_io_error(&error) == Some(Errno::MFILE) =>
+        {
+            Ok(None)
+        }
         Ok(Some(bytes)) if bytes.is_empty() && defect("empty-file-is-absent") => Ok(None),
         outcome => outcome,
     }
@@ -120,6 +126,7 @@ pub fn names(directory: &Path) -> Result<Vec<String>> {
     for entry in entries {
         match entry {
             Err(_) if defect("listing-ends-at-error") => break,
+            Err(_) if defect("listing-ends-at-later-error") && !names.is_empty() => break,
             entry => names.push(entry?.file_name().to_string_lossy().into_owned()),
         }
     }
@@ -133,7 +140,19 @@ pub fn parent(path: &Path) -> &Path {
 
 pub fn make_directory(path: &Path) -> Result {
     if path.try_exists()? {
-        return Ok(());
+        // Whoever made it may not have lived to flush its name, and then wrote no record in it.
+        let is_used = defect("existing-directory-trusted")
+            || defect("history-made-last")
+            || defect("new-directory-unflushed")
+            || path.join("current.md").is_file()
+            || names(path)?
+                .iter()
+                .any(|name| name.ends_with(".md") && !name.starts_with('.'));
+        return Ok(if is_used {
+            Ok(())
+        } else {
+            flush_directory(parent(path))
+        }?);
     }
     let parent_is_new = !parent(path).try_exists()?;
     if parent_is_new && !defect("parents-not-created") {

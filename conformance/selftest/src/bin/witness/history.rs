@@ -88,6 +88,7 @@ impl Store {
             let seen = survey()?;
             let archives = self.archives(seen.0.text(), &seen.1);
             if defect("history-in-one-pass")
+                || defect("listing-ends-at-later-error")
                 || habit("lists-before-reading-goal")
                 || seen == survey()?
             {

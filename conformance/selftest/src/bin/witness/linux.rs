@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, MemfdFlags, Mode, OFlags, RenameFlags};
+use vm_memory::{FileOffset, MmapRegion, VolatileMemory};
 
 use crate::disk::parent;
 use crate::switches::habit;
@@ -31,6 +32,17 @@ pub fn write(file: &File, bytes: &[u8]) -> Option<io::Result<usize>> {
             Some(&mut 0),
             bytes.len(),
         )?)
+    })
+}
+
+/// Fills the file through a shared mapping.
+pub fn store(file: &File, bytes: &[u8]) -> Option<io::Result<()>> {
+    habit("maps-file").then(|| {
+        file.set_len(bytes.len() as u64)?;
+        let whole = FileOffset::new(file.try_clone()?, 0);
+        let mapping = MmapRegion::<()>::from_file(whole, bytes.len()).map_err(io::Error::other)?;
+        mapping.as_volatile_slice().copy_from(bytes);
+        Ok(())
     })
 }
 

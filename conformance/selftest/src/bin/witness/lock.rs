@@ -45,6 +45,7 @@ impl Lock {
             }
             Err(Errno::NOLCK) if defect("lockless-without-locks") => {}
             Err(Errno::OPNOTSUPP) if defect("lockless-when-unsupported") => {}
+            Err(Errno::INTR) if defect("interrupted-lock-ignored") => {}
             taken => taken?,
         }
         require(
@@ -118,6 +119,16 @@ impl Lock {
     }
 
     pub fn release(&self, succeeded: bool) {
+        if defect("hangup-removes-lock") && crate::signals::caught() {
+            let _ = fs::remove_file(&self.path);
+        }
+        if defect("child-keeps-lock") {
+            let _ = crate::signals::leave_child(
+                "exec sleep 60",
+                &self.path,
+                self.held.borrow().as_ref(),
+            );
+        }
         if succeeded && within("checkpoint", || defect("fifth-write-keeps-revision")) {
             let _ = fs::write(&self.path, "+".repeat(self.writes_so_far() + 1));
         }

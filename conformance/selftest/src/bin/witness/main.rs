@@ -21,6 +21,7 @@ mod output;
 mod parse;
 mod record;
 mod retire;
+mod signals;
 mod spell;
 mod store;
 mod streams;
@@ -103,6 +104,7 @@ fn run_in_child() -> io::Result<ExitCode> {
 
 fn answer(args: &Args) -> Result<Json> {
     surroundings::before(args)?;
+    signals::install()?;
     let store = Store::open(args)?;
     let read_input = || within("input", || input::read(args, &store.workspace));
     if args.is_reader() {
@@ -141,6 +143,9 @@ fn answer(args: &Args) -> Result<Json> {
         _ => migrate::migrate(&store, args, &input),
     };
     surroundings::after_writing(&store, &answer)?;
+    if switches::defect("history-made-last") {
+        let _ = std::fs::create_dir(store.history_directory());
+    }
     store.lock.release(answer.is_ok());
     answer
 }

@@ -48,6 +48,14 @@ pub fn retire(
         fs::remove_file(path)?;
     }
     vacated?;
+    if defect("interrupt-rolls-back") && crate::signals::caught() {
+        fs::remove_file(
+            store
+                .history_directory()
+                .join(format!("{}.md", goal["id"].text())),
+        )?;
+        return refuse("interrupted");
+    }
     after_retirement(store, goal)?;
     Ok(archived)
 }

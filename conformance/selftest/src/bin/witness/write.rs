@@ -21,14 +21,22 @@ pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
     {
         return in_place(target, bytes);
     }
+    let old = if defect("undoes-after-unlock") {
+        fs::read(target).ok()
+    } else {
+        None
+    };
     let temporary = temporary_path(target);
     let placed = stage_and_rename(&temporary, target, bytes, lock);
     if placed.is_err() && !habit("leaves-temporaries") {
-        let _ = fs::remove_file(if defect("cleanup-removes-target") {
+        let removed = fs::remove_file(if defect("cleanup-removes-target") {
             target
         } else {
             &temporary
         });
+        if removed.is_err() && temporary.exists() && defect("failed-cleanup-empties-directory") {
+            let _ = fs::remove_file(target);
+        }
     }
     if placed.is_err()
         && defect("in-place-when-full")
@@ -45,11 +53,24 @@ pub fn replace(target: &Path, bytes: &[u8], lock: &Lock) -> Result {
     }
     let flushed = match () {
         () if defect("directory-flushed-too-early") => Ok(()),
+        () if defect("only-usual-directories-flushed")
+            && !parent(target).ends_with(".use-goal")
+            && !parent(target).ends_with("history") =>
+        {
+            Ok(())
+        }
+        () if defect("flushes-in-background") => {
+            return crate::signals::leave_child("sync \"$1\"", parent(target), None);
+        }
         () if defect("wrong-directory-flushed") => flush_directory(parent(parent(target))),
         () => flush_directory(parent(target)),
     };
     if flushed.is_err() && defect("failed-flush-removes-target") {
         fs::remove_file(target)?;
+    }
+    if let (Err(_), Some(old)) = (&flushed, old) {
+        lock.unlock();
+        stage_and_rename(&temporary, target, &old, lock)?;
     }
     flushed?;
     require(
@@ -106,7 +127,12 @@ fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) 
     let (flushed, unflushed) = bytes.split_at(bytes.len() - buffered);
     let mut file = create(temporary)?;
     let filled = fill(&mut file, flushed);
-    if !defect("write-error-ignored") {
+    let is_over_quota =
+        matches!(&filled, Err(Stop::Failed(error)) if error.kind() == io::ErrorKind::QuotaExceeded);
+    let is_ignored = defect("write-error-ignored")
+        || defect("quota-error-ignored") && is_over_quota
+        || defect("large-write-error-ignored") && bytes.len() > 65_536;
+    if !is_ignored {
         filled?;
     }
     if habit("copies-into-place") {
@@ -115,7 +141,20 @@ fn stage_and_rename(temporary: &Path, target: &Path, bytes: &[u8], lock: &Lock) 
         fs::rename(&copy, temporary)?;
         file = File::options().append(true).open(temporary)?;
     }
-    flush(&file, temporary)?;
+    if defect("fsync-error-lost-in-append")
+        && let Some((last, _)) = bytes.split_last()
+    {
+        file.set_len(bytes.len() as u64 - 1)?;
+        let _ = file.sync_all();
+        file.write_all_at(&[*last], bytes.len() as u64 - 1)?;
+    }
+    match flush(&file, temporary) {
+        Err(_) if habit("rewrites-after-failed-flush") => {
+            file.write_all_at(bytes, 0)?;
+            file.sync_all()?;
+        }
+        flushed => flushed?,
+    }
     file.write_all(unflushed)?;
     if defect("directory-flushed-too-early") {
         flush_directory(parent(target))?;
@@ -154,7 +193,12 @@ fn create(path: &Path) -> Result<File> {
     if let Some(done) = crate::linux::create(path) {
         return Ok(done?);
     }
-    let mut flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+    let access = if habit("maps-file") {
+        OFlags::RDWR
+    } else {
+        OFlags::WRONLY
+    };
+    let mut flags = access | OFlags::CREATE | OFlags::CLOEXEC;
     flags.set(OFlags::EXCL, !defect("fixed-temporary-reused"));
     flags.set(OFlags::SYNC, habit("o-sync"));
     flags.set(OFlags::APPEND, habit("appends"));
@@ -178,6 +222,10 @@ fn create(path: &Path) -> Result<File> {
 }
 
 fn fill(file: &mut File, bytes: &[u8]) -> Result {
+    #[cfg(target_os = "linux")]
+    if let Some(done) = crate::linux::store(file, bytes) {
+        return Ok(done?);
+    }
     if habit("preallocates") {
         file.set_len(bytes.len() as u64)?;
     }

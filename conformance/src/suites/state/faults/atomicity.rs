@@ -1,20 +1,35 @@
 //! Decides, by the model alone, whether a state is as before a command, as after it, or a loss.
 
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
-use goal_spec::state::{Command, Entry, Files, Json, record};
+use anyhow::{Result, ensure};
+use goal_spec::state::{Command, Entry, Files, Fresh, Json, record, step};
+use regex_lite::Regex;
 
-use super::normalize::Answers;
-use super::stage::{Recording, Stage};
+use super::normalize::{Answers, Normalizer};
+use super::recording::Recording;
+use super::tally::Tally;
+use super::testbed::Testbed;
+use crate::helper::process::Exit;
 use crate::run::finding::Finding;
+use crate::run::replay::{Act, Replay};
 use crate::suites::state::scenes::{self, CURRENT, STATE_DIR, WORKSPACE};
 use crate::suites::state::{process_call, tree_of};
 
-/// The two states that a command may leave, taken from a run that the model has approved.
-pub(super) struct Sides<'a> {
-    pub clean: &'a Recording,
+/// The two states that a command may leave.
+pub(super) struct Atomicity {
+    pub start: Files,
+    pub end: Files,
+    /// The rules that the command breaks with no fault. Under one, they would be mere echoes.
+    pub broken_anyway: BTreeSet<&'static str>,
     before: Answers,
     after: Answers,
+    /// For each file that the command writes wrongly with no fault: its path, and its text without ids and times.
+    flawed: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,17 +47,88 @@ pub(super) struct Loss {
     reader: Command,
 }
 
-impl<'a> Sides<'a> {
-    pub(super) fn new(stage: &Stage, clean: &'a Recording) -> Sides<'a> {
-        Sides {
-            clean,
-            before: stage.masks.answers(&clean.before),
-            after: stage.masks.answers(&clean.after),
+impl Atomicity {
+    pub fn between(normalizer: &Normalizer, start: &Files, end: &Files) -> Atomicity {
+        Atomicity {
+            before: normalizer.answers(start),
+            after: normalizer.answers(end),
+            start: start.clone(),
+            end: end.clone(),
+            broken_anyway: BTreeSet::new(),
+            flawed: Vec::new(),
         }
     }
 
-    pub(super) fn side_of(&self, stage: &Stage, state: &Files) -> Result<Side, Loss> {
-        let side = self.side_for_readers(stage, state)?;
+    /// Reports what is wrong with a run that met no fault, and takes the two states from it.
+    ///
+    /// Faults go on past such a flaw: a file that is as wrong as in that run stands for the right one. It is an
+    /// error if the run did not do its work at all, since then there is nothing to interrupt.
+    pub fn of(normalizer: &Normalizer, clean: &Recording, tally: &mut Tally) -> Result<Atomicity> {
+        let broken_anyway: BTreeSet<_> = clean.violations().iter().map(|it| it.rule).collect();
+        if broken_anyway.is_empty() {
+            return Ok(Atomicity::between(normalizer, &clean.before, &clean.after));
+        }
+        tally.add(clean.findings());
+        let due = step(
+            &clean.before,
+            &clean.call,
+            &fresh_for(&clean.before, clean.began),
+        );
+        let mut atomicity = Atomicity::between(normalizer, &clean.before, &due.next(&clean.before));
+        atomicity.broken_anyway = broken_anyway;
+        for (path, entry) in &clean.after.entries {
+            let is_written = |files: &Files| {
+                files
+                    .entries
+                    .get(path)
+                    .is_some_and(|it| Some(it) != clean.before.entries.get(path))
+            };
+            if let Some(bytes) = entry.bytes()
+                && is_written(&clean.after)
+                && is_written(&atomicity.end)
+            {
+                atomicity
+                    .flawed
+                    .push((path.clone(), without_particulars(bytes)));
+            }
+        }
+        let did_its_work = matches!(clean.output.exit, Exit::Code(_))
+            && clean.succeeded() == due.outcome.is_ok()
+            && normalizer.answers(&atomicity.mended(&clean.after)) == atomicity.after;
+        ensure!(
+            did_its_work,
+            "no fault was injected, since {} does not do its work without one; mend that first",
+            clean.name()
+        );
+        Ok(atomicity)
+    }
+
+    /// The state with the right file in place of each that has only the command's usual flaw.
+    pub fn mended(&self, state: &Files) -> Files {
+        let mut mended = state.clone();
+        for (path, text) in &self.flawed {
+            let stored = state.entries.get(path);
+            if let (Some(bytes), Some(right)) =
+                (stored.and_then(Entry::bytes), self.end.entries.get(path))
+                && stored != self.start.entries.get(path)
+                && without_particulars(bytes) == *text
+            {
+                mended.put(path, right.clone());
+            }
+        }
+        mended
+    }
+
+    /// The ways in which a run differs from an ordinary one, but for the command's usual flaws.
+    pub fn new_findings(&self, run: &Recording) -> Vec<Finding> {
+        let mut findings = run.findings();
+        findings.retain(|finding| !self.broken_anyway.contains(&*finding.rule));
+        findings
+    }
+
+    pub fn side_of(&self, normalizer: &Normalizer, state: &Files) -> Result<Side, Loss> {
+        let state = &self.mended(state);
+        let side = self.side_for_readers(normalizer, state)?;
         self.obstacle(state).map_or(Ok(side), |path| {
             let what = format!("history/{path} is left damaged, and stands in the way of a retry");
             Err(Loss {
@@ -64,17 +150,17 @@ impl<'a> Sides<'a> {
             let (name, bytes) = (path.strip_prefix(&history)?, entry.bytes()?);
             let held =
                 |files: &Files| files.entries.get(path).and_then(Entry::bytes) == Some(bytes);
-            let is_fine = !self.clean.after.entries.contains_key(path)
+            let is_fine = !self.end.entries.contains_key(path)
                 || name.starts_with('.')
-                || held(&self.clean.before)
-                || held(&self.clean.after)
+                || held(&self.start)
+                || held(&self.end)
                 || record::decode(bytes, record::Kind::Archive, &workspace).is_ok();
             (!is_fine).then_some(name)
         })
     }
 
-    fn side_for_readers(&self, stage: &Stage, state: &Files) -> Result<Side, Loss> {
-        let answers = stage.masks.answers(state);
+    fn side_for_readers(&self, normalizer: &Normalizer, state: &Files) -> Result<Side, Loss> {
+        let answers = normalizer.answers(state);
         let same = |other: &Files, path: &str| {
             state.entries.get(path).map(|it| it.bytes())
                 == other.entries.get(path).map(|it| it.bytes())
@@ -82,15 +168,14 @@ impl<'a> Sides<'a> {
         // No reader shows a legacy document or its backup.
         let backup = format!("{STATE_DIR}/history/legacy-");
         let backed_up = self
-            .clean
-            .after
+            .end
             .entries
             .keys()
-            .all(|path| !path.starts_with(&backup) || same(&self.clean.after, path));
+            .all(|path| !path.starts_with(&backup) || same(&self.end, path));
         let was_legacy = self.before[0].is_none();
         if answers == self.after && backed_up && answers[0].is_some() {
             Ok(Side::After)
-        } else if answers == self.before && (!was_legacy || same(&self.clean.before, CURRENT)) {
+        } else if answers == self.before && (!was_legacy || same(&self.start, CURRENT)) {
             Ok(Side::Before)
         } else if was_legacy {
             let what = match answers[0] {
@@ -156,6 +241,28 @@ impl<'a> Sides<'a> {
     }
 }
 
+/// An id that no goal in `files` has, for a write that the model makes in the helper's place.
+pub(super) fn fresh_for(files: &Files, time: SystemTime) -> Fresh {
+    let mut hasher = DefaultHasher::new();
+    files.entries.hash(&mut hasher);
+    Fresh {
+        id: format!("3e4ded00-0000-4000-8000-{:012x}", hasher.finish() >> 16),
+        ..Fresh::at(time)
+    }
+}
+
+/// A file's text without ids and times, however the helper spells them.
+fn without_particulars(bytes: &[u8]) -> String {
+    static PARTICULARS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"\d{4}-\d\d-\d\d[T ][\d:.]+|[0-9a-fA-F][0-9a-fA-F-]{30,}|\d{10,}(\.\d+)?").ok()
+    });
+    let text = String::from_utf8_lossy(bytes);
+    PARTICULARS
+        .iter()
+        .map(|pattern| pattern.replace_all(&text, "*"))
+        .collect()
+}
+
 fn by_lines(answer: &Json) -> String {
     match answer {
         Json::Array(goals) => goals
@@ -170,6 +277,15 @@ fn by_lines(answer: &Json) -> String {
 }
 
 impl Loss {
+    /// As [`Self::finding`], with the reader to run after a replay of the fault.
+    pub fn finding_in(&self, testbed: &Testbed, rule: &str, state: &Files) -> Finding {
+        let reader = testbed.process_call(&scenes::call(state, self.reader, ""), false);
+        Finding {
+            replay: Some(Replay::following(vec![Act::Run(reader)])),
+            ..self.finding(rule, state)
+        }
+    }
+
     /// The evidence is the state that was left, and a reader that shows the loss.
     pub(super) fn finding(&self, rule: &str, state: &Files) -> Finding {
         let root = Path::new(&state.root);

@@ -1,29 +1,36 @@
-//! Kills a writer after each of its changes.
+//! Judges what a kill after each of a writer's changes leaves.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use fs_faults::Op;
+use fs_faults::{Fault, Injection, Op, Search, States, Trace};
 use goal_spec::state::{Command, Files};
 
-use super::atomicity::Sides;
-use super::recovery::Verdicts;
+use super::atomicity::Atomicity;
+use super::normalize::matters;
+use super::recording::Recording;
+use super::recovery::{Interrupted, Verdicts};
+use super::roles::Roles;
 use super::scenario::{self, Scenario};
-use super::stage::{Recording, Stage};
 use super::tally::{self, Tally, Trial};
+use super::testbed::{Testbed, Tracing};
 use super::timeline::quote;
-use super::{Cast, write_rules};
+use super::write_rules;
 use crate::helper::context::Context;
 use crate::run::case::{Case, Settings};
+use crate::run::finding::Finding;
+use crate::run::replay::Act;
 
 const WRITING_RULES: &[&str] = &["write.atomic", "write.temp-suffix"];
 const LARGE_RULES: &[&str] = &["write.atomic", "write.flushed"];
 /// A helper that needs more writes than this for a large record would take too long over a huge one.
 const MOST_WRITES_BEFORE_HUGE: usize = 24;
+const MOST_KILLS: usize = 64;
+const COUNTER: &str = "crash points";
 
 pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> {
-    let case = |cast: Cast, scenario: &'static Scenario| {
+    let case = |roles: Roles, scenario: &'static Scenario| {
         let order_rule: &[&str] = match scenario.command {
             Command::New | Command::Clear => &["retire.archive-first"],
             Command::Migrate => &["migrate.backup-first"],
@@ -36,55 +43,94 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
         ]
         .concat();
         let crashes = Crashes {
-            cast,
-            verdicts: Arc::clone(verdicts),
+            roles,
+            verdicts: Some(Arc::clone(verdicts)),
             twice: settings.thorough,
         };
         tally::case(
-            cast.case_id("crash", scenario.name),
+            roles.case_id("crash", scenario.name),
             &rules,
-            "crash points",
-            move |context, tally| crashes.check(context, scenario, tally),
+            COUNTER,
+            move |context, tally| {
+                crashes
+                    .check(context, scenario, WRITING_RULES, tally)
+                    .map(drop)
+            },
         )
     };
-    let casts = Cast::all(settings).iter();
-    let kills = casts.flat_map(|&cast| {
-        scenario::WRITES
-            .iter()
-            .map(move |scenario| case(cast, scenario))
-    });
-    let large = scenario::LARGE_WRITES.iter().map(|scenario| {
-        let check =
-            move |context: &Context, tally: &mut Tally| watch_large_write(context, scenario, tally);
+    let mut cases = Vec::new();
+    for &roles in Roles::all(settings) {
+        cases.extend(
+            scenario::WRITES
+                .iter()
+                .map(|scenario| case(roles, scenario)),
+        );
+    }
+    cases.extend(scenario::LARGE_WRITES.iter().map(|scenario| {
         tally::case(
             format!("crash/{}", scenario.name),
             LARGE_RULES,
-            "crash points",
-            check,
+            COUNTER,
+            |context, tally| watch_large_write(context, scenario, tally),
         )
-    });
-    kills.chain(large).collect()
+    }));
+    cases.extend(
+        scenario::WRITES_ELSEWHERE
+            .iter()
+            .map(|scenario| case(Roles::HelperAlone, scenario)),
+    );
+    cases.extend(scenario::EACH_WRITER.iter().map(|scenario| {
+        tally::case(
+            format!("crash/{}-settles", scenario.name),
+            &["write.settled"],
+            "exits",
+            |context, tally| watch_exit(context, scenario, tally),
+        )
+    }));
+    cases
 }
 
-/// A helper may take another way for a large record. Its calls show whether a kill could hurt.
+/// Runs `search` with the run's seed only if it has to sample, so that other cases do not depend on the seed.
+pub(super) fn search(
+    context: &Context,
+    limit: usize,
+    tally: &mut Tally,
+    search: impl Fn(Search) -> States,
+) -> States {
+    let mut found = search(Search {
+        limit,
+        seed: 0,
+        matters,
+    });
+    if found.left_out >= 1.0 {
+        found = search(Search {
+            limit,
+            seed: context.seed(),
+            matters,
+        });
+        tally.left_out(found.left_out);
+    }
+    found
+}
+
+/// A helper may take another way for a large record.
 fn watch_large_write(context: &Context, scenario: &Scenario, tally: &mut Tally) -> Result<()> {
-    for opening in [scenario.opening, scenario::HUGE] {
-        let (_, clean) = Stage::rehearse(
+    let crashes = Crashes {
+        roles: Roles::HelperAlone,
+        verdicts: None,
+        twice: false,
+    };
+    for start in [scenario.start, scenario::HUGE] {
+        let clean = crashes.check(
             context,
-            &Scenario {
-                opening,
-                ..*scenario
-            },
-            false,
+            &Scenario { start, ..*scenario },
+            LARGE_RULES,
+            tally,
         )?;
-        if !tally.accepts(&clean) {
-            break;
-        }
-        tally.add(write_rules::findings(&clean, LARGE_RULES));
         if clean
-            .moments
+            .sites
             .iter()
-            .filter(|moment| moment.site.op == Op::Write)
+            .filter(|site| site.op == Op::Write)
             .count()
             > MOST_WRITES_BEFORE_HUGE
         {
@@ -94,91 +140,140 @@ fn watch_large_write(context: &Context, scenario: &Scenario, tally: &mut Tally) 
     Ok(())
 }
 
+/// Follows whatever outlives the command.
+fn watch_exit(context: &Context, scenario: &Scenario, tally: &mut Tally) -> Result<()> {
+    let (testbed, clean) = Testbed::rehearse(context, scenario, &Tracing::default())?;
+    Atomicity::of(&testbed.normalizer, &clean, tally)?;
+    tally.add(write_rules::findings(&clean, &["write.settled"]));
+    let trial = Trial {
+        run: &clean,
+        index: clean.own_steps().len().saturating_sub(1),
+        mark: "exit after".into(),
+        setting: String::new(),
+        acts: Vec::new(),
+    };
+    tally.tried(trial, Vec::new())
+}
+
 struct Crashes {
-    cast: Cast,
-    verdicts: Arc<Verdicts>,
+    roles: Roles,
+    /// Without them, the helper is not asked to carry on.
+    verdicts: Option<Arc<Verdicts>>,
     /// Whether the retry is killed too.
     twice: bool,
 }
 
+/// A sound state that a kill left, and how it came about.
+struct Survivor {
+    state: Files,
+    setting: String,
+}
+
 impl Crashes {
-    fn check(&self, context: &Context, scenario: &Scenario, tally: &mut Tally) -> Result<()> {
-        let (mut stage, clean) = Stage::rehearse(context, scenario, self.cast.traces_peer())?;
-        if !tally.accepts(&clean) {
-            return Ok(());
-        }
-        let sides = Sides::new(&stage, &clean);
-        let survivors = self.kill_everywhere(&mut stage, &sides, &clean, "", tally)?;
-        tally.add(write_rules::findings(&clean, WRITING_RULES));
+    fn check(
+        &self,
+        context: &Context,
+        scenario: &Scenario,
+        rules: &[&str],
+        tally: &mut Tally,
+    ) -> Result<Recording> {
+        let tracing = Tracing::everything(self.roles.traces_peer());
+        let (mut testbed, clean) = Testbed::rehearse(context, scenario, &tracing)?;
+        let atomicity = Atomicity::of(&testbed.normalizer, &clean, tally)?;
+        let survivors = self.kill_everywhere(&mut testbed, &atomicity, &clean, "", tally)?;
+        tally.add(write_rules::findings(&clean, rules));
         tally.chart(&clean);
+        if !self.twice {
+            return Ok(clean);
+        }
 
         let mut shapes = HashSet::new();
-        for (setting, state) in survivors.iter().filter(|_| self.twice) {
-            if shapes.insert(stage.masks.shape(state)) {
-                let retry = stage.record(state, &clean.call, clean.process.peer)?;
+        for Survivor { state, setting } in survivors {
+            if shapes.insert(testbed.normalizer.shape(&state)) {
+                testbed.restore(&state)?;
+                let retry = testbed.begin(&clean.call, &tracing)?.finish(&mut testbed)?;
                 self.kill_everywhere(
-                    &mut stage,
-                    &sides,
+                    &mut testbed,
+                    &atomicity,
                     &retry,
                     &format!("{setting}, and then "),
                     tally,
                 )?;
             }
         }
-        Ok(())
+        Ok(clean)
     }
 
-    /// Returns the sound states that were left, each with how it came about.
     fn kill_everywhere(
         &self,
-        stage: &mut Stage,
-        sides: &Sides,
+        testbed: &mut Testbed,
+        atomicity: &Atomicity,
         whole: &Recording,
         earlier: &str,
         tally: &mut Tally,
-    ) -> Result<Vec<(String, Files)>> {
+    ) -> Result<Vec<Survivor>> {
+        let interrupted = Interrupted {
+            atomicity,
+            retry: &whole.call,
+            peer: self.roles.peer_follows(),
+        };
         let mut survivors = Vec::new();
-        for site in whole
-            .sampled()
-            .filter(|moment| moment.step.changed())
-            .map(|moment| &moment.site)
+        for crash in search(testbed.context, MOST_KILLS, tally, |search| {
+            search.crashes(&whole.steps)
+        })
+        .states
         {
-            let Some(mut run) = stage.replay_to(whole, site)? else {
-                continue;
-            };
-            run.perform(stage, None)?;
-            let state = run.kill(stage)?.after;
-            let findings = match sides.side_of(stage, &state) {
-                Err(loss) => {
-                    let rules = loss.order_rule.into_iter().chain(["crash.atomic"]);
-                    rules.map(|rule| loss.finding(rule, &state)).collect()
+            let state = testbed.files_on(&crash.disk);
+            let findings = match (
+                atomicity.side_of(&testbed.normalizer, &state),
+                &self.verdicts,
+            ) {
+                (Err(loss), _) => {
+                    findings_of_loss(&loss, |rule| loss.finding_in(testbed, rule, &state))
                 }
-                Ok(_) => self.verdicts.recovery(
-                    stage,
-                    sides,
-                    &state,
-                    self.cast.peer_follows(),
-                    "crash.recovers",
-                )?,
+                (Ok(_), Some(verdicts)) => {
+                    verdicts.recovery(testbed, &interrupted, &state, "crash.recovers")?
+                }
+                (Ok(_), None) => Vec::new(),
             };
+            let site = &whole.sites[crash.step];
             let setting = format!(
                 "{earlier}with {} killed after {}",
                 whole.name(),
                 quote(site)
             );
             if findings.is_empty() {
-                survivors.push((setting.clone(), state));
+                survivors.push(Survivor {
+                    state,
+                    setting: setting.clone(),
+                });
             }
-            tally.tried(
-                Trial {
-                    run: whole,
-                    site,
-                    mark: "kill after".into(),
-                    setting,
-                },
-                findings,
-            )?;
+            // Stores are no call, so a replay has nothing to aim at, and starts from the files that they left.
+            let mut killed = whole.replayed();
+            killed.trace = Some(
+                Trace::new(testbed.workspace()).inject(Injection::once(Fault::Kill, site.clone())),
+            );
+            let trial = Trial {
+                run: whole,
+                index: crash.step,
+                mark: "kill after".into(),
+                setting,
+                acts: Vec::from_iter((site.op != Op::Store).then_some(Act::Run(killed))),
+            };
+            tally.tried(trial, findings)?;
         }
         Ok(survivors)
     }
+}
+
+/// A loss through a kill breaks `crash.atomic`, and any rule on the order of changes that explains it.
+pub(super) fn findings_of_loss(
+    loss: &super::atomicity::Loss,
+    finding: impl Fn(&str) -> Finding,
+) -> Vec<Finding> {
+    loss.order_rule
+        .into_iter()
+        .chain(["crash.atomic"])
+        .map(finding)
+        .collect()
 }

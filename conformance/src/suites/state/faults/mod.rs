@@ -1,17 +1,21 @@
-//! The `crash`, `io`, `power` and `race` groups: one fault at a time, placed by the tracer and judged by
-//! the model.
+//! The `crash`, `io`, `power` and `race` groups: faults that the engine places or works out, judged by the model.
 
 mod atomicity;
 mod crash;
 mod io;
+mod layout;
 mod normalize;
 mod power;
 mod race;
+mod recording;
 mod recovery;
+mod roles;
 mod scenario;
-mod stage;
+mod signals;
+pub(crate) mod single;
 mod tally;
-pub(crate) mod timeline;
+mod testbed;
+mod timeline;
 pub(crate) mod turns;
 mod write_rules;
 
@@ -24,47 +28,10 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     let verdicts = Arc::new(recovery::Verdicts::default());
     let groups = [
         crash::cases(settings, &verdicts),
+        signals::cases(settings, &verdicts),
         io::cases(settings, &verdicts),
-        power::cases(&verdicts),
+        power::cases(settings, &verdicts),
         race::cases(settings),
     ];
     groups.into_iter().flatten().collect()
-}
-
-/// Who runs the traced command, and who runs the others.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Cast {
-    HelperAlone,
-    HelperThenPeer,
-    PeerThenHelper,
-}
-
-impl Cast {
-    fn all(settings: &Settings) -> &'static [Cast] {
-        if settings.has_peer {
-            &[
-                Cast::HelperAlone,
-                Cast::HelperThenPeer,
-                Cast::PeerThenHelper,
-            ]
-        } else {
-            &[Cast::HelperAlone]
-        }
-    }
-
-    fn traces_peer(self) -> bool {
-        self == Cast::PeerThenHelper
-    }
-
-    fn peer_follows(self) -> bool {
-        self == Cast::HelperThenPeer
-    }
-
-    fn case_id(self, group: &str, name: &str) -> String {
-        match self {
-            Cast::HelperAlone => format!("{group}/{name}"),
-            Cast::HelperThenPeer => format!("{group}/peer-second-{name}"),
-            Cast::PeerThenHelper => format!("{group}/peer-first-{name}"),
-        }
-    }
 }

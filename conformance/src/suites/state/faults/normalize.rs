@@ -8,7 +8,11 @@ use goal_spec::state::{Entry, Files, Json, answers, record};
 
 use crate::suites::state::scenes::WORKSPACE;
 
-const CONTRACT_NAMES: [&str; 5] = [".use-goal", "history", "current.md", "memory.md", ".lock"];
+/// From the workspace: the default one, and the one that cases name with `--state-dir`.
+pub(super) const STATE_DIRS: [&str; 2] = [".use-goal", "var/goals"];
+const CONTRACT_NAMES: [&str; 5] = ["", "history", "current.md", "memory.md", ".lock"];
+/// With more ids and times than this, calls on archives count as one series.
+const MOST_NAMED: usize = 100;
 
 /// What the four readers print, where `None` is a refusal.
 pub(super) type Answers = [Option<Json>; 4];
@@ -44,10 +48,12 @@ pub(super) fn read_answers(files: &Files) -> Answers {
     )
 }
 
-pub(super) struct Masks {
+pub(super) struct Normalizer {
     start: Files,
     /// The ids and times of the starting state, which are the same in every run.
     known: BTreeSet<String>,
+    /// Whether all times are blanked out, and with them the order of history.
+    ignores_times: bool,
     /// Most faults leave the same records, and the model takes time to read them.
     answered: RefCell<HashMap<Vec<(String, Entry)>, Answers>>,
 }
@@ -61,8 +67,8 @@ fn is_particular(text: &str) -> bool {
     (text.len() == 36 && made_of("-")) || (text.ends_with('Z') && made_of("-T:.Z"))
 }
 
-impl Masks {
-    pub(super) fn new(start: &Files) -> Masks {
+impl Normalizer {
+    pub(super) fn new(start: &Files) -> Normalizer {
         let mut known = BTreeSet::new();
         for text in start
             .entries
@@ -76,32 +82,49 @@ impl Masks {
                     .map(str::to_owned),
             );
         }
-        Masks {
+        Normalizer {
             start: start.clone(),
             known,
+            ignores_times: false,
             answered: RefCell::default(),
         }
     }
 
+    /// For a state whose times may be as recent as the command's own.
+    pub(super) fn ignoring_times(start: &Files) -> Normalizer {
+        let mut normalizer = Normalizer::new(start);
+        normalizer.known.retain(|known| !known.ends_with('Z'));
+        normalizer.ignores_times = true;
+        normalizer
+    }
+
+    /// Whether the starting state holds this id.
+    pub(super) fn knows(&self, id: &str) -> bool {
+        self.known.contains(id)
+    }
+
     /// A path in the workspace, with `*` for whatever the helper made up.
     pub(super) fn path(&self, path: &Path) -> String {
-        let names: Vec<_> = path
-            .iter()
-            .map(|name| self.name(&name.to_string_lossy()).to_owned())
-            .collect();
-        if names.is_empty() {
-            ".".into()
-        } else {
-            names.join("/")
+        if path.as_os_str().is_empty() {
+            return ".".into();
         }
+        let text = path.to_string_lossy();
+        Vec::from_iter(text.split('/').map(|name| self.name(name))).join("/")
     }
 
     fn name<'n>(&self, name: &'n str) -> &'n str {
         match name.strip_suffix(".md") {
             Some(_) if is_temporary(name) => ".tmp-*.md",
             None if is_temporary(name) => ".tmp-*",
-            Some(id) if self.known.contains(id) || id.starts_with("legacy-") => name,
-            _ if name == "/" || CONTRACT_NAMES.contains(&name) => name,
+            Some(id) if self.known.contains(id) && self.known.len() <= MOST_NAMED => name,
+            Some(id) if id.starts_with("legacy-") => name,
+            _ if CONTRACT_NAMES.contains(&name)
+                || STATE_DIRS
+                    .iter()
+                    .any(|it| it.split('/').any(|part| part == name)) =>
+            {
+                name
+            }
             Some(_) => "*.md",
             None => "*",
         }
@@ -115,7 +138,17 @@ impl Masks {
         let key = lasting
             .map(|(path, entry)| (path.clone(), entry.clone()))
             .collect();
-        let masked = || read_answers(files).map(|answer| answer.map(|answer| self.value(answer)));
+        let masked = || {
+            let mut answers =
+                read_answers(files).map(|answer| answer.map(|answer| self.value(answer)));
+            if let (true, [.., Some(Json::Array(history)), previous]) =
+                (self.ignores_times, &mut answers)
+            {
+                history.sort_by_key(|goal| goal["id"].to_string());
+                *previous = Some(Json::Null);
+            }
+            answers
+        };
         self.answered
             .borrow_mut()
             .entry(key)

@@ -1,6 +1,6 @@
 //! Asks the helper to carry on in the state that a fault left, once for each shape of state.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
@@ -8,11 +8,13 @@ use anyhow::Result;
 use goal_spec::rules::Level;
 use goal_spec::state::{Call, Command, Files, Fresh, Json, step};
 
-use super::atomicity::{Side, Sides};
+use super::atomicity::{Atomicity, Side, fresh_for};
 use super::normalize::{Shape, read_answers};
-use super::stage::Stage;
+use super::testbed::Testbed;
 use crate::helper::process::Exit;
+use crate::helper::timeouts::GAVE_UP;
 use crate::run::finding::Finding;
+use crate::run::replay::{Act, CURRENT_GOAL, Replay};
 use crate::suites::state::scenes::{self, STATE_DIR};
 use crate::suites::state::{Judged, finding};
 
@@ -25,50 +27,50 @@ enum Question {
     OtherWriters,
 }
 
-type Verdict = Arc<Mutex<Option<Vec<Finding>>>>;
+/// What went wrong, and the calls up to the one that it went wrong in.
+#[derive(Default)]
+struct Answer {
+    findings: Vec<Finding>,
+    calls: Vec<Call>,
+}
+
+type Verdict = Arc<Mutex<Option<Answer>>>;
 
 /// The run's memory of how the helper, or the peer, coped with each shape of state.
 #[derive(Default)]
 pub(super) struct Verdicts(Mutex<HashMap<(Shape, Question, bool), Verdict>>);
 
+/// The command that a fault interrupted, and who carries on after it.
+pub(super) struct Interrupted<'a> {
+    pub atomicity: &'a Atomicity,
+    pub retry: &'a Call,
+    pub peer: bool,
+}
+
 impl Verdicts {
-    /// What goes wrong when commands follow in `state`, which is on one of the sides. The findings come under
-    /// `rule`, and say which rule the later command broke.
-    pub(super) fn recovery(
+    /// What goes wrong when commands follow in `state`, which is on one of the sides. The finding comes under
+    /// `rule`, and says which rule the later command broke.
+    pub fn recovery(
         &self,
-        stage: &mut Stage,
-        sides: &Sides,
+        testbed: &mut Testbed,
+        interrupted: &Interrupted,
         state: &Files,
-        peer: bool,
         rule: &str,
     ) -> Result<Vec<Finding>> {
-        let (shape, retry) = (stage.masks.shape(state), &sides.clean.call);
-        if shape == stage.masks.shape(&sides.clean.before) {
+        if state.entries == interrupted.atomicity.start.entries {
             return Ok(Vec::new());
         }
-        let mut questions = vec![
-            Question::Readers,
-            Question::Retry(
-                retry.args.iter().skip(2).cloned().collect(),
-                retry.stdin.clone(),
-            ),
-        ];
-        let has_new_archive = |files: &Files| {
-            let history = format!("{STATE_DIR}/history/");
-            files.entries.iter().any(|(path, entry)| {
-                path.starts_with(&history) && sides.clean.before.entries.get(path) != Some(entry)
-            })
-        };
-        let half_retired = !shape.has_leftover()
-            && has_new_archive(state)
-            && sides
-                .side_of(stage, state)
-                .is_ok_and(|side| side == Side::Before);
-        if shape.has_whole_leftover() || half_retired {
-            questions.push(Question::OtherWriters);
+        let state = &interrupted.atomicity.mended(state);
+        let shape = testbed.normalizer.shape(state);
+        if shape == testbed.normalizer.shape(&interrupted.atomicity.start) {
+            return Ok(Vec::new());
         }
-        for question in questions {
-            let key = (shape.clone(), question.clone(), peer);
+        let side = interrupted
+            .atomicity
+            .side_of(&testbed.normalizer, state)
+            .ok();
+        for question in questions(interrupted, state, &shape, side) {
+            let key = (shape.clone(), question.clone(), interrupted.peer);
             let verdict = Arc::clone(
                 self.0
                     .lock()
@@ -77,87 +79,191 @@ impl Verdicts {
                     .or_default(),
             );
             let mut verdict = verdict.lock().unwrap_or_else(PoisonError::into_inner);
-            let findings = match &*verdict {
-                Some(findings) => findings,
+            let answer = match &*verdict {
+                Some(answer) => answer,
                 None => {
-                    let findings = ask(stage, state, &question, retry, peer)?;
-                    // A verdict reached under a shortened time limit is not one to pass on.
-                    anyhow::ensure!(
-                        !stage.context.waits.cut_short(),
-                        crate::helper::timeouts::GAVE_UP
-                    );
-                    verdict.insert(findings)
+                    let answer = ask_what_is_new(testbed, interrupted, state, side, &question)?;
+                    // A verdict that a hang cut short is not one to pass on.
+                    anyhow::ensure!(!testbed.context.waits.cut_short(), GAVE_UP);
+                    if testbed.context.waits.hung() {
+                        return Ok(Vec::from_iter(answer.finding(
+                            testbed,
+                            interrupted.peer,
+                            rule,
+                        )));
+                    }
+                    verdict.insert(answer)
                 }
             };
-            if let Some(first) = findings.first() {
-                let message = format!(
-                    "a later command went wrong: {} ({})",
-                    first.message, first.rule
-                );
-                return Ok(vec![
-                    Finding {
-                        rule: rule.into(),
-                        message,
-                        ..first.clone()
-                    }
-                    .cause(rule),
-                ]);
+            if let Some(finding) = answer.finding(testbed, interrupted.peer, rule) {
+                return Ok(vec![finding]);
             }
         }
         Ok(Vec::new())
     }
 }
 
+impl Answer {
+    fn finding(&self, testbed: &Testbed, peer: bool, rule: &str) -> Option<Finding> {
+        let first = self.findings.first()?;
+        // The answer may come from another case's sandbox.
+        let here = |call: &Call| {
+            let mut call = call.clone();
+            call.args.splice(
+                ..2,
+                [
+                    "--workspace".into(),
+                    testbed.workspace().display().to_string(),
+                ],
+            );
+            Act::Run(testbed.process_call(&for_replay(testbed, call), peer))
+        };
+        let finding = Finding {
+            rule: rule.into(),
+            message: format!(
+                "a later command went wrong: {} ({})",
+                first.message, first.rule
+            ),
+            replay: Some(Replay::following(self.calls.iter().map(here).collect())),
+            ..first.clone()
+        };
+        Some(finding.cause(rule))
+    }
+}
+
+/// The call, with a placeholder for a goal's id that the helper makes up anew in each run.
+pub(super) fn for_replay(testbed: &Testbed, mut call: Call) -> Call {
+    let position = call.args.iter().position(|word| word == "--goal-id");
+    if let Some(id) = position.and_then(|option| call.args.get_mut(option + 1))
+        && !testbed.normalizer.knows(id)
+    {
+        *id = CURRENT_GOAL.into();
+    }
+    call
+}
+
+fn questions(
+    interrupted: &Interrupted,
+    state: &Files,
+    shape: &Shape,
+    side: Option<Side>,
+) -> Vec<Question> {
+    let retry = interrupted.retry;
+    let mut questions = vec![
+        Question::Readers,
+        Question::Retry(
+            retry.args.iter().skip(2).cloned().collect(),
+            retry.stdin.clone(),
+        ),
+    ];
+    let history = format!("{STATE_DIR}/history/");
+    let has_new_archive = state.entries.iter().any(|(path, entry)| {
+        path.starts_with(&history) && interrupted.atomicity.start.entries.get(path) != Some(entry)
+    });
+    let half_retired = !shape.has_leftover() && has_new_archive && side == Some(Side::Before);
+    if shape.has_whole_leftover() || half_retired {
+        questions.push(Question::OtherWriters);
+    }
+    questions
+}
+
+/// Leaves out the rules that the same commands break where no fault has been.
+fn ask_what_is_new(
+    testbed: &mut Testbed,
+    interrupted: &Interrupted,
+    state: &Files,
+    side: Option<Side>,
+    question: &Question,
+) -> Result<Answer> {
+    let answer = ask(testbed, interrupted, state, question, &mut |_| false)?;
+    if answer.findings.is_empty() || testbed.context.waits.hung() {
+        return Ok(answer);
+    }
+    let Atomicity { start, end, .. } = interrupted.atomicity;
+    let mut usual = BTreeSet::new();
+    let tidy = if side == Some(Side::After) {
+        end
+    } else {
+        start
+    };
+    ask(testbed, interrupted, tidy, question, &mut |call_and_rule| {
+        usual.insert(call_and_rule);
+        true
+    })?;
+    if usual.is_empty() {
+        return Ok(answer);
+    }
+    ask(
+        testbed,
+        interrupted,
+        state,
+        question,
+        &mut |call_and_rule| usual.contains(&call_and_rule),
+    )
+}
+
+/// Stops at the first command with a finding that `is_excused` does not excuse, given the command and the rule.
 fn ask(
-    stage: &mut Stage,
+    testbed: &mut Testbed,
+    interrupted: &Interrupted,
     state: &Files,
     question: &Question,
-    retry: &Call,
-    peer: bool,
-) -> Result<Vec<Finding>> {
+    is_excused: &mut dyn FnMut((&'static str, String)) -> bool,
+) -> Result<Answer> {
     use Command::{Checkpoint, Clear, Migrate, Remember, Start};
-    stage.restore(state)?;
+    let session = &mut testbed.session;
+    session.edit(|files| files.entries.clone_from(&state.entries))?;
     let commands: &[Command] = match (question, &read_answers(state)[0]) {
         (Question::Readers, _) => &Command::READERS,
-        (Question::Retry(..), _) => return run(stage, retry, peer),
+        (Question::Retry(..), _) => &Vec::from_iter(interrupted.retry.command()),
         (Question::OtherWriters, None) => &[Migrate],
         (Question::OtherWriters, Some(Json::Null)) => &[Start],
         (Question::OtherWriters, Some(_)) => &[Checkpoint, Remember, Clear],
     };
+    let mut answer = Answer::default();
     for &command in commands {
-        // A short label makes short records, which show a leftover that is reused without being emptied.
-        let findings = run(
-            stage,
-            &scenes::call(stage.session.files(), command, "x"),
-            peer,
-        )?;
-        if !findings.is_empty() {
-            return Ok(findings);
+        let call = match question {
+            Question::Retry(..) => interrupted.retry.clone(),
+            // A short label makes short records, which show a leftover that is reused without being emptied.
+            _ => scenes::call(session.files(), command, "x"),
+        };
+        let judged = session.run_adjusted(&call, |process| process.peer = interrupted.peer)?;
+        answer.findings = findings_of(&judged, &call);
+        answer.findings.retain(|finding| {
+            !interrupted.atomicity.broken_anyway.contains(&*finding.rule)
+                && !is_excused((command.name(), finding.rule.clone()))
+        });
+        if judged.breaks_a_must() {
+            session.put_right(
+                &judged,
+                &call,
+                &fresh_for(&judged.before, SystemTime::now()),
+            )?;
+        }
+        answer.calls.push(call);
+        if !answer.findings.is_empty() {
+            break;
         }
     }
-    Ok(Vec::new())
+    Ok(answer)
 }
 
-fn run(stage: &mut Stage, call: &Call, peer: bool) -> Result<Vec<Finding>> {
-    let judged = stage
-        .session
-        .run_adjusted(call, |process| process.peer = peer)?;
+fn findings_of(judged: &Judged, call: &Call) -> Vec<Finding> {
     let musts = judged
         .violations
         .iter()
         .filter(|violation| violation.level() == Level::Must);
     let findings = musts
         .map(|violation| finding(violation, &judged.output))
-        .chain(own_stumble(&judged, call));
-    let owner = if peer { "the peer's " } else { "" };
-    Ok(findings
-        .map(|found| {
-            judged.with_evidence(Finding {
-                message: format!("{owner}{}", found.message),
-                ..found
-            })
-        })
-        .collect())
+        .chain(own_stumble(judged, call));
+    let owner = if judged.call.peer { "the peer's " } else { "" };
+    let with_owner = |found: Finding| Finding {
+        message: format!("{owner}{}", found.message),
+        ..found
+    };
+    findings
+        .map(|found| judged.with_evidence(with_owner(found)))
+        .collect()
 }
 
 /// A stranger's `.tmp-x.md` in `history/` may be refused, but a helper cannot make one and then refuse it.

@@ -1,16 +1,20 @@
 //! Collects what one case tried and found.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use fs_faults::{Error, Site, Untraceable};
 
-use super::stage::Recording;
-use super::timeline::{self, Detail};
+use super::recording::Recording;
+use super::timeline;
 use crate::helper::context::Context;
 use crate::report::timeline::Mark;
 use crate::run::case::{Case, CaseResult, Checked};
 use crate::run::finding::Finding;
+use crate::run::replay::{Act, Replay};
+use crate::suites::state::scenes::WORKSPACE;
+use crate::suites::state::tree_of;
 
 const WAY_OUT: &str =
     "to go without tracing, add --skip 'crash/*' --skip 'io/*' --skip 'power/*' --skip 'race/*'";
@@ -26,14 +30,19 @@ pub(super) struct Tally<'a> {
 pub(super) struct Trial<'a> {
     /// The run to show.
     pub run: &'a Recording,
-    pub site: &'a Site,
+    /// The call in that run.
+    pub index: usize,
     /// Beside the call in a timeline, such as `ENOSPC`.
     pub mark: String,
     /// The start of a sentence, such as "with ENOSPC from `write …`".
     pub setting: String,
+    /// What brings the fault about again, from the state before `run`. There is none for a power cut, whose
+    /// findings come with the files that it leaves.
+    pub acts: Vec<Act>,
 }
 
-/// A case that counts its trials under `counter`, and keeps its findings even if it cannot be finished.
+/// A case that counts its trials under `counter`, and keeps its findings even if it cannot be finished. It has
+/// checked its rules only if it got to its end and placed a fault on the way.
 pub(super) fn case(
     id: String,
     rules: &[&str],
@@ -47,21 +56,29 @@ pub(super) fn case(
             counter,
             marks: BTreeMap::new(),
         };
-        if let Err(error) = check(context, &mut tally) {
-            tally.result.not_run = match untraceable(&error) {
-                _ if context.waits.hung() && !tally.result.findings.is_empty() => None,
-                Some(cause) => Some(format!("the helper cannot be traced: {cause}; {WAY_OUT}")),
-                None => Some(format!("{error:#}")),
-            };
+        let checked = check(context, &mut tally);
+        let mut result = tally.result;
+        match checked {
+            Ok(()) if result.counters.contains_key(counter) => result.checked = Checked::All,
+            Ok(()) => {
+                result.not_run = Some("the command made no call at which to place a fault".into())
+            }
+            // The hang is the finding. The case's other rules stay unchecked.
+            Err(_) if context.waits.hung() && !result.findings.is_empty() => {}
+            Err(error) => {
+                result.not_run = Some(match untraceable(&error) {
+                    Some(cause) => format!("the helper cannot be traced: {cause}; {WAY_OUT}"),
+                    None => format!("{error:#}"),
+                });
+            }
         }
-        Ok(tally.result)
+        Ok(result)
     })
 }
 
-fn untraceable(error: &anyhow::Error) -> Option<&Untraceable> {
-    let wrapped = error
-        .downcast_ref::<std::io::Error>()
-        .and_then(|error| error.get_ref()?.downcast_ref());
+pub(super) fn untraceable(error: &anyhow::Error) -> Option<&Untraceable> {
+    let io = error.downcast_ref::<std::io::Error>();
+    let wrapped = io.and_then(|error| error.get_ref()?.downcast_ref());
     match wrapped.or(error.downcast_ref())? {
         Error::Untraceable(cause) => Some(cause),
         _ => None,
@@ -69,16 +86,8 @@ fn untraceable(error: &anyhow::Error) -> Option<&Untraceable> {
 }
 
 impl Tally<'_> {
-    /// Reports what is wrong with a run that met no fault. If anything is, faults would only echo it.
-    pub(super) fn accepts(&mut self, clean: &Recording) -> bool {
-        let findings = clean.findings();
-        let sound = findings.is_empty();
-        self.add(findings);
-        sound
-    }
-
     /// One finding for each rule is kept: the first.
-    pub(super) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+    pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
             if self
                 .result
@@ -92,21 +101,18 @@ impl Tally<'_> {
     }
 
     /// An error ends the case: after a hang, every further trial could cost the whole time limit.
-    pub(super) fn tried(&mut self, trial: Trial, findings: Vec<Finding>) -> Result<()> {
+    pub fn tried(&mut self, trial: Trial, findings: Vec<Finding>) -> Result<()> {
         self.result.count(self.counter, 1);
-        self.result.checked = Checked::All;
         let mark = Mark {
-            fault: trial.mark,
+            fault: trial.mark.clone(),
             held: findings.is_empty(),
         };
-        let marked = BTreeMap::from([(trial.site.clone(), vec![mark.clone()])]);
-        self.add(findings.into_iter().map(|finding| {
-            let message = format!("{}, {}", trial.setting, finding.message);
-            Finding { message, ..finding }.timeline(timeline::of(trial.run, &marked, Detail::Brief))
-        }));
-        let marks = self.marks.entry(trial.site.clone()).or_default();
-        if !marks.contains(&mark) {
-            marks.push(mark);
+        self.add(findings.into_iter().map(|finding| trial.explain(finding)));
+        if let Some(site) = trial.run.sites.get(trial.index) {
+            let marks = self.marks.entry(site.clone()).or_default();
+            if !marks.contains(&mark) {
+                marks.push(mark);
+            }
         }
         ensure!(
             !self.context.waits.hung() && !self.context.cancelled(),
@@ -115,10 +121,47 @@ impl Tally<'_> {
         Ok(())
     }
 
+    /// Notes that a sample stood for this many more states.
+    pub fn left_out(&mut self, count: f64) {
+        if count >= 1.0 {
+            // A sum of such counts has to fit too.
+            self.result
+                .count("unsampled states", count.min(1e12) as u64);
+        }
+    }
+
     /// Adds the picture of every trial so far.
-    pub(super) fn chart(&mut self, clean: &Recording) {
-        self.result
-            .timelines
-            .push(timeline::of(clean, &self.marks, Detail::Full));
+    pub fn chart(&mut self, clean: &Recording) {
+        let marks = |call: super::recording::RecordedCall| {
+            self.marks.get(call.site).cloned().unwrap_or_default()
+        };
+        let chart = timeline::full(clean, marks);
+        self.result.timelines.push(chart);
+    }
+}
+
+impl Trial<'_> {
+    /// A finding's own replay holds only the commands that follow the fault.
+    fn explain(&self, mut finding: Finding) -> Finding {
+        let run = self.run;
+        let following = finding
+            .replay
+            .take()
+            .into_iter()
+            .flat_map(|replay| replay.acts);
+        if !self.acts.is_empty() {
+            let root = PathBuf::from(&run.before.root);
+            finding.replay = Some(Replay {
+                acts: self.acts.iter().cloned().chain(following).collect(),
+                goal_file: root.join(WORKSPACE).join(run.layout.0).join("current.md"),
+                files: tree_of(&run.layout.to_disk(&run.before)),
+                root,
+            });
+        }
+        finding.message = format!("{}, {}", self.setting, finding.message);
+        finding
+            .timeline
+            .get_or_insert_with(|| timeline::excerpt(run, self.index, &self.mark));
+        finding
     }
 }

@@ -1,122 +1,92 @@
 //! Spells traced calls for people.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use fs_faults::{FileCall, Op, Outcome, Site};
+use fs_faults::{CallLog, Fault, Op, Site};
 
-use super::stage::Recording;
+use super::layout::Layout;
+use super::normalize::is_temporary;
+use super::recording::{RecordedCall, Recording};
 use crate::report::timeline::{Mark, Step, Timeline};
 use crate::text::visible;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Detail {
-    Full,
-    /// Without the unmarked calls that only look or close.
-    Brief,
+/// Every call, with the marks that `marks` gives it.
+pub(super) fn full(run: &Recording, marks: impl Fn(RecordedCall) -> Vec<Mark>) -> Timeline {
+    list(run, |call| Some(marks(call)))
 }
 
-/// Lines for a run of calls, in which unmarked repeats are folded into one.
-#[derive(Default)]
-pub(crate) struct Lines {
-    steps: Vec<Step>,
-    /// The last line without its count, how often it came, and the bytes moved.
-    series: Option<(String, usize, u64)>,
-}
-
-impl Lines {
-    pub(crate) fn push(
-        &mut self,
-        call: &FileCall,
-        outcome: Outcome,
-        spell: impl Fn(&Path) -> String,
-        marks: Vec<Mark>,
-    ) {
-        let paths: Vec<_> = call
-            .source
-            .iter()
-            .chain([&call.path])
-            .map(|path| visible::line(spell(path)))
-            .collect();
-        let mut line = format!("{} {}", call.op, paths.join(" -> "));
-        let (mut calls, mut bytes) = (1, 0);
-        match outcome {
-            Outcome::Failed(errno) => line += &format!(" = {errno}"),
-            Outcome::Returned(moved) if matches!(call.op, Op::Read | Op::Write) => bytes = moved,
-            _ => {}
-        }
-        if call.synchronous {
-            line += ", flushing";
-        }
-        if let Some((_, earlier, moved)) = self
-            .series
-            .take()
-            .filter(|(last, ..)| *last == line && marks.is_empty())
-        {
-            self.steps.pop();
-            (calls, bytes) = (calls + earlier, bytes + moved);
-        }
-        let call = match (calls, bytes) {
-            (1, 0) => line.clone(),
-            (_, 0) => format!("{line} ({calls} calls)"),
-            (1, _) => format!("{line} ({})", visible::counted(bytes as usize, "byte")),
-            _ => format!("{line} ({bytes} bytes in {calls} calls)"),
+/// For a finding: the faults that the run met and the call at `index` are marked, and other calls that only
+/// look or close are left out.
+pub(super) fn excerpt(run: &Recording, index: usize, words: &str) -> Timeline {
+    let mut met = BTreeSet::new();
+    list(run, |call| {
+        let is_first = call
+            .step
+            .fault
+            .is_some_and(|fault| met.insert((fault, call.site.op)));
+        let mark = match call.step.fault {
+            _ if call.index == index => Some(words.to_owned()),
+            Some(fault) if is_first => Some(describe(fault)),
+            _ => None,
         };
-        self.series = marks.is_empty().then_some((line, calls, bytes));
-        self.steps.push(Step { call, marks });
-    }
-
-    pub(crate) fn into_steps(self) -> Vec<Step> {
-        self.steps
-    }
+        let is_minor = matches!(call.site.op, Op::Stat | Op::Fstat | Op::Open | Op::Close)
+            && !run.layout.is_lock(&call.step.call.path);
+        let marks = Vec::from_iter(mark.map(|fault| Mark { fault, held: false }));
+        (!is_minor || !marks.is_empty()).then_some(marks)
+    })
 }
 
-pub(super) fn of(run: &Recording, marks: &BTreeMap<Site, Vec<Mark>>, detail: Detail) -> Timeline {
-    let mut lines = Lines::default();
-    for moment in &run.moments {
-        let (call, marks) = (
-            &moment.step.call,
-            marks.get(&moment.site).cloned().unwrap_or_default(),
-        );
-        let minor = matches!(call.op, Op::Stat | Op::Fstat | Op::Open | Op::Close)
-            && !call.path.ends_with(".lock");
-        if detail == Detail::Full || !minor || !marks.is_empty() {
-            lines.push(call, moment.step.outcome, spell, marks);
+/// `marks` gives `None` for a call to leave out.
+fn list(run: &Recording, mut marks: impl FnMut(RecordedCall) -> Option<Vec<Mark>>) -> Timeline {
+    let mut log = CallLog::default();
+    for call in run.calls() {
+        if let Some(marks) = marks(call) {
+            log.push(&call.step.call, call.step.outcome, spell, marks);
         }
     }
-    let command = run
-        .call
-        .command()
-        .map_or("", |command| command.name())
-        .to_owned();
+    let step = |(call, marks): (String, _)| Step {
+        call: visible::line(call),
+        marks,
+    };
     Timeline {
-        command,
-        steps: lines.into_steps(),
+        command: run
+            .call
+            .command()
+            .map_or("", |command| command.name())
+            .to_owned(),
+        steps: log.into_lines().into_iter().map(step).collect(),
     }
 }
 
-/// A path from the state directory, without the random part of a temporary name.
+pub(super) fn describe(fault: Fault) -> String {
+    match fault {
+        Fault::Fail(errno) => errno.to_string(),
+        Fault::Short => "a short count".into(),
+        Fault::Kill | Fault::Signal(_) => format!("{fault} after"),
+    }
+}
+
+/// A path from the default state directory, without the random part of a temporary name.
 pub(super) fn spell(path: &Path) -> String {
-    let path = path
-        .strip_prefix(".use-goal")
-        .ok()
-        .filter(|inside| *inside != Path::new(""))
-        .unwrap_or(path);
+    let path = match path.strip_prefix(Layout::DEFAULT.0) {
+        Ok(inside) if inside != Path::new("") => inside,
+        _ => path,
+    };
     match path.file_name().map(|name| name.to_string_lossy()) {
         None => ".".into(),
-        Some(name) if super::normalize::is_temporary(&name) => {
-            path.with_file_name(".tmp-*").display().to_string()
-        }
+        Some(name) if is_temporary(&name) => path.with_file_name(".tmp-*").display().to_string(),
         Some(_) => path.display().to_string(),
     }
 }
 
 /// A call as a sentence quotes it.
 pub(super) fn quote(site: &Site) -> String {
+    let name = spell(Path::new(&site.name));
     format!(
         "`{}`",
         Site {
-            name: spell(Path::new(&site.name)),
+            name,
             ..site.clone()
         }
     )

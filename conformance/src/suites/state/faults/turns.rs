@@ -38,7 +38,10 @@ const AWKWARD_CHECKPOINT: &str = r#"{"title": "a --- b <&/> \"é\" \ud83d\ude00"
 
 pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     let mut cases = Vec::new();
-    for (name, scene, story) in STORIES.into_iter().filter(|_| settings.has_peer) {
+    if !settings.has_peer {
+        return cases;
+    }
+    for (name, scene, story) in STORIES {
         for (order, peer_first) in [("first", true), ("second", false)] {
             let id = format!("lifecycle/peer-{order}-{name}");
             cases.push(Case::new(id, RULES, move |context| {

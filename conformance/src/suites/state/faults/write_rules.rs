@@ -1,139 +1,121 @@
 //! The rules on how to write that show in the calls themselves, whatever state they end in.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-use fs_faults::{Cache, Inode, Op, Step};
+use fs_faults::{Cache, FileId, Op, Step};
 
-use super::normalize::{is_temporary, matters};
-use super::stage::{Hold, Moment, Recording};
-use super::timeline::{self, Detail, spell};
-use crate::report::timeline::Mark;
+use super::layout::Layout;
+use super::normalize::is_temporary;
+use super::recording::{Hold, RecordedCall, Recording};
+use super::timeline::{self, spell};
 use crate::run::finding::Finding;
 
-const LOCK: &str = ".use-goal/.lock";
-
-pub(super) struct Breach<'a> {
+pub(super) struct Breach {
     pub rule: &'static str,
     /// Reads on from the command's name.
     pub deed: String,
-    pub moment: &'a Moment,
+    /// The call at fault.
+    pub index: usize,
 }
 
-pub(super) fn is_record(path: &Path) -> bool {
-    let is_archive = path.parent() == Some(Path::new(".use-goal/history"))
-        && path.extension().is_some_and(|extension| extension == "md")
-        && path.file_name().is_some_and(matters);
-    is_archive
-        || path == Path::new(".use-goal/current.md")
-        || path == Path::new(".use-goal/memory.md")
-}
-
-/// Calls `visit` before each call, with what is then unflushed, and returns what is unflushed at the end.
-pub(super) fn replay<'a>(
-    run: &'a Recording,
-    mut visit: impl FnMut(&'a Moment, &Cache),
-) -> Option<Cache> {
-    let mut cache = Cache::new(run.moments.first()?.step.before.clone());
-    for moment in &run.moments {
-        visit(moment, &cache);
-        cache.apply(&moment.step);
+impl Breach {
+    pub fn finding(&self, run: &Recording, rule: &str) -> Finding {
+        let finding = Finding::new(rule, format!("{} {}", run.name(), self.deed));
+        run.with_evidence(finding)
+            .timeline(timeline::excerpt(run, self.index, "here"))
     }
-    Some(cache)
 }
 
-pub(super) fn breaches(run: &Recording) -> Vec<Breach<'_>> {
-    let locks_at_all = run
-        .moments
-        .iter()
-        .any(|moment| moment.lock == Hold::Exclusive);
+pub(super) fn breaches(run: &Recording) -> Vec<Breach> {
+    let locks_at_all = run.locks.contains(&Hold::Exclusive);
     let is_reader = run
         .call
         .command()
         .is_some_and(|command| !command.is_writer());
     let mut breaches = Vec::new();
-    replay(run, |moment, cache| {
-        if moment.step.changed() && is_reader {
+    let mut cache = Recording::cache_after(&[]);
+    for call in run.calls() {
+        let RecordedCall { step, index, .. } = call;
+        let name = spell(&step.call.path);
+        let mut found = match step.changed {
+            true if is_reader => vec![(
+                "files.read-only",
+                format!("changed {name}, if only for a moment"),
+            )],
+            true => of_change(call, run.layout, &cache, locks_at_all),
+            false => Vec::new(),
+        };
+        if step.call.late && (step.changed || step.call.op.is_flush()) {
             let deed = format!(
-                "changed {}, if only for a moment",
-                spell(&moment.step.call.path)
+                "exited while a process of its own had yet to {} {name}",
+                step.call.op
             );
-            breaches.push(Breach {
-                rule: "files.read-only",
-                deed,
-                moment,
-            });
-        } else if moment.step.changed() {
-            let found = of_change(&moment.step, cache, moment.lock, locks_at_all);
-            breaches.extend(
-                found
-                    .into_iter()
-                    .map(|(rule, deed)| Breach { rule, deed, moment }),
-            );
+            found.push(("write.settled", deed));
         }
-    });
+        breaches.extend(
+            found
+                .into_iter()
+                .map(|(rule, deed)| Breach { rule, deed, index }),
+        );
+        cache.apply(step);
+    }
+    if run.left_locked {
+        breaches.push(Breach {
+            rule: "write.settled",
+            deed: "exited, and left a process behind that holds the lock".into(),
+            index: run
+                .steps
+                .iter()
+                .rposition(|step| step.call.op == Op::Lock)
+                .unwrap_or(0),
+        });
+    }
     breaches
 }
 
-/// The breaches of some of the rules, each marked in the run's timeline.
+/// The first breach of each of these rules.
 pub(super) fn findings(run: &Recording, rules: &[&str]) -> Vec<Finding> {
     let mut named = BTreeSet::new();
-    let chosen = breaches(run)
-        .into_iter()
-        .filter(|breach| rules.contains(&breach.rule) && named.insert(breach.rule));
-    chosen
-        .map(|Breach { rule, deed, moment }| {
-            let marks = BTreeMap::from([(
-                moment.site.clone(),
-                vec![Mark {
-                    fault: "here".into(),
-                    held: false,
-                }],
-            )]);
-            let finding = Finding::new(rule, format!("{} {deed}", run.name()));
-            run.with_evidence(finding)
-                .timeline(timeline::of(run, &marks, Detail::Brief))
-        })
-        .collect()
+    let mut findings = Vec::new();
+    for breach in breaches(run) {
+        if rules.contains(&breach.rule) && named.insert(breach.rule) {
+            findings.push(breach.finding(run, breach.rule));
+        }
+    }
+    findings
 }
 
 fn of_change(
-    step: &Step,
+    call: RecordedCall,
+    layout: Layout,
     cache: &Cache,
-    lock: Hold,
     locks_at_all: bool,
 ) -> Vec<(&'static str, String)> {
-    let (before, after) = (step.before.paths(), step.after.paths());
-    let rewritten: Vec<Inode> = step.before.rewritten(&step.after).collect();
+    let Step { before, after, .. } = call.step;
     let mut found = Vec::new();
-    if before
-        .get(Path::new(LOCK))
-        .is_some_and(|lock| after.get(Path::new(LOCK)) != Some(lock))
-    {
-        found.push(("lock.kept", "removed or replaced .lock".into()));
-    }
-    for path in before
-        .keys()
-        .chain(after.keys())
-        .filter(|path| is_record(path))
-        .collect::<BTreeSet<_>>()
-    {
-        let name = spell(path);
-        match (before.get(path), after.get(path)) {
-            (Some(old), Some(new)) if old == new && !rewritten.contains(new) => continue,
-            (_, None) => {}
-            (_, Some(&new)) if matches!(step.call.op, Op::Rename | Op::Link) => {
-                found.extend(of_arrival(step, &before, path, new));
-                if cache.unflushed_files().any(|unflushed| unflushed == new) {
+    for path in before.touched_paths(after) {
+        let (old, new, name) = (before.find(&path), after.find(&path), spell(&path));
+        if layout.is_lock(&path) && old.is_some() && old != new {
+            found.push(("lock.kept", "removed or replaced .lock".into()));
+        }
+        if !layout.is_record(&path) || call.site.op == Op::Chmod {
+            continue;
+        }
+        match new {
+            None => {}
+            Some(new) if matches!(call.site.op, Op::Rename | Op::Link) => {
+                found.extend(of_arrival(call.step, layout, &path, new));
+                if !cache.is_flushed(new) {
                     found.push((
                         "write.flushed",
                         format!("put {name} in place before its bytes were flushed"),
                     ));
                 }
             }
-            _ => found.push(("write.atomic", format!("wrote {name} in place"))),
+            Some(_) => found.push(("write.atomic", format!("wrote {name} in place"))),
         }
-        found.extend(match lock {
+        found.extend(match call.lock {
             Hold::Exclusive => None,
             Hold::Shared => Some((
                 "lock.exclusive",
@@ -155,46 +137,33 @@ fn of_change(
 /// Judges where a file came from. One that had no name, or that is already a record, is as safe as any.
 fn of_arrival(
     step: &Step,
-    before: &BTreeMap<PathBuf, Inode>,
+    layout: Layout,
     path: &Path,
-    file: Inode,
+    file: FileId,
 ) -> Option<(&'static str, String)> {
     let is_proper = |source: &Path| {
-        source.parent() == path.parent()
-            && source
-                .file_name()
-                .is_some_and(|name| is_temporary(&name.to_string_lossy()))
+        let name = source.file_name().unwrap_or_default();
+        source.parent() == path.parent() && is_temporary(&name.to_string_lossy())
     };
-    let sources: Vec<&Path> = before
-        .iter()
-        .filter(|&(_, &inode)| inode == file)
-        .map(|(path, _)| &**path)
-        .collect();
+    let sources = step.before.paths_of(file);
     if let Some(source) = sources.iter().find(|source| is_proper(source)) {
         let misleading = source
             .extension()
             .is_some_and(|extension| extension == "md");
-        return misleading.then(|| {
-            (
-                "write.temp-suffix",
-                "gave a temporary file a name that ends in .md".into(),
-            )
-        });
+        let deed = "gave a temporary file a name that ends in .md";
+        return misleading.then(|| ("write.temp-suffix", deed.into()));
     }
-    let was_unnamed =
-        sources.is_empty() && step.call.op == Op::Link && step.before.bytes(file).is_some();
-    let is_copy = step.call.op == Op::Link && sources.iter().any(|source| is_record(source));
-    let source = step
-        .call
-        .source
-        .as_deref()
-        .filter(|_| !was_unnamed && !is_copy)?;
+    let was_unnamed = sources.is_empty() && step.before.content(file).is_some();
+    let is_copy = sources.iter().any(|source| layout.is_record(source));
+    if step.call.op == Op::Link && (was_unnamed || is_copy) {
+        return None;
+    }
+    let source = spell(step.call.source.as_deref()?);
     Some((
         "write.atomic",
         format!(
-            "made {} from {}, which is no .tmp-* file beside it",
-            spell(path),
-            spell(source)
+            "made {} from {source}, which is no .tmp-* file beside it",
+            spell(path)
         ),
     ))
 }

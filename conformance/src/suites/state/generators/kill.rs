@@ -1,22 +1,29 @@
 //! Cuts a command off part of the way, so that the rest of a script meets what a crash leaves.
 
-use std::collections::BTreeSet;
 use std::io;
 
-use fs_faults::Trace;
-use goal_spec::state::{Call, Content, Entry, Files, Fresh, Json, answers, record, step};
+use fs_faults::{Fault, Injection, Op, Site};
+use goal_spec::state::{Call, Content, Entry, Files, Fresh, record, step};
 
-use super::play::stored;
 use crate::helper::context::Context;
-use crate::helper::process;
 use crate::run::case::CaseResult;
-use crate::run::finding::Finding;
-use crate::suites::state::scenes::{CURRENT, LOCK, WORKSPACE};
-use crate::suites::state::{Session, process_call, tree_of};
+use crate::suites::state::Session;
+use crate::suites::state::faults::single;
+use crate::suites::state::scenes::LOCK;
 
-pub(super) const RULE: &str = "crash.atomic";
-/// The keys whose values a command takes from the clock.
-const TIMES: [&str; 5] = ["started", "updated", "finished", "archived", "recorded"];
+/// The calls of a writer that keeps to the contract, in their usual order.
+const SITES: [(Op, &str); 10] = [
+    (Op::Lock, ".lock"),
+    (Op::Mkdir, "history"),
+    (Op::Create, "history/.tmp-*"),
+    (Op::Write, "history/.tmp-*"),
+    (Op::Rename, "history/*"),
+    (Op::Create, ".tmp-*"),
+    (Op::Write, ".tmp-*"),
+    (Op::Rename, "*.md"),
+    (Op::Remove, "*.md"),
+    (Op::Create, "*.md"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kills {
@@ -26,56 +33,42 @@ pub(super) enum Kills {
     Staged,
 }
 
-/// Stops `call` once it has changed the disk this many times.
+/// Kills the helper at the `point`th of the usual calls.
+pub(super) fn injection(point: usize) -> Injection {
+    let (op, name) = SITES[point % SITES.len()];
+    let name = format!(".use-goal/{name}");
+    Injection::once(Fault::Kill, Site { op, name, nth: 1 })
+}
+
+/// Stops `call` at one of its calls.
 pub(super) fn interrupt(
     context: &Context,
     session: &mut Session,
     call: &Call,
     fresh: &Fresh,
-    changes: usize,
+    point: usize,
     kills: Kills,
     result: &mut CaseResult,
 ) -> io::Result<()> {
     let before = session.files().clone();
-    let started = process_call(session.sandbox().path(), call);
-    let traced = kills == Kills::Traced && kill_after(context, session, &started, changes).is_ok();
-    session.refresh()?;
-    if traced {
-        result.count("kills", 1);
-        if is_whole(&before, call, session.files()) {
-            return Ok(());
+    if kills == Kills::Traced {
+        match single::run(context, session, call, &injection(point)) {
+            Ok(faulted) => {
+                result.count("kills", faulted.fired.into());
+                if faulted.findings.is_empty() {
+                    return Ok(());
+                }
+                result.findings.extend(faulted.findings);
+            }
+            // The report says so, and the script goes on from what a kill should leave.
+            Err(error) if single::is_untraceable(&error) => {
+                result.count("kills that could not be traced", 1);
+                session.refresh()?;
+            }
+            Err(error) => return Err(io::Error::other(error)),
         }
-        let message = format!(
-            "killed after {changes} changes to the disk, the command left a state that reads neither as before \
-             it nor as after it"
-        );
-        let finding = Finding::new(RULE, message).call(&started);
-        result
-            .findings
-            .push(finding.files(session.sandbox().path(), tree_of(&before)));
     }
-    session.edit(|files| files.entries = staged(&before, call, fresh, changes).entries)
-}
-
-fn kill_after(
-    context: &Context,
-    session: &Session,
-    call: &process::Call,
-    changes: usize,
-) -> io::Result<()> {
-    let mut running = context.spawn(&process::Call {
-        trace: Some(Trace::new(session.sandbox().path())),
-        ..call.clone()
-    })?;
-    let mut made = 0;
-    while let Some(call) = running.next_call()? {
-        if call.op.may_change() && made == changes {
-            break;
-        }
-        made += usize::from(call.op.may_change());
-    }
-    running.kill()?;
-    Ok(())
+    session.edit(|files| files.entries = staged(&before, call, fresh, point).entries)
 }
 
 /// The files with some of the command's changes made, and the next one left in a temporary file.
@@ -100,53 +93,4 @@ fn staged(before: &Files, call: &Call, fresh: &Fresh, changes: usize) -> Files {
         files.put(LOCK, Entry::file(""));
     }
     files
-}
-
-/// Whether `left` reads as the files before the call, or as the one after it. The group `crash` is the close
-/// check of this; here times and the order of history are left aside.
-fn is_whole(before: &Files, call: &Call, left: &Files) -> bool {
-    let mut fresh = Fresh::at(std::time::SystemTime::now());
-    if let Some(Json::String(id)) = stored(left, CURRENT, "id") {
-        fresh.id = id;
-    }
-    let due = step(before, call, &fresh);
-    let may_go_ahead = |rule| {
-        goal_spec::rules::find(rule).is_some_and(|rule| rule.level != goal_spec::rules::Level::Must)
-    };
-    if due
-        .outcome
-        .as_ref()
-        .is_err_and(|refusal| may_go_ahead(refusal.rule))
-    {
-        return true;
-    }
-    let reading = |files: &Files| {
-        let [goal, memory, history, _] = answers(files, &["--workspace", WORKSPACE]);
-        let archives = history.map(|goals| {
-            goals
-                .items()
-                .iter()
-                .map(|goal| goal["id"].to_string())
-                .collect()
-        });
-        (
-            goal.map(timeless),
-            memory.map(timeless),
-            archives as Option<BTreeSet<String>>,
-        )
-    };
-    [reading(before), reading(&due.next(before))].contains(&reading(left))
-}
-
-fn timeless(value: Json) -> Json {
-    match value {
-        Json::Array(items) => Json::Array(items.into_iter().map(timeless).collect()),
-        Json::Object(members) => {
-            let kept = members
-                .into_iter()
-                .filter(|(key, _)| !TIMES.contains(&key.as_str()));
-            Json::Object(kept.map(|(key, member)| (key, timeless(member))).collect())
-        }
-        other => other,
-    }
 }

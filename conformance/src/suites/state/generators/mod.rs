@@ -89,7 +89,7 @@ impl Target for Helper {
         save::golden_case(
             id,
             &discovery.findings,
-            &play::play(context, &discovery.minimal, Kills::Traced)?.calls,
+            &play::play(context, &discovery.minimal, Kills::Traced)?,
         )
     }
 }

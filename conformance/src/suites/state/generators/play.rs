@@ -4,6 +4,7 @@ use std::io;
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
+use fs_faults::Injection;
 use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, legacy, record};
 
 use super::behaviour;
@@ -25,6 +26,15 @@ pub(super) struct Played {
     pub result: CaseResult,
     /// Those that were not killed.
     pub calls: Vec<PlayedCall>,
+    /// Those that met a fault, and broke a rule.
+    pub faulted: Vec<FaultedCall>,
+}
+
+pub(super) struct FaultedCall {
+    pub call: Call,
+    pub before: Files,
+    pub fault: Injection,
+    pub rules: Vec<String>,
 }
 
 pub(super) struct PlayedCall {
@@ -47,6 +57,7 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
         };
         let fresh = fresh(index);
         if let Some(changes) = manner.killed_after {
+            let (before, known) = (session.files().clone(), played.result.findings.len());
             kill::interrupt(
                 context,
                 &mut session,
@@ -56,6 +67,20 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
                 kills,
                 &mut played.result,
             )?;
+            let rules = Vec::from_iter(
+                played.result.findings[known..]
+                    .iter()
+                    .map(|it| it.rule.clone()),
+            );
+            if !rules.is_empty() {
+                let fault = kill::injection(changes);
+                played.faulted.push(FaultedCall {
+                    call,
+                    before,
+                    fault,
+                    rules,
+                });
+            }
             continue;
         }
 

@@ -4,8 +4,7 @@ use anyhow::Context as _;
 use goal_fixtures::{Changes, Entry as Saved, Exit, Step, WORKSPACE, fresh_id, to_toml};
 use goal_spec::state::{Entry, Files, Json};
 
-use super::kill;
-use super::play::{PlayedCall, stored};
+use super::play::{FaultedCall, Played, PlayedCall, stored};
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::CURRENT;
 
@@ -14,13 +13,17 @@ use crate::suites::state::scenes::CURRENT;
 pub(super) fn golden_case(
     id: &str,
     findings: &[Finding],
-    calls: &[PlayedCall],
+    played: &Played,
 ) -> anyhow::Result<String> {
     let aim = findings.first().context("nothing was found")?;
-    anyhow::ensure!(
-        aim.rule != kill::RULE,
-        "a golden case cannot kill; `run --only crash` tries every point"
-    );
+    if let Some(faulted) = played
+        .faulted
+        .iter()
+        .find(|it| it.rules.contains(&aim.rule))
+    {
+        return Ok(faulted_case(id, faulted));
+    }
+    let calls = &played.calls;
     let by_peer = aim.call.as_ref().is_some_and(|call| call.peer);
     let shows_it = |PlayedCall { judged, .. }: &PlayedCall| {
         judged.call.peer == by_peer
@@ -75,6 +78,20 @@ pub(super) fn golden_case(
         .map(|violation| violation.rule)
         .collect();
     Ok(to_toml(id, &rules, &steps, &last.judged.before.root))
+}
+
+/// One step: the files as they were, and the call with its fault.
+fn faulted_case(id: &str, faulted: &FaultedCall) -> String {
+    let mut empty = Files::default();
+    empty.put(WORKSPACE, Entry::Directory);
+    let mut step = Step::default();
+    step.files = changes(&empty, &faulted.before);
+    step.args = faulted.call.args.iter().map(Into::into).collect();
+    step.stdin.clone_from(&faulted.call.stdin);
+    step.fault = Some(faulted.fault.to_string());
+    step.exit = Exit::Any;
+    let rules = Vec::from_iter(faulted.rules.iter().map(String::as_str));
+    to_toml(id, &rules, &[step], &faulted.before.root)
 }
 
 fn changes(old: &Files, new: &Files) -> Changes {

@@ -41,7 +41,7 @@ pub(crate) struct Manner {
     pub from_file: bool,
     /// If there is one.
     pub by_peer: bool,
-    /// The helper is killed after this many changes to the disk.
+    /// The helper is killed after this one of the usual calls of a writer.
     pub killed_after: Option<usize>,
 }
 

@@ -11,8 +11,10 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use anyhow::{Context as _, anyhow, bail};
+use fs_faults::Injection;
 use goal_fixtures::{self as fixtures, Changes, Exit, Step};
 use goal_spec::rules::{self, Contract, Level};
+use goal_spec::state::record;
 use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, Symptom};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
@@ -23,6 +25,8 @@ use crate::helper::world::World;
 use crate::run::STACK_SIZE;
 use crate::run::case::{Case, CaseResult, Settings};
 use crate::run::finding::Finding;
+use crate::suites::state::faults::single;
+use crate::suites::state::scenes::CURRENT;
 
 const GROUPS: [&str; 8] = [
     "cli",
@@ -70,6 +74,7 @@ pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Case>> {
     for fixture in &fixtures {
         for step in fixture.steps("/sandbox")? {
             world_of(&step)?;
+            fault_of(&step)?;
         }
         let is_known =
             |id: &&String| rules::find(id).is_some_and(|rule| rule.contract == Contract::State);
@@ -205,6 +210,16 @@ fn play_steps(
         session.edit(|files| lay(files, changes))?;
         let mut call = take_call(&mut step)?;
         adjust(&mut call);
+        if let Some(fault) = fault_of(&step)? {
+            let goal_before = current_id(session.files());
+            findings.extend(single::run(session.context, session, &call, &fault)?.findings);
+            fresh_ids.extend(
+                current_id(session.files()).take_if(|id| Some(&*id) != goal_before.as_ref()),
+            );
+            // Which side a fault leaves is the helper's choice, so only the model can judge what follows.
+            as_written = false;
+            continue;
+        }
         let mut judged = session.run_in(&call, &world_of(&step)?, false)?;
         aim(&mut judged, &call, fixture);
         for finding in judged.findings() {
@@ -258,6 +273,25 @@ fn play_steps(
         }
     }
     Ok(CaseResult::whole(findings))
+}
+
+fn fault_of(step: &Step) -> anyhow::Result<Option<Injection>> {
+    let fault = step
+        .fault
+        .as_deref()
+        .map(str::parse::<Injection>)
+        .transpose();
+    anyhow::ensure!(
+        step.fault.is_none() || step.world.is_empty(),
+        "{}: a step has a fault or a world, and not both",
+        step.location
+    );
+    fault.context(step.location.clone())
+}
+
+fn current_id(files: &Files) -> Option<String> {
+    let values = record::values(files.entries.get(CURRENT)?.bytes()?).ok()?;
+    values["id"].as_str().map(str::to_owned)
 }
 
 fn world_of(step: &Step) -> anyhow::Result<World> {

@@ -1,128 +1,159 @@
 //! Fails each call of a command in turn, and shortens each write.
 
 mod plan;
+mod scope;
 mod verdict;
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use fs_faults::{Fault, Site};
+use fs_faults::{Errno, Fault, Injection, Op};
 
-use super::atomicity::Sides;
-use super::recovery::Verdicts;
-use super::scenario::{self, Scenario};
-use super::stage::{Recording, Stage};
+use super::atomicity::Atomicity;
+use super::recording::Recording;
+use super::recovery::{Interrupted, Verdicts};
+use super::scenario::Scenario;
 use super::tally::{self, Tally, Trial};
-use super::timeline::quote;
+use super::testbed::{Testbed, Tracing};
+use super::timeline::{describe, quote};
+use super::write_rules;
 use crate::helper::context::Context;
 use crate::run::case::{Case, Settings};
-use plan::{Reach, Spell};
-use verdict::Standard;
-pub(super) use verdict::form_of_failure;
+use crate::run::replay::Act;
+pub(super) use plan::first_error;
+use plan::{Errors, Plan};
+pub(super) use verdict::{ErrorJudge, form_of_failure, of_answer};
 
-const READING_RULES: &[&str] = &["io.read-error", "output.refusal"];
-const READER_RULES: &[&str] = &["io.read-error", "output.refusal", "files.read-only"];
-const WRITING_RULES: &[&str] = &[
-    "io.atomic",
-    "io.honest",
-    "io.no-fallback",
-    "io.flush",
-    "io.directory-flush",
-    "io.short-write",
-    "io.read-error",
-    "output.refusal",
-    "power.durable",
-    "write.atomic",
-];
+/// How many of the calls that follow an error fail in their turn, unless the run is thorough.
+const SECOND_ERRORS: usize = 3;
 
 pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> {
     let thorough = settings.thorough;
-    let case = |scenario: &'static Scenario, rules, reach: Reach| {
+    let case = |scope::Scope {
+                    name,
+                    scenario,
+                    rules,
+                    plan,
+                }| {
         let verdicts = Arc::clone(verdicts);
-        let reach = if thorough { Reach::Everything } else { reach };
         tally::case(
-            format!("io/{}", scenario.name),
+            format!("io/{name}"),
             rules,
             "faults",
-            move |context, tally| check(context, scenario, reach, &verdicts, tally),
+            move |context, tally| check(context, &scenario, plan, thorough, &verdicts, tally),
         )
     };
-    let writes = scenario::WRITES
-        .iter()
-        .map(|scenario| case(scenario, WRITING_RULES, Reach::Everything));
-    let reads = scenario::READS
-        .iter()
-        .map(|scenario| case(scenario, READER_RULES, Reach::Everything));
-    let refusals = scenario::REFUSALS
-        .iter()
-        .map(|scenario| case(scenario, READING_RULES, Reach::Lookups));
-    writes.chain(reads).chain(refusals).collect()
+    scope::all(thorough).into_iter().map(case).collect()
+}
+
+struct Injector<'a> {
+    testbed: Testbed<'a>,
+    clean: &'a Recording,
+    judge: ErrorJudge<'a>,
+    interrupted: Interrupted<'a>,
+    verdicts: &'a Verdicts,
 }
 
 fn check(
     context: &Context,
     scenario: &Scenario,
-    reach: Reach,
+    plan: Plan,
+    thorough: bool,
     verdicts: &Verdicts,
     tally: &mut Tally,
 ) -> Result<()> {
-    let (mut stage, clean) = Stage::rehearse(context, scenario, false)?;
-    if !tally.accepts(&clean) {
-        return Ok(());
-    }
-    tally.add(super::write_rules::findings(&clean, &["files.read-only"]));
-    let sides = Sides::new(&stage, &clean);
-    let standard = Standard::new(&stage, &sides);
-    for (site, fault) in plan::faults(&clean, reach) {
-        for spell in [Spell::Passing, Spell::Stubborn] {
-            let Some(run) = run_with(&mut stage, &clean, site, fault, spell)? else {
-                break;
-            };
-            let mut findings = standard.judge(&stage, &run, site, fault);
-            if findings.is_empty() && !run.succeeded() {
-                findings = verdicts.recovery(&mut stage, &sides, &run.after, false, "io.atomic")?;
+    let tracing = if plan.errors == Errors::Twice {
+        Tracing::default()
+    } else {
+        Tracing::everything(false)
+    };
+    let (testbed, clean) = Testbed::rehearse(context, scenario, &tracing)?;
+    let atomicity = Atomicity::of(&testbed.normalizer, &clean, tally)?;
+    tally.add(write_rules::findings(&clean, &["files.read-only"]));
+    let mut injector = Injector {
+        judge: ErrorJudge::new(&testbed, &atomicity, &clean),
+        interrupted: Interrupted {
+            atomicity: &atomicity,
+            retry: &clean.call,
+            peer: false,
+        },
+        testbed,
+        clean: &clean,
+        verdicts,
+    };
+    for first in plan.injections(&clean) {
+        let Some(run) = injector.try_faults(std::slice::from_ref(&first), tally)? else {
+            continue;
+        };
+        if plan.errors == Errors::Twice {
+            let limit = if thorough { usize::MAX } else { SECOND_ERRORS };
+            for second in second_errors(&run).into_iter().take(limit) {
+                injector.try_faults(&[first.clone(), second], tally)?;
             }
-            let is_settled =
-                !findings.is_empty() || !plan::got_by_on_repeating(&clean, &run, site, fault);
-            let mark = match (fault, spell) {
-                (Fault::Short, _) => "a short count".into(),
-                (_, Spell::Passing) => fault.to_string(),
-                (_, Spell::Stubborn) => format!("{fault} again and again"),
-            };
-            let setting = format!("with {mark} from {}", quote(site));
-            tally.tried(
-                Trial {
-                    run: &run,
-                    site,
-                    mark,
-                    setting,
-                },
-                findings,
+        } else if first.fault != Fault::Fail(Errno::EINTR)
+            && plan::got_by_on_repeating(&clean, &run, &first)
+        {
+            injector.try_faults(
+                &[Injection {
+                    repeat: plan::STUBBORN,
+                    ..first
+                }],
+                tally,
             )?;
-            if is_settled {
-                break;
-            }
         }
     }
     tally.chart(&clean);
     Ok(())
 }
 
-fn run_with(
-    stage: &mut Stage,
-    clean: &Recording,
-    site: &Site,
-    fault: Fault,
-    spell: Spell,
-) -> Result<Option<Recording>> {
-    let Some(mut run) = stage.replay_to(clean, site)? else {
-        return Ok(None);
-    };
-    run.perform(stage, Some(fault))?;
-    while let Some(next) = run.next(stage)? {
-        if spell.strikes_again(fault, site, &next) {
-            run.perform(stage, Some(fault))?;
+/// An error for each change or flush of the clean-up or the retry that followed the run's first error.
+fn second_errors(run: &Recording) -> Vec<Injection> {
+    let struck = run.struck().map_or(usize::MAX, |struck| struck.index);
+    let mut injections = Vec::new();
+    for call in run.sampled() {
+        if call.index > struck
+            && !matches!(call.site.op, Op::Unlock | Op::Close)
+            && let Some(fault) = first_error(run, call)
+        {
+            injections.push(Injection::once(fault, call.site.clone()));
         }
     }
-    run.kill(stage).map(Some)
+    injections
+}
+
+impl Injector<'_> {
+    /// Gives the run, if the faults met their calls and every rule held.
+    fn try_faults(&mut self, faults: &[Injection], tally: &mut Tally) -> Result<Option<Recording>> {
+        let (Some(run), Some(last)) = (self.testbed.inject(self.clean, faults)?, faults.last())
+        else {
+            return Ok(None);
+        };
+        let mut findings = self.judge.judge(&self.testbed, &run, last);
+        if findings.is_empty() && !run.succeeded() {
+            findings = self.verdicts.recovery(
+                &mut self.testbed,
+                &self.interrupted,
+                &run.after,
+                "io.atomic",
+            )?;
+        }
+        let mark = |it: &Injection| match (it.fault, it.repeat) {
+            (Fault::Fail(errno), plan::STUBBORN) => format!("{errno} again and again"),
+            (fault, _) => describe(fault),
+        };
+        let each: Vec<_> = faults
+            .iter()
+            .map(|it| format!("{} from {}", mark(it), quote(&it.at)))
+            .collect();
+        let held = findings.is_empty();
+        let trial = Trial {
+            run: &run,
+            index: run.struck().map_or(0, |struck| struck.index),
+            mark: mark(&faults[0]),
+            setting: format!("with {}", each.join(", and then ")),
+            acts: vec![Act::Run(run.replayed())],
+        };
+        tally.tried(trial, findings)?;
+        Ok(held.then_some(run))
+    }
 }

@@ -3,159 +3,168 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use fs_faults::{Fault, Op, Site};
+use fs_faults::{Fault, Injection, Op};
 use goal_spec::state::reports_error;
 
 use super::plan;
 use crate::helper::process::{Exit, Output};
 use crate::run::finding::Finding;
-use crate::suites::state::faults::atomicity::Sides;
+use crate::suites::state::faults::atomicity::Atomicity;
 use crate::suites::state::faults::normalize::matters;
-use crate::suites::state::faults::stage::{Recording, Stage};
+use crate::suites::state::faults::recording::Recording;
+use crate::suites::state::faults::testbed::Testbed;
 use crate::suites::state::faults::timeline::quote;
-use crate::suites::state::faults::write_rules::{self, is_record};
+use crate::suites::state::faults::write_rules::{self, Breach};
 
-/// What the command does when all is well. Its flaws there are for the other groups to report.
-pub(super) struct Standard<'a> {
-    sides: &'a Sides<'a>,
-    broken_anyway: BTreeSet<&'static str>,
+/// Knows what the command does when all is well. Its flaws there are for the other groups to report.
+pub(in crate::suites::state::faults) struct ErrorJudge<'a> {
+    atomicity: &'a Atomicity,
+    breached_anyway: BTreeSet<&'static str>,
     unflushed_anyway: BTreeSet<OsString>,
     is_crash_safe: bool,
 }
 
-impl<'a> Standard<'a> {
-    pub(super) fn new(stage: &Stage, sides: &'a Sides<'a>) -> Standard<'a> {
-        Standard {
-            sides,
-            broken_anyway: write_rules::breaches(sides.clean)
+impl<'a> ErrorJudge<'a> {
+    pub fn new(testbed: &Testbed, atomicity: &'a Atomicity, clean: &Recording) -> ErrorJudge<'a> {
+        ErrorJudge {
+            atomicity,
+            breached_anyway: write_rules::breaches(clean)
                 .iter()
                 .map(|breach| breach.rule)
                 .collect(),
-            unflushed_anyway: unflushed_names(sides.clean),
-            is_crash_safe: unsafe_moment(stage, sides, sides.clean).is_none(),
+            unflushed_anyway: unflushed_names(clean),
+            is_crash_safe: first_unsafe_call(testbed, atomicity, clean).is_none(),
         }
     }
 
     pub(super) fn judge(
         &self,
-        stage: &Stage,
+        testbed: &Testbed,
         run: &Recording,
-        site: &Site,
-        fault: Fault,
+        injection: &Injection,
     ) -> Vec<Finding> {
-        let Some(output) = &run.output else {
-            return Vec::new();
-        };
-        let mut findings = match output.exit {
-            Exit::Code(0) => self.of_success(run, site, fault),
-            _ => self.of_failure(stage, run, output),
-        };
-        if findings.iter().all(|finding| finding.rule != "io.flush") {
-            findings.extend(self.of_means(stage, run, fault));
-        }
-        findings
-            .into_iter()
-            .map(|found| {
-                if found.call.is_some() {
-                    found
-                } else {
-                    run.with_evidence(found)
-                }
-            })
-            .collect()
-    }
-
-    fn of_success(&self, run: &Recording, site: &Site, fault: Fault) -> Vec<Finding> {
-        let name = run.name();
         let mut findings = Vec::new();
-        if let Some(wrong) = run.findings().into_iter().next() {
-            let rule = match fault {
-                Fault::Short => "io.short-write",
-                _ if plan::is_lookup(site.op) => "io.read-error",
-                _ => "io.honest",
-            };
-            let message = format!("{name} exited 0 without having coped: {}", wrong.message);
-            findings.push(
-                Finding {
-                    rule: rule.into(),
-                    message,
-                    ..wrong
-                }
-                .cause(rule),
-            );
-        }
-        if keeps_file_whose_flush_failed(run) {
-            findings.push(Finding::new(
-                "io.flush",
-                format!("{name} exited 0, and kept that file as a record"),
-            ));
-        }
-        if let Some(unflushed) = unflushed_names(run)
-            .difference(&self.unflushed_anyway)
-            .next()
+        if let Err(loss) = self.atomicity.side_of(&testbed.normalizer, &run.after)
+            && !run.succeeded()
         {
-            let message = format!(
-                "{name} exited 0 with the name {unflushed:?} not yet safe in its directory"
-            );
-            let was_flush = matches!(site.op, Op::Flush | Op::FlushAll);
-            findings.push(Finding::new(
-                if was_flush {
-                    "io.directory-flush"
-                } else {
-                    "power.durable"
-                },
-                message,
-            ));
-        }
-        findings
-    }
-
-    fn of_failure(&self, stage: &Stage, run: &Recording, output: &Output) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        if let Err(loss) = self.sides.side_of(stage, &run.after) {
-            let finding = loss.finding("io.atomic", &run.after).output(output);
+            let finding = loss
+                .finding_in(testbed, "io.atomic", &run.after)
+                .output(&run.output);
             findings.push(Finding {
                 message: format!("{} failed, and {}", run.name(), finding.message),
                 ..finding
             });
         }
-        findings.extend(form_of_failure(&run.name(), output));
-        let kept_in_failure = ["files.read-only", "files.bystanders", "lock.kept"];
-        findings.extend(
-            run.findings()
-                .into_iter()
-                .filter(|found| kept_in_failure.contains(&&*found.rule)),
-        );
+        findings.extend(of_answer(self.atomicity, run, injection));
+        if run.succeeded() {
+            findings.extend(self.of_durability(run, injection));
+        }
+        if findings.iter().all(|finding| finding.rule != "io.flush") {
+            findings.extend(self.of_means(testbed, run, injection.fault));
+        }
         findings
     }
 
-    /// Whatever the outcome, the error must not have led to a way of writing that is unsafe.
-    fn of_means(&self, stage: &Stage, run: &Recording, fault: Fault) -> Option<Finding> {
+    fn of_durability(&self, run: &Recording, injection: &Injection) -> Option<Finding> {
+        let unflushed = unflushed_names(run);
+        let name = unflushed.difference(&self.unflushed_anyway).next()?;
+        let rule = if injection.at.op.is_flush() {
+            "io.directory-flush"
+        } else {
+            "power.durable"
+        };
+        let message = format!(
+            "{} exited 0 with the name {name:?} not yet safe in its directory",
+            run.name()
+        );
+        Some(run.with_evidence(Finding::new(rule, message)))
+    }
+
+    /// Whatever the outcome, the fault must not have led to a way of writing that is unsafe.
+    pub fn of_means(&self, testbed: &Testbed, run: &Recording, fault: Fault) -> Option<Finding> {
+        // A signal may end a wrapper before the helper that it started.
+        let is_new = |breach: &Breach| {
+            let is_excused = breach.rule == "write.settled" && matches!(fault, Fault::Signal(_));
+            !is_excused && !self.breached_anyway.contains(breach.rule)
+        };
         let breach = write_rules::breaches(run)
             .into_iter()
-            .find(|breach| !self.broken_anyway.contains(breach.rule));
-        let (rule, deed) = breach
-            .map(|breach| (breach.rule, breach.deed))
+            .find(is_new)
             .or_else(|| {
                 // If the run ended in such a state, that has been said.
-                let ended_well =
-                    self.is_crash_safe && self.sides.side_of(stage, &run.after).is_ok();
-                let site = unsafe_moment(stage, self.sides, run).filter(|_| ended_well)?;
-                Some((
-                    "crash.atomic",
-                    format!(
-                        "went on in a way that a kill after {} would make lose data",
-                        quote(site)
-                    ),
-                ))
+                if !self.is_crash_safe
+                    || self
+                        .atomicity
+                        .side_of(&testbed.normalizer, &run.after)
+                        .is_err()
+                {
+                    return None;
+                }
+                let index = first_unsafe_call(testbed, self.atomicity, run)?;
+                let site = quote(&run.sites[index]);
+                Some(Breach {
+                    rule: "crash.atomic",
+                    deed: format!("went on in a way that a kill after {site} would make lose data"),
+                    index,
+                })
             })?;
-        let rule = if plan::lasts(fault) {
-            "io.no-fallback"
-        } else {
-            rule
-        };
-        Some(Finding::new(rule, format!("{} {deed}", run.name())))
+        Some(breach.finding(
+            run,
+            if plan::lasts(fault) {
+                "io.no-fallback"
+            } else {
+                breach.rule
+            },
+        ))
     }
+}
+
+/// What is wrong with the way in which a run succeeded or gave up, whatever state it left.
+pub(in crate::suites::state::faults) fn of_answer(
+    atomicity: &Atomicity,
+    run: &Recording,
+    injection: &Injection,
+) -> Vec<Finding> {
+    let name = run.name();
+    let form = form_of_failure(&name, &run.output);
+    // Most runs end so, and the model takes time over a large state.
+    if !run.succeeded() && form.is_none() && run.after.entries == run.before.entries {
+        return Vec::new();
+    }
+    let mut wrongs = atomicity.new_findings(run);
+    if !run.succeeded() {
+        let mut findings = Vec::new();
+        // A call that is due to be refused may be refused in its usual way.
+        if !wrongs.is_empty() {
+            findings.extend(form.map(|finding| run.with_evidence(finding)));
+        }
+        wrongs.retain(|found| {
+            ["files.read-only", "files.bystanders", "lock.kept"].contains(&&*found.rule)
+        });
+        return [findings, wrongs].concat();
+    }
+    let mut findings = Vec::new();
+    if let Some(wrong) = wrongs.into_iter().next() {
+        let rule = match injection.fault {
+            Fault::Short => "io.short-write",
+            _ if injection.at.op.is_lookup() => "io.read-error",
+            _ => "io.honest",
+        };
+        let message = format!("{name} exited 0 without having coped: {}", wrong.message);
+        findings.push(
+            Finding {
+                rule: rule.into(),
+                message,
+                ..wrong
+            }
+            .cause(rule),
+        );
+    }
+    if keeps_bytes_whose_flush_failed(run) {
+        let message = format!("{name} exited 0, and kept that file as a record");
+        findings.push(run.with_evidence(Finding::new("io.flush", message)));
+    }
+    findings
 }
 
 /// What is wrong with the way in which a command gave up, whatever its reason.
@@ -180,47 +189,35 @@ pub(in crate::suites::state::faults) fn form_of_failure(
     ))
 }
 
-fn unsafe_moment<'r>(stage: &Stage, sides: &Sides, run: &'r Recording) -> Option<&'r Site> {
-    let mut renamings = run
-        .moments
-        .iter()
-        .filter(|moment| moment.step.changed() && moment.site.op != Op::Write);
-    let is_unsafe = |state| sides.side_of(stage, &state).is_err();
-    renamings
-        .find(|moment| is_unsafe(stage.files_of(&moment.step.after)))
-        .map(|moment| &moment.site)
+/// The first change of names after which a kill would lose data.
+fn first_unsafe_call(testbed: &Testbed, atomicity: &Atomicity, run: &Recording) -> Option<usize> {
+    run.steps.iter().position(|step| {
+        step.changed
+            && !matches!(step.call.op, Op::Write | Op::Store)
+            && atomicity
+                .side_of(&testbed.normalizer, &testbed.files_on(&step.after))
+                .is_err()
+    })
 }
 
 fn unflushed_names(run: &Recording) -> BTreeSet<OsString> {
-    let cache = write_rules::replay(run, |_, _| {});
+    let cache = Recording::cache_after(run.own_steps());
     cache
-        .iter()
-        .flat_map(|cache| cache.unflushed_names())
+        .unflushed_names()
         .filter(|name| matters(name))
         .map(Into::into)
         .collect()
 }
 
-/// A second flush proves nothing, since the kernel may drop the data that it failed to write. Writing the
-/// bytes again does.
-fn keeps_file_whose_flush_failed(run: &Recording) -> bool {
-    let mut doubtful = BTreeSet::new();
-    write_rules::replay(run, |moment, cache| {
-        match (moment.site.op, moment.step.call.inode()) {
-            (Op::Flush | Op::FlushAll, file) if moment.step.fault.is_some() => {
-                let covered =
-                    |&unflushed: &_| moment.site.op == Op::FlushAll || Some(unflushed) == file;
-                doubtful.extend(cache.unflushed_files().filter(covered));
-            }
-            (Op::Write, Some(file)) => drop(doubtful.remove(&file)),
-            _ => {}
-        }
-    });
-    let kept = run
-        .moments
-        .last()
-        .map(|last| last.step.after.paths())
-        .unwrap_or_default();
-    kept.iter()
-        .any(|(path, file)| is_record(path) && doubtful.contains(file))
+/// A second flush proves nothing, since the kernel may drop the data that it failed to write. Writing those
+/// very bytes again does.
+fn keeps_bytes_whose_flush_failed(run: &Recording) -> bool {
+    let Some(last) = run.steps.last() else {
+        return false;
+    };
+    let cache = Recording::cache_after(&run.steps);
+    let mut paths = cache
+        .files_with_dropped_bytes()
+        .flat_map(|file| last.after.paths_of(file));
+    paths.any(|path| run.layout.is_record(&path))
 }

@@ -3,39 +3,70 @@
 use goal_spec::state::Command::{self, *};
 
 use crate::suites::state::faults::scenario::{
-    CLEARED, EMPTY, GOAL, LEGACY, LIVED, Opening, Scenario, Twist, scenario,
+    CLEARED, EMPTY, GOAL, HUGE, LEGACY, LIVED, Scenario, StartingState, Variation, scenario,
 };
 
 pub(super) struct Contest {
     pub paused: Scenario,
     /// Run one after another during the pause, each with the guards that are then valid.
     pub rivals: &'static [Command],
+    pub mishap: Option<Mishap>,
+}
+
+/// A fault that comes on top of the race.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mishap {
+    /// The rival is killed once it has written its archive.
+    RivalKilled,
+    /// The first command meets an error, and is paused in what it does about it.
+    PausedFails,
 }
 
 impl Contest {
     pub(super) fn name(&self) -> String {
         let rivals: Vec<_> = self.rivals.iter().map(|rival| rival.name()).collect();
-        format!("{}-vs-{}", self.paused.name, rivals.join("-"))
+        let (own, rival) = match self.mishap {
+            None => ("", ""),
+            Some(Mishap::RivalKilled) => ("", "killed-"),
+            Some(Mishap::PausedFails) => ("failing-", ""),
+        };
+        format!("{own}{}-vs-{rival}{}", self.paused.name, rivals.join("-"))
+    }
+
+    const fn with(self, mishap: Mishap) -> Contest {
+        Contest {
+            mishap: Some(mishap),
+            ..self
+        }
+    }
+
+    const fn elsewhere(self) -> Contest {
+        Contest {
+            paused: self.paused.elsewhere(),
+            ..self
+        }
     }
 }
 
 const fn race(
     name: &'static str,
     command: Command,
-    opening: Opening,
+    start: StartingState,
     rivals: &'static [Command],
 ) -> Contest {
     Contest {
-        paused: scenario(name, command, opening),
+        paused: scenario(name, command, start),
         rivals,
+        mishap: None,
     }
 }
 
 /// The paused writer is valid only after its rival, so it shows stale data that a fresh guard would hide.
 const fn ahead(name: &'static str, command: Command, rivals: &'static [Command]) -> Contest {
     Contest {
-        paused: scenario(name, command, LIVED).with(Twist::Ahead),
+        paused: scenario(name, command, LIVED).with(Variation::Ahead),
         rivals,
+        mishap: None,
     }
 }
 
@@ -69,16 +100,22 @@ pub(super) const USUAL: &[Contest] = &[
     race(
         "history-provisional",
         History,
-        Opening::Provisional,
+        StartingState::Provisional,
         &[New, Clear],
     ),
     race("previous", Previous, LIVED, &[New, New]),
     race(
         "previous-provisional",
         Previous,
-        Opening::Provisional,
+        StartingState::Provisional,
         &[Clear],
     ),
+    race("read-large", Read, HUGE, &[Checkpoint]),
+    race("checkpoint-elsewhere", Checkpoint, GOAL, &[Checkpoint]).elsewhere(),
+    race("clear", Clear, LIVED, &[New]).with(Mishap::RivalKilled),
+    race("history", History, LIVED, &[New]).with(Mishap::RivalKilled),
+    race("new", New, LIVED, &[New]).with(Mishap::PausedFails),
+    race("checkpoint", Checkpoint, LIVED, &[Checkpoint]).with(Mishap::PausedFails),
 ];
 
 pub(super) const LONG: &[Contest] = &[
@@ -87,7 +124,7 @@ pub(super) const LONG: &[Contest] = &[
     race(
         "new-provisional",
         New,
-        Opening::Provisional,
+        StartingState::Provisional,
         &[Checkpoint, Clear],
     ),
     race("checkpoint", Checkpoint, GOAL, &[Clear, Start]),

@@ -4,23 +4,28 @@ use std::collections::BTreeSet;
 
 use goal_spec::state::{Command, Entry, Files, Json, record};
 
+use super::flaws::Flaws;
 use super::schedule::Race;
 use super::serial::form;
 use crate::run::finding::Finding;
 use crate::suites::state::faults::io::form_of_failure;
 use crate::suites::state::faults::normalize::read_answers;
-use crate::suites::state::faults::stage::Hold;
+use crate::suites::state::faults::recording::Hold;
 
-pub(super) fn judge(race: &Race) -> Vec<Finding> {
+pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for writer in &race.rivals {
+    for writer in race
+        .rivals
+        .iter()
+        .filter(|writer| writer.struck().is_none())
+    {
         if race.lock != Hold::Free && !writer.succeeded() {
             let message = format!("the reader held the lock, and {} failed", writer.name());
             findings.push(writer.with_evidence(Finding::new("lock.readers", message)));
         } else if race.overlapped {
             findings.extend(form(writer));
         } else {
-            findings.extend(writer.findings());
+            findings.extend(flaws.new_findings(writer));
         }
     }
     findings.extend(of_answer(race).map(|finding| race.paused.with_evidence(finding)));
@@ -29,16 +34,15 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
 
 fn of_answer(race: &Race) -> Option<Finding> {
     let (reader, name) = (&race.paused, race.paused.name());
-    let (command, output) = (reader.call.command()?, reader.output.as_ref()?);
+    let (command, output) = (reader.call.command()?, &reader.output);
     if !reader.succeeded() {
-        let improper =
-            form_of_failure(&name, output).filter(|finding| finding.rule != "output.exit-one");
-        return improper.or_else(|| {
-            Some(Finding::new(
+        return match form_of_failure(&name, output) {
+            Some(improper) if improper.rule != "output.exit-one" => Some(improper),
+            _ => Some(Finding::new(
                 "race.reader-succeeds",
                 format!("{name} {}", output.exit),
-            ))
-        });
+            )),
+        };
     }
     let states = || {
         [&reader.before]

@@ -3,11 +3,15 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use fs_faults::{Op, Site};
+use fs_faults::{Fault, Injection, Op, Site};
 use goal_spec::state::{Call, Command, Files};
 
-use crate::suites::state::faults::stage::{Hold, Recording, Stage};
-use crate::suites::state::{process_call, scenes};
+use crate::helper::process;
+use crate::run::replay::Act;
+use crate::suites::state::faults::recording::{Hold, Recording};
+use crate::suites::state::faults::recovery::for_replay;
+use crate::suites::state::faults::testbed::{Run, Testbed, Tracing};
+use crate::suites::state::scenes;
 
 pub(super) struct Schedule<'a> {
     /// The call before which the first command is paused.
@@ -15,96 +19,161 @@ pub(super) struct Schedule<'a> {
     pub rivals: &'static [Command],
     /// Whether the peer runs the rivals.
     pub peer: bool,
+    /// Whether the rivals are killed once they have written an archive.
+    pub kills_rivals: bool,
     /// If set, the last rival is paused in its turn after this many changes of names, until the first ends.
     pub halt_after: Option<usize>,
 }
 
 pub(super) struct Race {
     pub paused: Recording,
+    /// Its call before which it was paused.
+    pub index: usize,
     /// How the lock stood at the pause.
     pub lock: Hold,
     pub rivals: Vec<Recording>,
     /// Whether the last rival was still under way when the first command ended.
     pub overlapped: bool,
     pub end: Files,
+    /// What brings it about again.
+    pub acts: Vec<Act>,
 }
 
 impl Schedule<'_> {
-    pub(super) fn describe_rivals(&self) -> String {
+    pub fn describe_rivals(&self) -> String {
         let names: Vec<_> = self
             .rivals
             .iter()
             .map(|rival| format!("`{}`", rival.name()))
             .collect();
         let owner = if self.peer { "the peer's " } else { "" };
-        let extent = self
-            .halt_after
-            .map(|changes| format!(" up to change {changes}"))
-            .unwrap_or_default();
+        let extent = match self.halt_after {
+            Some(changes) => format!(" up to change {changes}"),
+            None if self.kills_rivals => " and was killed after its archive".into(),
+            None => String::new(),
+        };
         format!("{owner}{} ran{extent}", names.join(" and "))
     }
 
     /// `None` if there is no such interleaving.
-    pub(super) fn run(&self, stage: &mut Stage, clean: &Recording) -> Result<Option<Race>> {
-        let Some(mut run) = stage.replay_to(clean, self.site)? else {
+    pub fn run(&self, testbed: &mut Testbed, recorded: &Recording) -> Result<Option<Race>> {
+        let Some(mut run) = testbed.replay_to(recorded, self.site)? else {
             return Ok(None);
         };
-        let lock = stage.lock();
-        stage.session.refresh()?;
+        let (lock, index) = (run.lock(), run.calls_made());
+        testbed.session.refresh()?;
         let (mut rivals, mut halted) = (Vec::new(), None);
-        for (index, &command) in self.rivals.iter().enumerate() {
-            let call = scenes::call(stage.session.files(), command, &format!("rival-{index}"));
-            let Some(mut changes_left) = self.halt_after.filter(|_| index + 1 == self.rivals.len())
-            else {
-                rivals.push(self.run_whole(stage, call)?);
-                continue;
-            };
-            let mut rival = stage.begin(&call, self.peer)?;
-            while changes_left > 0 {
-                if rival.next(stage)?.is_none() {
-                    drop(run);
-                    return rival.kill(stage).map(|_| None);
+        for (number, &command) in self.rivals.iter().enumerate() {
+            let call = scenes::call(&testbed.files(), command, &format!("rival-{number}"));
+            match self.halt_after {
+                Some(changes) if number + 1 == self.rivals.len() => {
+                    match self.halt(testbed, &call, changes)? {
+                        Some(rival) => halted = Some(rival),
+                        None => {
+                            drop(run);
+                            testbed.session.refresh()?;
+                            return Ok(None);
+                        }
+                    }
                 }
-                let made = rival.perform(stage, None)?;
-                changes_left -= usize::from(
-                    made.is_some_and(|it| it.step.changed() && it.site.op != Op::Write),
-                );
+                _ if self.kills_rivals => rivals.push(self.run_until_archive(testbed, &call)?),
+                _ => rivals.push(run_untraced(testbed, &call, self.peer)?),
             }
-            halted = Some(rival);
         }
         run.catch_up()?;
-        let paused = run.finish(stage)?;
+        let paused = run.finish(testbed)?;
+
+        let mut acts = vec![Act::Pause(paused.process.clone(), self.site.clone())];
+        acts.extend(
+            rivals
+                .iter()
+                .map(|rival| Act::Run(replayed(testbed, rival, rival.replayed()))),
+        );
         let overlapped = halted.is_some();
         if let Some(mut rival) = halted {
+            let next = rival.calls_made();
             rival.catch_up()?;
-            rivals.push(rival.finish(stage)?);
+            let rival = rival.finish(testbed)?;
+            let started = replayed(testbed, &rival, rival.process.clone());
+            acts.extend(match rival.sites.get(next) {
+                Some(site) => vec![Act::Pause(started, site.clone()), Act::Resume],
+                None => vec![Act::Run(started)],
+            });
+            rivals.push(rival);
         }
+        acts.push(Act::Resume);
+        acts.push(Act::Run(testbed.process_call(
+            &scenes::call(&testbed.start, Command::Read, ""),
+            false,
+        )));
         Ok(Some(Race {
             paused,
+            index,
             lock,
             rivals,
             overlapped,
-            end: stage.session.files().clone(),
+            end: testbed.files(),
+            acts,
         }))
     }
 
-    /// A rival that is not paused needs no tracing.
-    fn run_whole(&self, stage: &mut Stage, call: Call) -> Result<Recording> {
-        let mut process = process_call(stage.session.sandbox().path(), &call);
-        process.peer = self.peer;
-        let (before, began) = (stage.session.files().clone(), SystemTime::now());
-        let output = Some(stage.context.run(&process)?);
-        stage.session.refresh()?;
-        let (after, ended) = (stage.session.files().clone(), SystemTime::now());
-        Ok(Recording {
-            call,
-            process,
-            before,
-            after,
-            moments: Vec::new(),
-            output,
-            began,
-            ended,
-        })
+    /// Runs a rival up to a change of names. It is `None` if the rival ends before that.
+    fn halt(&self, testbed: &Testbed, call: &Call, mut changes_left: usize) -> Result<Option<Run>> {
+        let tracing = Tracing {
+            peer: self.peer,
+            ..Tracing::default()
+        };
+        let mut rival = testbed.begin(call, &tracing)?;
+        while changes_left > 0 {
+            if rival.next()?.is_none() {
+                return Ok(None);
+            }
+            let made = rival.perform()?;
+            changes_left -=
+                usize::from(made.is_some_and(|step| step.changed && step.call.op != Op::Write));
+        }
+        Ok(Some(rival))
     }
+
+    fn run_until_archive(&self, testbed: &mut Testbed, call: &Call) -> Result<Recording> {
+        let name = format!("{}/history/*.md", testbed.layout.0);
+        let kill = |op| {
+            Injection::once(
+                Fault::Kill,
+                Site {
+                    op,
+                    name: name.clone(),
+                    nth: 1,
+                },
+            )
+        };
+        let tracing = Tracing {
+            peer: self.peer,
+            passive: Vec::new(),
+            faults: vec![kill(Op::Rename), kill(Op::Link)],
+        };
+        testbed.begin(call, &tracing)?.finish(testbed)
+    }
+}
+
+fn replayed(testbed: &Testbed, rival: &Recording, started: process::Call) -> process::Call {
+    process::Call {
+        args: testbed
+            .process_call(&for_replay(testbed, rival.call.clone()), false)
+            .args,
+        ..started
+    }
+}
+
+pub(super) fn run_untraced(testbed: &mut Testbed, call: &Call, peer: bool) -> Result<Recording> {
+    let mut run = Recording::new(
+        call,
+        testbed.process_call(call, peer),
+        testbed.layout,
+        testbed.files(),
+    );
+    run.output = testbed.context.run(&run.process)?;
+    testbed.session.refresh()?;
+    (run.after, run.ended) = (testbed.files(), SystemTime::now());
+    Ok(run)
 }

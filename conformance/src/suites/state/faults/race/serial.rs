@@ -1,20 +1,21 @@
 //! Looks for a serial order that explains what racing writers answered and left.
 
-use fs_faults::Op;
+use fs_faults::{Fault, Op, Step};
 use goal_spec::rules::Level;
 use goal_spec::state::{
     Change, Command, Content, Ending, Entry, Files, Fresh, Json, Observation, record, step,
 };
 
+use super::flaws::Flaws;
 use super::schedule::Race;
 use crate::helper::process::Exit;
 use crate::run::finding::Finding;
 use crate::suites::state::faults::io::form_of_failure;
 use crate::suites::state::faults::normalize::read_answers;
-use crate::suites::state::faults::stage::{Hold, Moment, Recording};
+use crate::suites::state::faults::recording::{Hold, Recording};
 use crate::suites::state::scenes::LOCK;
 
-pub(super) fn judge(race: &Race) -> Vec<Finding> {
+pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
     let is_writer = |run: &&Recording| run.call.command().is_some_and(Command::is_writer);
     let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
     let mut findings: Vec<Finding> = [&race.paused]
@@ -22,8 +23,12 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
         .chain(writers.clone())
         .flat_map(form)
         .collect();
-    for reader in readers.into_iter().filter(|_| !race.overlapped) {
-        findings.extend(of_reader(reader, race.lock));
+    if !race.overlapped {
+        findings.extend(
+            readers
+                .into_iter()
+                .filter_map(|reader| of_reader(reader, race.lock, flaws)),
+        );
     }
     let fits = (0..=writers.len()).any(|place| {
         let mut order = writers.clone();
@@ -31,11 +36,11 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
         let end = order
             .iter()
             .try_fold(race.paused.before.clone(), |files, run| {
-                after(&files, run, &race.end)
+                after(&files, run, &race.end, flaws)
             });
         end.is_some_and(|end| read_answers(&end) == read_answers(&race.end))
     });
-    if !fits {
+    if !fits && !has_rival_last_word(race) {
         let outcomes: Vec<_> = writers
             .iter()
             .copied()
@@ -50,11 +55,7 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
             race.paused
                 .with_evidence(Finding::new("race.serial", message)),
         );
-        let locked_at_all = race
-            .paused
-            .moments
-            .iter()
-            .any(|moment| moment.lock == Hold::Exclusive);
+        let locked_at_all = race.paused.locks.contains(&Hold::Exclusive);
         if race.lock == Hold::Free && locked_at_all {
             let message = "the lock was free, although the paused writer had read or had yet to change the state";
             findings.push(
@@ -66,9 +67,27 @@ pub(super) fn judge(race: &Race) -> Vec<Finding> {
     findings
 }
 
+/// A writer that met an error may have failed with its change made, which it never printed. Whatever it does
+/// after its rivals must then leave the state as they left it.
+fn has_rival_last_word(race: &Race) -> bool {
+    let Some(last) = race.rivals.last() else {
+        return false;
+    };
+    let gave_up = race.paused.struck().is_some() && !race.paused.succeeded();
+    let was_alone = race.rivals.iter().all(|rival| !rival.succeeded());
+    gave_up && (was_alone || read_answers(&last.after) == read_answers(&race.end))
+}
+
 /// What is wrong with the form of a writer's failure.
 pub(super) fn form(run: &Recording) -> Option<Finding> {
-    let output = run.output.as_ref()?;
+    let output = &run.output;
+    if run
+        .faults()
+        .iter()
+        .any(|injection| injection.fault == Fault::Kill)
+    {
+        return None;
+    }
     let finding = match output.exit {
         Exit::TimedOut(_) => {
             Finding::new("lock.no-wait", format!("{} {}", run.name(), output.exit))
@@ -79,8 +98,8 @@ pub(super) fn form(run: &Recording) -> Option<Finding> {
 }
 
 /// While the writer is paused nothing moves, so a reader has just one right answer.
-fn of_reader(reader: &Recording, lock: Hold) -> Option<Finding> {
-    let finding = reader.findings().into_iter().next()?;
+fn of_reader(reader: &Recording, lock: Hold, flaws: &Flaws) -> Option<Finding> {
+    let finding = flaws.new_findings(reader).into_iter().next()?;
     let rule = match (reader.succeeded(), lock) {
         (true, _) => return Some(finding),
         (false, Hold::Free) => "race.reader-succeeds",
@@ -93,16 +112,17 @@ fn of_reader(reader: &Recording, lock: Hold) -> Option<Finding> {
 }
 
 /// The files after a writer, if it could have answered as it did in `files`.
-fn after(files: &Files, run: &Recording, end: &Files) -> Option<Files> {
+fn after(files: &Files, run: &Recording, end: &Files, flaws: &Flaws) -> Option<Files> {
     let due = step(files, &run.call, &Fresh::at(run.began));
-    let output = run.output.as_ref().filter(|_| run.succeeded());
-    let Some(output) = output else {
+    let output = &run.output;
+    if !run.succeeded() {
         // A rival overlaps the paused writer, so it may be refused for the lock. Of one that was traced,
         // it is known whether it met a taken lock.
-        let met_lock = |moment: &Moment| moment.site.op == Op::Lock && !moment.step.succeeded();
-        let is_excused = run.moments.is_empty() || run.moments.iter().any(met_lock);
+        let met_obstacle =
+            |step: &Step| step.fault.is_some() || step.call.op == Op::Lock && !step.succeeded();
+        let is_excused = run.mirror.is_none() || run.steps.iter().any(met_obstacle);
         return (is_excused || due.outcome.is_err()).then(|| files.clone());
-    };
+    }
     let mut changes = due.outcome.ok()?.changes;
     changes
         .iter_mut()
@@ -125,7 +145,7 @@ fn after(files: &Files, run: &Recording, end: &Files) -> Option<Files> {
     let violations = goal_spec::state::judge(files, &run.call, &seen);
     violations
         .iter()
-        .all(|violation| violation.level() != Level::Must)
+        .all(|violation| violation.level() != Level::Must || flaws.has(violation.rule))
         .then_some(next)
 }
 
@@ -144,13 +164,10 @@ fn take_archive_time(change: &mut Change, end: &Files) {
 }
 
 fn outcome(run: &Recording) -> String {
-    let printed = run
-        .output
-        .as_ref()
-        .and_then(|output| Json::parse(&output.stdout).ok());
-    match printed.filter(|_| run.succeeded()) {
+    match Json::parse(&run.output.stdout).ok() {
+        _ if !run.succeeded() => format!("{} failed", run.name()),
         Some(Json::Null) => format!("{} printed null", run.name()),
         Some(record) => format!("{} printed revision {}", run.name(), record["revision"]),
-        None => format!("{} failed", run.name()),
+        None => format!("{} printed no JSON value", run.name()),
     }
 }

@@ -3,16 +3,18 @@
 use std::fs::File;
 
 use anyhow::Result;
-use fs_faults::{Op, Outcome, Site};
+use fs_faults::{Op, Outcome};
 use goal_spec::state::{Command, Entry};
 use rustix::fs::{FlockOperation, flock};
 
 use crate::helper::context::Context;
 use crate::run::case::Case;
 use crate::run::finding::Finding;
-use crate::suites::state::faults::scenario::{Opening, scenario};
-use crate::suites::state::faults::stage::{Run, Stage};
+use crate::run::replay::Act;
+use crate::suites::state::faults::layout::Layout;
+use crate::suites::state::faults::scenario::{StartingState, scenario};
 use crate::suites::state::faults::tally::{self, Tally, Trial};
+use crate::suites::state::faults::testbed::{Run, Testbed, Tracing};
 use crate::suites::state::scenes::{LOCK, Scene};
 
 /// A second attempt may be a way to learn why the first one failed. A third is a loop.
@@ -28,21 +30,19 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
 }
 
 fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
-    let scenario = scenario("", command, Opening::Scene(Scene::fit_for(command)));
-    let mut stage = Stage::new(context, scenario.opening)?;
-    stage
+    let scenario = scenario("", command, StartingState::Scene(Scene::fit_for(command)));
+    let mut testbed = Testbed::new(context, &scenario)?;
+    testbed
         .session
         .edit(|files| files.put(LOCK, Entry::file("")))?;
-    let lock = File::open(stage.session.sandbox().path().join(LOCK))?;
+    let path = testbed.session.sandbox().path().join(LOCK);
+    let lock = File::open(&path)?;
     flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
 
-    let mut run = stage.begin(&scenario.call(&stage.start), false)?;
-    let last_attempt = watch(&stage, &mut run)?;
-    let run = run.kill(&mut stage)?;
-    // A writer that never asks for the lock breaks another rule, in other cases.
-    let Some((site, deed)) = last_attempt else {
-        return Ok(());
-    };
+    let mut run = testbed.begin(&scenario.call(&testbed.start), &Tracing::everything(false))?;
+    let deed = watch(&mut run)?;
+    let run = run.kill(&mut testbed)?;
+    // A writer that never asks for the lock does not wait. It breaks another rule, in other cases.
     let finding = deed.map(|deed| {
         run.with_evidence(Finding::new(
             "lock.no-wait",
@@ -51,28 +51,30 @@ fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
     });
     let trial = Trial {
         run: &run,
-        site: &site,
+        index: run
+            .steps
+            .iter()
+            .rposition(|step| step.call.op == Op::Lock)
+            .unwrap_or(0),
         mark: "lock taken".into(),
         setting: "with the lock taken".into(),
+        acts: vec![Act::Hold(path), Act::Run(run.replayed())],
     };
     tally.tried(trial, finding.into_iter().collect())
 }
 
-/// The last attempt at the lock and, if it amounts to waiting, why.
-fn watch(stage: &Stage, run: &mut Run) -> Result<Option<(Site, Option<&'static str>)>> {
-    let mut last_attempt = None;
-    while let Some(site) = run.next(stage)? {
-        if site.op == Op::Lock && site.name.ends_with("/.lock") {
-            let deed = match run.perform(stage, None)?.map(|moment| moment.step.outcome) {
-                Some(Outcome::Unknown) => Some("called flock without LOCK_NB"),
-                _ if site.nth >= ATTEMPTS_THAT_WAIT => Some("kept trying for it"),
-                _ => None,
-            };
-            last_attempt = Some((site, deed));
-            if deed.is_some() {
-                break;
+/// Runs up to an attempt at the lock that amounts to waiting, and says why it does.
+fn watch(run: &mut Run) -> Result<Option<&'static str>> {
+    let mut attempts = 0;
+    while let Some(call) = run.next()? {
+        if call.op == Op::Lock && Layout::DEFAULT.is_lock(&call.path) {
+            attempts += 1;
+            match run.perform()?.map(|step| step.outcome) {
+                Some(Outcome::Unknown) => return Ok(Some("called flock without LOCK_NB")),
+                _ if attempts >= ATTEMPTS_THAT_WAIT => return Ok(Some("kept trying for it")),
+                _ => {}
             }
         }
     }
-    Ok(last_attempt)
+    Ok(None)
 }
