@@ -74,8 +74,12 @@ impl Offer<'_> {
         let stake = match next.status() {
             Some(Status::Active) if next.is_exhausted() => Stake::Doubtful,
             Some(Status::Active) => Stake::Whole,
+            _ if origin == Origin::Wake && next.budget_binds_wake() => Stake::Doubtful,
             _ => Stake::Outside,
         };
+        next.alarm
+            .iter_mut()
+            .for_each(|alarm| alarm.awaited = false);
         let id = self.id.clone();
         next.turn = Some(Turn {
             id,
@@ -84,6 +88,7 @@ impl Offer<'_> {
             owed: 0,
             steered: Vec::new(),
             was_steered: false,
+            scheduled_wake: false,
         });
         let off = origin != Origin::Human && !self.state.enabled;
         Outcome::new(
@@ -221,7 +226,7 @@ fn no_turn(state: &State) -> Outcome<State> {
             if !busy {
                 *it = it.with_status(Status::BudgetLimited);
             }
-        } else if it.status() == Some(Status::Active) {
+        } else if it.status() == Some(Status::Active) && !it.may_rest() {
             if !it.goal_delay.is_pending() {
                 withheld = withheld.or(Some((
                     "goal.continue",
@@ -229,6 +234,11 @@ fn no_turn(state: &State) -> Outcome<State> {
                 )));
             }
             late = late.or(note_wait(&mut it.goal_delay, state, "goal.retry", busy));
+        }
+        let goal_is_stopped = it.is_exhausted()
+            || matches!(it.status(), Some(Status::Paused | Status::BudgetLimited));
+        if goal_is_stopped && it.budget_binds_wake() {
+            continue;
         }
         if let Some(alarm) = it
             .alarm

@@ -53,6 +53,10 @@ pub(super) struct Alarm {
     pub in_flight: bool,
     pub delay: Delay,
     pub passed_by_continuation: bool,
+    /// It may descend from the present goal (`budget.corners`).
+    pub descends: bool,
+    /// The goal may rest until it has run (`goal.rest`).
+    pub awaited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +76,7 @@ pub(super) struct Turn {
     /// Steered messages that no step has handed over.
     pub steered: Vec<String>,
     pub was_steered: bool,
+    pub scheduled_wake: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,7 +95,8 @@ pub(super) enum Stake {
     Whole,
     /// It was active for a part of the turn.
     Part,
-    /// It was spent but still called active at the hand-out, which may or may not have marked it first.
+    /// It may be charged or not. The goal was spent but still called active at the hand-out, which may or may not
+    /// have marked it first; or it is not active, and the turn's wake descends from it.
     Doubtful,
     /// The turn worked for a goal that is gone.
     Outlived,
@@ -104,6 +110,8 @@ impl Alarm {
             in_flight: false,
             delay: Delay::default(),
             passed_by_continuation: false,
+            descends: false,
+            awaited: false,
         }
     }
 }
@@ -158,6 +166,9 @@ impl State {
                 }
                 _ => {}
             }
+            if let (Some(turn), Some(alarm)) = (&conversation.turn, &mut conversation.alarm) {
+                alarm.descends |= turn.scheduled_wake && turn.stake != Stake::Outside;
+            }
         }
     }
 }
@@ -181,10 +192,24 @@ impl Conversation {
         self.goal.as_ref().is_some_and(Goal::is_exhausted)
     }
 
+    /// Whether the goal's budget may govern the wake (`budget.wake-chain`).
+    pub fn budget_binds_wake(&self) -> bool {
+        let has_budget = |goal: &Goal| goal.token_budget.is_some();
+        self.goal.as_ref().is_some_and(has_budget)
+            && self.alarm.as_ref().is_some_and(|alarm| alarm.descends)
+    }
+
+    pub fn may_rest(&self) -> bool {
+        (self.alarm.as_ref()).is_some_and(|alarm| alarm.awaited && alarm.attempts < ATTEMPTS)
+    }
+
     pub fn replace_goal(&mut self, goal: Option<Goal>) {
         self.goal = goal;
         self.stalls = (0, 0);
         self.goal_delay.lose_cause("budget.own-goal");
+        if let Some(alarm) = &mut self.alarm {
+            (alarm.descends, alarm.awaited) = (false, false);
+        }
         if let Some(turn) = self
             .turn
             .as_mut()
@@ -205,6 +230,13 @@ impl Conversation {
         if self.goal != entry.goal {
             self.replace_goal(entry.goal);
         }
+        let same = self
+            .alarm
+            .take()
+            .filter(|alarm| Some(&alarm.wake) == entry.wake.as_ref());
         self.alarm = entry.wake.map(Alarm::new);
+        if let (Some(alarm), Some(same)) = (&mut self.alarm, same) {
+            (alarm.descends, alarm.awaited) = (same.descends, same.awaited);
+        }
     }
 }

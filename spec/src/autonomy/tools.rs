@@ -88,7 +88,12 @@ fn schedule_wake(
     let alarm = Alarm::new(Wake { at, reason });
     let mut outcomes = vec![Outcome::done(
         rule,
-        it.with(|next| next.alarm = Some(alarm)),
+        it.with(|next| {
+            next.alarm = Some(alarm);
+            next.turn
+                .iter_mut()
+                .for_each(|turn| turn.scheduled_wake = true);
+        }),
     )];
     let spent = it.is_exhausted() || it.status() == Some(Status::BudgetLimited);
     outcomes.extend((spent && turn.origin != Origin::Human).then(|| Outcome::refused(rule, it)));

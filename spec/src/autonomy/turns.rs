@@ -186,11 +186,15 @@ fn pace_goal(mut it: Conversation, turn: &Turn, end: End, now: Timestamp) -> Out
         _ if turn.origin == Origin::Goal => it.goal_delay = needless("budget.own-goal"),
         _ => it.goal_delay = needless("goal.retry"),
     }
+    if let Some(alarm) = &mut it.alarm {
+        let autonomous = turn.origin != Origin::Human;
+        alarm.awaited = autonomous && alarm.descends && end == End::Reported(Ending::Idle);
+    }
     if turn.origin != Origin::Goal {
         return vec![Outcome::done(rule, it)];
     }
     if own && end != End::Reported(Ending::Ok) {
-        let counts = undisturbed && matches!(end, End::Reported(_));
+        let counts = undisturbed && matches!(end, End::Reported(_)) && !it.may_rest();
         it.stalls = (if counts { it.stalls.0 + 1 } else { 0 }, it.stalls.1 + 1);
     }
     if it.status() != Some(Status::Active) {

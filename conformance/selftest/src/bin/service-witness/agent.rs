@@ -73,7 +73,10 @@ fn next_turn(state: &mut State, connection: u64, now: i64) -> Value {
             continue;
         };
         turn.origin = work["origin"].as_str().unwrap_or_default().to_owned();
-        let pays = it.is("active") || (it.is("paused") && on("charges-paused"));
+        let forgiven =
+            on("wake-chain-is-free") || (it.is("complete") && on("completion-frees-wakes"));
+        let in_chain = turn.owns_wake && it.budget_binds_wake() && !forgiven;
+        let pays = it.is("active") || in_chain || (it.is("paused") && on("charges-paused"));
         turn.payer = pays.then_some(it.goals_made);
         it.emit(
             now,
@@ -97,8 +100,10 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
         it.limit_if_spent(now);
     }
     let stale = it.goal_queued && it.goal.is_some() && on("no-recheck");
-    let goal_ready =
-        (it.is("active") || stale) && (!off || on("off-spares-goals")) && now >= it.retry_at;
+    let goal_ready = (it.is("active") || stale)
+        && !it.rests()
+        && (!off || on("off-spares-goals"))
+        && now >= it.retry_at;
     let slack = if on("wakes-early") {
         1
     } else {
@@ -109,7 +114,8 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
     } else {
         3
     };
-    let wakes_run = !off || on("off-spares-wakes");
+    let held = it.budget_binds_wake() && it.is_spent() && !on("spent-goal-wakes");
+    let wakes_run = (!off || on("off-spares-wakes")) && !held;
     let due = it
         .wake
         .as_mut()
@@ -123,6 +129,7 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
     {
         due.into_iter().for_each(|wake| wake.passed = true);
         it.goal_queued = false;
+        turn.ancestor = Some(it.goals_made);
         let left = if on("whole-budget-as-left") {
             goal.token_budget
         } else {
@@ -131,7 +138,11 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
         Some(json!({"origin": "goal", "objective": goal.objective, "tokensLeft": left}))
     } else if let Some(wake) = due {
         wake.attempts += 1;
+        wake.awaited = false;
         turn.owns_wake = true;
+        if !on("only-first-wake-descends") {
+            turn.ancestor = wake.ancestor;
+        }
         (it.stalls, it.retry_at) = (0, 0);
         Some(json!({"origin": "wake", "reason": wake.reason}))
     } else if it.queue.is_empty() || (off && on("off-stops-humans")) {
@@ -139,6 +150,9 @@ fn choose(it: &mut Conversation, turn: &mut Turn, off: bool, now: i64) -> Option
     } else {
         let message = it.queue.remove(0);
         it.goal_queued = false;
+        if let Some(wake) = &mut it.wake {
+            wake.awaited &= on("message-leaves-goal-resting");
+        }
         it.stalls *= u32::from(on("human-keeps-stalls"));
         turn.delivered.push(message.clone());
         Some(json!({"origin": "human", "text": message.text}))
@@ -240,6 +254,17 @@ fn end(it: &mut Conversation, mut ending: Value, now: i64) {
     }
     if turn.origin != "goal" || turn.payer != Some(it.goals_made) || abandoned {
         return;
+    }
+    if let Some(wake) = &mut it.wake
+        && turn.scheduled_wake
+        && !failed
+        && (!ok || on("rests-after-work"))
+        && !on("never-rests")
+    {
+        wake.awaited = true;
+        if !on("rest-counts-as-stall") {
+            return;
+        }
     }
     it.stalls = if ok && !on("progress-keeps-stalls") {
         0

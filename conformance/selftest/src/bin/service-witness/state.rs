@@ -31,7 +31,6 @@ pub struct Conversation {
     pub goal_queued: bool,
     #[serde(skip)]
     pub stalls: u32,
-    #[serde(skip)]
     pub retry_at: i64,
 }
 
@@ -54,6 +53,10 @@ pub struct Wake {
     pub created_at: String,
     pub attempts: u32,
     pub passed: bool,
+    /// The goal that it descends from, by `goals_made`.
+    pub ancestor: Option<u64>,
+    /// The goal rests until it has run.
+    pub awaited: bool,
     #[serde(skip)]
     pub retry_at: i64,
 }
@@ -76,6 +79,9 @@ pub struct Turn {
     pub delivered: Vec<Message>,
     /// Its wake has been neither replaced nor cancelled.
     pub owns_wake: bool,
+    /// The goal that its wakes descend from.
+    pub ancestor: Option<u64>,
+    pub scheduled_wake: bool,
 }
 
 impl Goal {
@@ -97,6 +103,25 @@ impl Conversation {
 
     pub fn is_spent(&self) -> bool {
         self.goal.as_ref().is_some_and(Goal::is_spent)
+    }
+
+    /// Whether the wake descends from the goal, and that has a budget.
+    pub fn budget_binds_wake(&self) -> bool {
+        let descends = self
+            .wake
+            .as_ref()
+            .is_some_and(|wake| wake.ancestor == Some(self.goals_made));
+        descends
+            && self
+                .goal
+                .as_ref()
+                .is_some_and(|goal| goal.token_budget.is_some())
+    }
+
+    pub fn rests(&self) -> bool {
+        self.wake
+            .as_ref()
+            .is_some_and(|wake| wake.awaited && wake.ancestor == Some(self.goals_made))
     }
 
     pub fn emit(&mut self, now: i64, kind: &str, mut event: Value) {
@@ -156,12 +181,14 @@ impl State {
     /// What follows from any change.
     pub fn settle(&mut self) {
         for it in self.conversations.values_mut() {
-            let active = it.is("active");
+            let (active, rests) = (it.is("active"), it.rests());
             match &mut it.turn {
                 Some(turn) if active && !on("charges-only-from-hand-out") => {
                     _ = turn.payer.get_or_insert(it.goals_made)
                 }
-                None if active && !self.off && it.queue.is_empty() => it.goal_queued = true,
+                None if active && !rests && !self.off && it.queue.is_empty() => {
+                    it.goal_queued = true
+                }
                 _ => {}
             }
         }

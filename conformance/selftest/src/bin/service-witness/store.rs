@@ -131,6 +131,13 @@ fn forget(it: &mut crate::state::Conversation, now: i64) {
         .iter_mut()
         .filter(|_| on("attempts-in-memory"))
         .for_each(|wake| wake.attempts = wake.attempts.min(1));
+    if !on("retry-keeps-its-date") {
+        it.retry_at = 0;
+    }
+    if let Some(wake) = &mut it.wake {
+        wake.awaited &= !on("rest-in-memory");
+        wake.ancestor.take_if(|_| on("descent-in-memory"));
+    }
     if on("queue-in-memory") {
         it.queue.clear();
     }

@@ -69,10 +69,12 @@ fn schedule_wake(it: &mut Conversation, arguments: &Value, now: i64) -> Answer<(
         at,
         reason,
         created_at: show_time(now),
+        ancestor: it.turn.as_ref().and_then(|turn| turn.ancestor),
         ..Wake::default()
     });
-    if let Some(turn) = it.turn.as_mut().filter(|_| !on("turn-takes-its-successor")) {
-        turn.owns_wake = false;
+    if let Some(turn) = &mut it.turn {
+        turn.owns_wake &= on("turn-takes-its-successor");
+        turn.scheduled_wake = true;
     }
     Ok(())
 }
