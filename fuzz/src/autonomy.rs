@@ -73,6 +73,7 @@ impl Host {
     fn serve(&mut self, request: &Request) -> Result<Value, Refusal> {
         if let Some(HostRequest::SetClock(now)) = request.for_host() {
             self.now = now;
+            self.commit(self.machine.correct_clock(now));
         }
         let waits = self.machine.would_wait(request, self.now);
         let (result, change) = self.machine.decide(request, self.now)?;
@@ -128,6 +129,7 @@ impl Host {
 
     /// What is stored is all that the machine knows.
     fn check_restart(mut self) {
+        self.machine.release_driver();
         let restored = Machine::restore(StateFile::parse(&self.file), self.records.into_values());
         let mut restored = restored.expect("the service can read its own records");
         let listed = look(&mut self.machine, "list_conversations", json!({}));
@@ -235,6 +237,26 @@ pub fn seeds() -> Vec<Vec<u8>> {
             owner("clear_goal", json!({})),
             ("set_enabled", json!({"enabled": false})),
             owner("events", json!({"after": 0})),
+            next(),
+        ],
+        vec![
+            owner(
+                "claim_driver",
+                json!({"project": "/p", "named": true, "metered": false}),
+            ),
+            owner("send", json!({"text": "t", "from": "/q", "project": "/r"})),
+            ("next_turn", json!({"forDriver": true})),
+            ("confirm_turn", json!({"turn": "t-2"})),
+            (
+                "end_turn",
+                json!({"turn": "t-2", "outcome": "failed", "failure": "outage", "keepMessage": true, "bypassed": true}),
+            ),
+            owner("charge_turn", json!({"turn": "t-2", "tokens": 3})),
+            owner("stop", json!({})),
+            owner("watch_agent", json!({"generation": 0})),
+            owner("set_project", json!({"project": "/s"})),
+            owner("clear_session", json!({})),
+            owner("resume", json!({})),
             next(),
         ],
         [

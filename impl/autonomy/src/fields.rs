@@ -71,6 +71,15 @@ pub(crate) fn non_empty(value: Value) -> Checked<String> {
         .ok_or_else(|| "must not be empty".into())
 }
 
+pub(crate) fn directory(value: Value) -> Checked<String> {
+    let path = string(value)?;
+    if path.starts_with('/') && !path.contains('\0') {
+        Ok(path)
+    } else {
+        Err("must be an absolute path".into())
+    }
+}
+
 pub(crate) fn boolean(value: Value) -> Checked<bool> {
     value
         .as_bool()

@@ -17,7 +17,9 @@ pub(crate) fn continuation(goal: &Goal, now: Time) -> String {
          Take the next useful step. The objective is fixed: do not narrow or reword it. Before you call \
          update_goal with \"complete\", audit every part of the objective against evidence that you have seen \
          yourself, such as files and test output; a budget that runs low is no reason to call it complete. If \
-         you cannot go on without your owner, call update_goal with \"blocked\" and say what you need."
+         you cannot go on without your owner, call update_goal with \"blocked\" and say what you need. \
+         If you can only wait, as for a build, call schedule_wake and no other tool: the goal then rests until \
+         that wake."
     )
 }
 

@@ -26,6 +26,12 @@ pub enum Code {
     WakeNotFuture,
     StateUnreadable,
     StorageFailed,
+    /// No refusal: the change is not in effect, but a power cut could bring it back.
+    StorageUncertain,
+    NotOwner,
+    DriverExists,
+    TurnInFlight,
+    TurnStopped,
 }
 
 impl Code {

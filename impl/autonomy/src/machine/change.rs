@@ -7,12 +7,15 @@ use serde_json::json;
 
 use super::conversation::Conversation;
 use crate::id::MessageId;
+use crate::request::Driver;
 
 /// What a request changes. It is valid only until another change is applied.
 #[derive(Debug, Default)]
 #[must_use = "nothing happens until the change is applied"]
 pub struct Change {
     pub(super) enabled: Option<bool>,
+    /// A driver that has come. That is not stored, since it lasts only as long as its connection.
+    pub(super) driver: Option<Driver>,
     pub(super) updates: Vec<Update>,
 }
 
@@ -21,9 +24,17 @@ pub struct Change {
 pub(super) struct Update {
     pub(super) name: String,
     pub(super) conversation: Conversation,
-    pub(super) accepted: Option<(MessageId, String)>,
+    pub(super) accepted: Option<Accepted>,
     pub(super) handed_over: Vec<MessageId>,
     pub(super) events: Vec<Event>,
+}
+
+/// A new message, and the `seq` of the event that tells of it.
+#[derive(Clone, Debug)]
+pub(super) struct Accepted {
+    pub(super) id: MessageId,
+    pub(super) text: String,
+    pub(super) seq: u64,
 }
 
 /// An event, for the host to keep and to return from `events`.
@@ -42,6 +53,14 @@ pub struct Record {
     pub key: String,
     /// `None` deletes the key.
     pub value: Option<String>,
+    /// The conversation and `seq` of an event whose `text` the value repeats at [`Record::TEXT_PATH`].
+    /// A host may keep that text once.
+    pub repeats: Option<(String, u64)>,
+}
+
+impl Record {
+    /// A JSON path into the value.
+    pub const TEXT_PATH: &str = "$.message_v1.text";
 }
 
 /// The value of a record. This is a stored format: another one needs another tag.
@@ -87,37 +106,34 @@ impl Change {
         let put = |key, value: Stored| Record {
             key,
             value: Some(json!(value).to_string()),
+            repeats: None,
         };
         let mut records = Vec::new();
-        for Update {
-            name,
-            conversation,
-            accepted,
-            handed_over,
-            ..
-        } in &self.updates
-        {
-            let conversation = Box::new(conversation.clone());
-            records.push(put(
-                format!("c-{name}"),
-                Stored::ConversationV1 {
-                    name: name.clone(),
-                    conversation,
-                },
-            ));
-            if let Some((id, text)) = accepted.clone() {
-                records.push(put(
-                    id.to_string(),
-                    Stored::MessageV1 {
-                        conversation: name.clone(),
-                        id,
-                        text,
-                    },
-                ));
+        for update in &self.updates {
+            let name = &update.name;
+            let conversation = Stored::ConversationV1 {
+                name: name.clone(),
+                conversation: Box::new(update.conversation.clone()),
+            };
+            records.push(put(format!("c-{name}"), conversation));
+            if let Some(Accepted { id, text, seq }) = update.accepted.clone() {
+                let conversation = name.clone();
+                records.push(Record {
+                    repeats: Some((name.clone(), seq)),
+                    ..put(
+                        id.to_string(),
+                        Stored::MessageV1 {
+                            conversation,
+                            id,
+                            text,
+                        },
+                    )
+                });
             }
-            records.extend(handed_over.iter().map(|id| Record {
+            records.extend(update.handed_over.iter().map(|id| Record {
                 key: id.to_string(),
                 value: None,
+                repeats: None,
             }));
         }
         records

@@ -1,9 +1,10 @@
 //! Everything that is known of one conversation, except its queued messages and past events.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
+use super::event::Cause;
+use super::setbacks::Setbacks;
+use super::summary::{LastTurn, Tally};
 use crate::Time;
 use crate::goal::{Goal, Status, Wake};
 use crate::id::{MessageId, PermissionId, TurnId};
@@ -11,38 +12,43 @@ use crate::state_file::Entry;
 
 /// This is also a stored format: a new field needs a default, and no field may change its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Conversation {
     pub(super) goal: Option<Goal>,
     pub(super) goal_setbacks: Setbacks,
+    /// Why the goal has its status.
+    pub(super) goal_cause: Option<Cause>,
+    /// The goal waits for the wake.
+    pub(super) goal_rests: bool,
     pub(super) wake: Option<Wake>,
     pub(super) wake_setbacks: Setbacks,
+    /// The wake was scheduled by a turn that was charged to the present goal.
+    pub(super) wake_descends: bool,
+    pub(super) queue_setbacks: Setbacks,
     pub(super) turn: Option<Turn>,
+
+    /// The directory in which the agent works.
+    pub(super) project: Option<String>,
+    /// The owner named the project, or a turn has run in it.
+    pub(super) project_settled: bool,
     /// The agent's own name for its session, kept for the driver.
     pub(super) session: Option<String>,
+    /// The turns in a row that failed through the agent's own fault, in this session.
+    pub(super) agent_failures: u32,
+    /// Rises whenever the agent's process must go, with every command that it has started.
+    pub(super) generation: u64,
+    /// The last turn that spent tokens did so past the meter.
+    pub(super) bypassed: bool,
+    /// The owner has been told so, for the present goal.
+    pub(super) bypass_told: bool,
+
+    pub(super) tally: Tally,
+    pub(super) ended: Option<LastTurn>,
     pub(super) last_seq: u64,
     /// The number in the last id of any kind that was issued here.
     pub(super) last_id: u64,
     /// The number in the id of the last turn. The conversation that was served longest ago goes first.
     pub(super) last_turn: u64,
-}
-
-/// A run of turns that got nowhere.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Setbacks {
-    pub(super) count: u32,
-    pub(super) retry_at: Option<Time>,
-}
-
-impl Setbacks {
-    pub(super) fn record(&mut self, failed: bool, now: Time) {
-        self.count = self.count.saturating_add(1);
-        let delay = Duration::from_secs(if self.count == 1 { 10 } else { 60 });
-        self.retry_at = failed.then(|| now.after(delay));
-    }
-
-    pub(super) fn are_too_many(&self) -> bool {
-        self.count >= 3
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,9 +73,22 @@ pub(super) struct Turn {
     /// Messages that share its outcome.
     pub(super) messages: Vec<MessageId>,
     pub(super) permissions: Vec<Permission>,
-    /// Whether it has used a tool other than `get_goal`.
+    /// Whether it has created or ended a goal.
     #[serde(default)]
     pub(super) acted: bool,
+    #[serde(default)]
+    pub(super) scheduled_wake: bool,
+    /// The message that a driver took it for, which stays in the queue until the turn ends.
+    pub(super) lent: Option<MessageId>,
+    /// A driver took it, and has not yet seen the agent read the prompt.
+    #[serde(default)]
+    pub(super) unconfirmed: bool,
+    /// The owner has stopped it.
+    #[serde(default)]
+    pub(super) stopped: bool,
+    /// The goal that it served was cleared.
+    #[serde(default)]
+    pub(super) orphaned: bool,
 }
 
 /// A request for permission whose answer the agent has not yet collected.
@@ -92,12 +111,25 @@ impl Conversation {
         self.goal.as_ref().is_some_and(|goal| goal.status == status)
     }
 
-    /// Puts another goal in place, which inherits neither setbacks nor the turn in flight.
+    pub(super) fn has_budget(&self) -> bool {
+        self.goal
+            .as_ref()
+            .is_some_and(|goal| goal.token_budget.is_some())
+    }
+
+    /// Puts another goal in place, which inherits neither setbacks, nor the wake, nor a turn.
     pub(super) fn replace_goal(&mut self, goal: Option<Goal>) {
         self.goal = goal;
         self.goal_setbacks = Setbacks::default();
+        self.goal_cause = None;
+        self.goal_rests = false;
+        self.wake_descends = false;
+        self.bypass_told = false;
         if let Some(turn) = &mut self.turn {
             turn.serves_goal = false;
+        }
+        if let Some(ended) = &mut self.ended {
+            ended.served_goal = false;
         }
     }
 
@@ -105,53 +137,71 @@ impl Conversation {
     pub(super) fn replace_wake(&mut self, wake: Option<Wake>) {
         self.wake = wake;
         self.wake_setbacks = Setbacks::default();
+        self.wake_descends = false;
+        self.goal_rests = false;
         if let Some(turn) = &mut self.turn {
             turn.serves_wake = false;
+            turn.scheduled_wake = false;
         }
+    }
+
+    /// Whether the goal waits for a wake that will come.
+    pub(super) fn is_resting(&self) -> bool {
+        self.goal_rests && self.wake_due().is_some()
     }
 
     /// From when a continuation may run, if at all.
     pub(super) fn goal_due(&self) -> Option<Time> {
-        self.goal
-            .as_ref()
-            .filter(|goal| goal.status == Status::Active && !goal.is_exhausted())?;
-        Some(self.goal_setbacks.retry_at.unwrap_or(Time::MIN))
+        let goal = self.goal.as_ref()?;
+        if goal.status != Status::Active || goal.is_exhausted() || self.is_resting() {
+            return None;
+        }
+        self.goal_setbacks.due()
     }
 
     /// From when a wake turn may run, if at all.
     pub(super) fn wake_due(&self) -> Option<Time> {
-        let wake = self
-            .wake
-            .as_ref()
-            .filter(|_| !self.wake_setbacks.are_too_many())?;
-        Some(
-            self.wake_setbacks
-                .retry_at
-                .unwrap_or(Time::MIN)
-                .max(wake.at),
-        )
+        if self.wake_hold().is_some() {
+            return None;
+        }
+        Some(self.wake_setbacks.due()?.max(self.wake.as_ref()?.at))
     }
 
-    /// Whether the turn in flight should go on. Only a continuation is ever told to stop.
-    pub(super) fn may_proceed(&self) -> bool {
-        let Some(turn) = self
-            .turn
-            .as_ref()
-            .filter(|turn| turn.origin == Origin::Goal)
-        else {
-            return true;
-        };
-        // A goal that was just completed lets its turn finish the reply.
-        let wanted = |goal: &Goal| {
-            matches!(goal.status, Status::Active | Status::Complete) && !goal.is_exhausted()
-        };
-        turn.serves_goal && self.goal.as_ref().is_some_and(wanted)
+    /// Why the wake will not fire until the owner acts.
+    pub(super) fn wake_hold(&self) -> Option<Cause> {
+        self.wake.as_ref()?;
+        if self.wake_setbacks.are_too_many() {
+            return Some(Cause::Failures);
+        }
+        let with_goal = self.wake_descends && self.has_budget();
+        match self.goal_stop() {
+            Some(cause) if with_goal => Some(cause),
+            _ => self.wake_setbacks.held,
+        }
     }
 
-    /// Whether to cut the turn short. One that has just called its goal blocked may still say why.
-    pub(super) fn should_interrupt(&self) -> bool {
-        let explaining = self.goal_is(Status::Blocked)
-            && self.turn.as_ref().is_some_and(|turn| turn.serves_goal);
-        !self.may_proceed() && !explaining
+    /// Why no work may be done for the goal. The statuses that a model can give it are no such cause.
+    fn goal_stop(&self) -> Option<Cause> {
+        let goal = self.goal.as_ref()?;
+        if goal.is_exhausted() || goal.status == Status::BudgetLimited {
+            Some(Cause::Budget)
+        } else if goal.status == Status::Paused {
+            Some(Cause::Owner)
+        } else {
+            None
+        }
+    }
+
+    /// Why the turn in flight must end. Nothing but the owner's `stop` ends a human turn.
+    pub(super) fn interruption(&self) -> Option<Cause> {
+        let turn = self.turn.as_ref()?;
+        match turn.origin {
+            _ if turn.stopped => Some(Cause::Stopped),
+            Origin::Human => None,
+            _ if turn.orphaned => Some(Cause::Owner),
+            _ if turn.serves_goal => self.goal_stop(),
+            Origin::Goal => Some(Cause::Owner),
+            Origin::Wake => None,
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::conversation::Origin;
 use super::draft::{Answer, Draft, not_in_flight, present};
 use super::event::{Cause, Happened};
 use super::permissions::unknown_permission;
+use super::setbacks::Setbacks;
 use super::{Change, Machine};
 use crate::goal::Goal;
 use crate::request::{Action, Call, Command, Tool};
@@ -35,20 +36,40 @@ impl Machine {
                 self.conversation_of(turn).ok_or_else(not_in_flight)?,
                 &|draft| draft.act(action),
             ),
-            Call::NextTurn => match next {
-                Some(name) => edit(&name, &|draft| Ok(draft.start_turn())),
+            Call::NextTurn { for_driver } => match next {
+                Some(name) => edit(&name, &|draft| Ok(draft.start_turn(*for_driver))),
                 None => unchanged(Value::Null),
             },
             Call::SetEnabled(enabled) => {
                 let changes = *enabled != self.enabled || self.damage.is_some();
-                Ok((
-                    json!({"enabled": enabled}),
-                    Change {
-                        enabled: changes.then_some(*enabled),
-                        updates: Vec::new(),
-                    },
-                ))
+                let change = Change {
+                    enabled: changes.then_some(*enabled),
+                    ..Change::default()
+                };
+                Ok((json!({"enabled": enabled}), change))
             }
+            Call::ClaimDriver(_) if self.driver.is_some() => Err(Code::DriverExists
+                .because("this service has a driver already; stop that one first")),
+            Call::ClaimDriver(driver) => {
+                // A new driver may have the command or the credentials that the last one lacked.
+                let mut change = self.edit_all(now, |draft| {
+                    if draft.state.queue_setbacks.held != Some(Cause::Stopped) {
+                        draft.state.queue_setbacks = Setbacks::default();
+                    }
+                });
+                change.driver = Some(driver.clone());
+                Ok((json!({}), change))
+            }
+            Call::WatchAgent { conversation, .. } => {
+                unchanged(json!({"generation": self.generation_of(conversation)}))
+            }
+            Call::ChargeTurn {
+                conversation,
+                turn,
+                tokens,
+            } => edit(conversation, &|draft| {
+                draft.charge_turn(*turn, *tokens).map(|()| json!({}))
+            }),
             Call::AnswerPermission { permission, allow } => {
                 let asks = |name: &&String| {
                     self.turn_of(name)
@@ -78,7 +99,11 @@ impl Machine {
     /// Whether the request has nothing to return yet, so that a sender who is willing to wait should.
     pub fn would_wait(&mut self, request: &Request, now: Time) -> bool {
         match &request.call {
-            Call::NextTurn => self.agenda.first(now).is_none(),
+            Call::NextTurn { .. } => self.agenda.first(now).is_none(),
+            Call::WatchAgent {
+                conversation,
+                generation,
+            } => self.generation_of(conversation) == *generation,
             Call::Events {
                 conversation,
                 after,
@@ -96,8 +121,8 @@ impl Machine {
                     return false;
                 };
                 match action {
-                    Action::Watch { after } => {
-                        !state.should_interrupt() && turn.steered.last() <= after.as_ref()
+                    Action::Watch { after, known } => {
+                        state.interruption() == *known && turn.steered.last() <= after.as_ref()
                     }
                     Action::AwaitPermission(permission) => turn.awaits_owner(permission),
                     _ => false,
@@ -105,6 +130,10 @@ impl Machine {
             }
             _ => false,
         }
+    }
+
+    fn generation_of(&self, conversation: &str) -> u64 {
+        (self.conversations.get(conversation)).map_or(0, |state| state.generation)
     }
 
     fn turn_in_flight(&self, conversation: Option<&str>) -> Answer {
@@ -123,10 +152,24 @@ impl Machine {
 impl Draft<'_> {
     fn obey(&mut self, command: &Command) -> Answer {
         match command {
-            Command::Send { text, delivery } => return Ok(self.send(text, *delivery)),
+            Command::Send {
+                text,
+                delivery,
+                whereabouts,
+            } => {
+                self.locate(whereabouts)?;
+                return Ok(self.send(text, *delivery));
+            }
+            Command::Stop => return Ok(self.stop()),
             Command::Activity => return Ok(self.activity()),
             Command::Status => {}
-            Command::SetGoal(goal) => self.create_goal(goal)?,
+            Command::SetGoal(goal, whereabouts) => {
+                self.locate(whereabouts)?;
+                self.create_goal(goal)?;
+            }
+            Command::Resume => self.resume()?,
+            Command::SetProject(project) => self.set_project(project)?,
+            Command::ClearSession => self.clear_session(),
             Command::SetGoalStatus(status) => self.pause_or_resume(*status)?,
             Command::SetBudget(budget) => self.set_budget(*budget)?,
             Command::ClearGoal => self.clear_goal()?,
@@ -140,26 +183,6 @@ impl Draft<'_> {
         })))
     }
 
-    fn activity(&self) -> Value {
-        let (state, turn) = (&self.state, self.state.turn.as_ref());
-        let open = turn
-            .iter()
-            .flat_map(|turn| &turn.permissions)
-            .filter(|request| request.allowed.is_none());
-        let held = state.wake_setbacks.are_too_many();
-        present(json!({
-            "turn": turn.map(|turn| turn.id),
-            "origin": turn.map(|turn| turn.origin),
-            "waitingMessages": self.machine.queues.get(self.name).map_or(0, |queue| queue.len()),
-            "permissions": Value::from_iter(open.map(|open| json!({"permission": open.id, "action": open.action}))),
-            "goalRetryAt": state.goal_setbacks.retry_at,
-            "wakeRetryAt": state.wake_setbacks.retry_at.filter(|_| !held),
-            "wakeHeld": held,
-            "lastSeq": state.last_seq,
-            "damage": self.machine.damage.as_ref().map(ToString::to_string),
-        }))
-    }
-
     fn act(&mut self, action: &Action) -> Answer {
         match action {
             Action::Step {
@@ -168,7 +191,11 @@ impl Draft<'_> {
             } => self.step(*tokens, *accept_messages),
             Action::Tool(tool) => self.use_tool(tool),
             Action::End(report) => self.end_turn(report, None).map(|()| json!({})),
-            Action::Watch { after } => self.watch(*after),
+            Action::Watch { after, .. } => self.watch(*after),
+            Action::Confirm => {
+                self.turn()?.unconfirmed = false;
+                Ok(json!({}))
+            }
             Action::TakeMessage(message) => self.take_message(*message).map(|()| json!({})),
             Action::GetSession => Ok(present(json!({"session": self.state.session}))),
             Action::SetSession(session) => {
@@ -184,8 +211,12 @@ impl Draft<'_> {
     }
 
     fn use_tool(&mut self, tool: &Tool) -> Answer {
-        self.turn()?.acted |= !matches!(tool, Tool::GetGoal);
+        // A refusal throws the draft away, so a call that fails is no work.
+        self.turn()?.acted |= matches!(tool, Tool::CreateGoal(_) | Tool::UpdateGoal(_));
         match tool {
+            _ if self.turn()?.stopped => {
+                Err(Code::TurnStopped.because("the owner has stopped this turn"))
+            }
             Tool::CreateGoal(_) if self.turn()?.origin != Origin::Human => {
                 Err(Code::AutonomousTurn.because(
                     "only a turn that the owner started can create a goal; propose it instead",

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Machine;
-use super::change::{Change, Event, Update};
+use super::change::{Accepted, Change, Event, Update};
 use super::conversation::{Conversation, Origin, Turn};
-use super::event::{Happened, Stamped};
+use super::event::{Cause, Happened, Stamped};
 use crate::goal::Status;
 use crate::id::{Id, MessageId};
 use crate::{Code, Refusal, Time};
@@ -17,7 +17,7 @@ pub(super) struct Draft<'a> {
     pub(super) name: &'a str,
     pub(super) now: Time,
     pub(super) state: Conversation,
-    pub(super) accepted: Option<(MessageId, String)>,
+    pub(super) accepted: Option<Accepted>,
     pub(super) handed_over: Vec<MessageId>,
     events: Vec<Event>,
 }
@@ -72,17 +72,51 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) -> Change {
-        // A human or wake turn serves the goal from the moment that it meets it active.
-        let active = self.state.goal_is(Status::Active);
-        if let Some(turn) = self
-            .state
-            .turn
-            .as_mut()
-            .filter(|turn| turn.origin != Origin::Goal)
-        {
-            turn.serves_goal |= active;
+    pub(super) fn correct_clock(&mut self) {
+        let state = &mut self.state;
+        state.goal_setbacks.correct_clock(self.now);
+        state.wake_setbacks.correct_clock(self.now);
+        state.queue_setbacks.correct_clock(self.now);
+        // The wake's time was reckoned from the wrong clock, so the goal does not wait for it.
+        if (state.wake.as_ref()).is_some_and(|wake| wake.created_at > self.now) {
+            state.goal_rests = false;
         }
+    }
+
+    /// Tells when a wake comes to be held or is let go, which many kinds of change can bring about.
+    fn announce_hold(&mut self) {
+        let (Some(before), Some(wake)) = (
+            self.machine.conversations.get(self.name),
+            self.state.wake.clone(),
+        ) else {
+            return;
+        };
+        // A wake whose turn is running may yet be gone when that ends.
+        let hold = |state: &Conversation| match &state.turn {
+            Some(turn) if turn.serves_wake => None,
+            _ => state.wake_hold(),
+        };
+        let was_held = before.wake == self.state.wake && hold(before).is_some();
+        match hold(&self.state) {
+            None if was_held => self.emit(Happened::WakeResumed),
+            // The contract has an event of its own for this.
+            Some(Cause::Failures) => {}
+            Some(cause) if !was_held => self.emit(Happened::WakePaused {
+                reason: &wake.reason,
+                cause,
+            }),
+            _ => {}
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Change {
+        let active = self.state.goal_is(Status::Active);
+        if let Some(turn) = &mut self.state.turn {
+            // A human or wake turn serves the goal from the moment that it meets it active.
+            turn.serves_goal |= active && turn.origin != Origin::Goal;
+            self.state.wake_descends |= turn.serves_goal && turn.scheduled_wake;
+        }
+        self.announce_hold();
         let Self {
             machine,
             name,
@@ -108,8 +142,8 @@ impl<'a> Draft<'a> {
             events,
         };
         Change {
-            enabled: None,
             updates: vec![update],
+            ..Change::default()
         }
     }
 }

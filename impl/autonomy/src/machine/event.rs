@@ -1,12 +1,12 @@
 //! The kinds of event, with their keys.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::conversation::Origin;
 use crate::Time;
 use crate::goal::Status;
 use crate::id::{MessageId, PermissionId, TurnId};
-use crate::request::Outcome;
+use crate::request::{Failure, Outcome};
 
 #[derive(Serialize)]
 #[serde(
@@ -40,6 +40,8 @@ pub(super) enum Happened<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<&'a str>,
         #[serde(skip_serializing_if = "Option::is_none")]
+        failure: Option<Failure>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         cause: Option<Cause>,
     },
     GoalSet {
@@ -64,6 +66,19 @@ pub(super) enum Happened<'a> {
         reason: &'a str,
         attempts: u32,
     },
+    WakePaused {
+        reason: &'a str,
+        cause: Cause,
+    },
+    WakeResumed,
+    ProjectSet {
+        project: &'a str,
+    },
+    AgentReplaced {
+        new_session: bool,
+        cause: Cause,
+    },
+    MeterBypassed,
     SessionStarted {
         session: &'a str,
     },
@@ -81,10 +96,14 @@ pub(super) enum Happened<'a> {
     },
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Cause {
+pub(crate) enum Cause {
     Owner,
+    /// The owner's `stop`.
+    Stopped,
+    Failures,
+    SignIn,
     Agent,
     Budget,
     Stalled,

@@ -1,11 +1,14 @@
 //! The life of a goal, and its budget.
 
-use super::conversation::{Origin, Setbacks};
-use super::draft::Draft;
+use super::conversation::Origin;
+use super::draft::{Draft, not_in_flight};
 use super::event::{Cause, Happened};
+use super::setbacks::Setbacks;
+use super::summary::Tally;
 use crate::fields::MAX_COUNT;
 use crate::goal::{Goal, Status};
-use crate::request::{NewGoal, Outcome};
+use crate::id::TurnId;
+use crate::request::NewGoal;
 use crate::{Code, Refusal};
 
 impl Draft<'_> {
@@ -23,18 +26,19 @@ impl Draft<'_> {
             .ok_or_else(|| Code::GoalComplete.because("the goal is complete; set a new one"))
     }
 
-    fn move_goal(&mut self, status: Status, cause: Cause) {
-        let Some(goal) = self
-            .state
-            .goal
-            .as_mut()
-            .filter(|goal| goal.status != status)
-        else {
-            return;
-        };
-        goal.status = status;
-        goal.updated_at = self.now;
+    pub(super) fn move_goal(&mut self, status: Status, cause: Cause) {
+        match &mut self.state.goal {
+            Some(goal) if goal.status != status => {
+                (goal.status, goal.updated_at) = (status, self.now)
+            }
+            _ => return,
+        }
         self.state.goal_setbacks = Setbacks::default();
+        self.state.goal_cause = Some(cause);
+        self.state.goal_rests = false;
+        if matches!(status, Status::Paused | Status::BudgetLimited) {
+            self.dismiss_agent();
+        }
         self.emit(Happened::GoalStatus { status, cause });
     }
 
@@ -59,6 +63,8 @@ impl Draft<'_> {
             created_at: self.now,
             updated_at: self.now,
         }));
+        self.state.tally = Tally::default();
+        self.state.tally.since = Some(self.now);
         self.emit(Happened::GoalSet {
             objective,
             token_budget: *token_budget,
@@ -69,6 +75,12 @@ impl Draft<'_> {
     pub(super) fn clear_goal(&mut self) -> Result<(), Refusal> {
         self.require_readable()?;
         if self.state.goal.is_some() {
+            if let Some(turn) = &mut self.state.turn {
+                turn.orphaned |= turn.serves_goal;
+            }
+            if !self.state.goal_is(Status::Complete) {
+                self.dismiss_agent();
+            }
             self.state.replace_goal(None);
             self.emit(Happened::GoalCleared);
         }
@@ -82,6 +94,13 @@ impl Draft<'_> {
             return Err(Code::BudgetExhausted.because("the goal's budget is spent; raise it first"));
         }
         self.move_goal(status, Cause::Owner);
+        if status == Status::Active {
+            // The owner wants work now, also of a goal that is active but waits.
+            self.state.goal_setbacks = Setbacks::default();
+            self.state.goal_rests = false;
+            self.state.queue_setbacks = Setbacks::default();
+            self.state.wake_setbacks.held = None;
+        }
         Ok(())
     }
 
@@ -112,21 +131,29 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn served_goal(&mut self) -> Option<&mut Goal> {
-        self.state
-            .turn
-            .as_ref()
-            .filter(|turn| turn.serves_goal)
-            .and(self.state.goal.as_mut())
-    }
-
-    pub(super) fn charge(&mut self, tokens: u64) {
-        let now = self.now;
-        if let Some(goal) = self.served_goal().filter(|_| tokens > 0) {
-            goal.tokens_used = goal.tokens_used.saturating_add(tokens).min(MAX_COUNT);
-            goal.updated_at = now;
+    /// Books the tokens of a turn, and charges them to the goal if the turn serves it.
+    pub(super) fn charge(&mut self, tokens: u64, serves_goal: bool) {
+        let add = |count: &mut u64| *count = count.saturating_add(tokens).min(MAX_COUNT);
+        add(&mut self.state.tally.tokens);
+        if serves_goal
+            && tokens > 0
+            && let Some(goal) = &mut self.state.goal
+        {
+            add(&mut goal.tokens_used);
+            goal.updated_at = self.now;
             self.enforce_budget();
         }
+    }
+
+    /// Charges the turn in flight or the last one, since a call may outlast a turn that its service ended.
+    pub(super) fn charge_turn(&mut self, id: TurnId, tokens: u64) -> Result<(), Refusal> {
+        let serves_goal = match (&self.state.turn, &self.state.ended) {
+            (Some(turn), _) if turn.id == id => turn.serves_goal,
+            (_, Some(ended)) if ended.turn == id => ended.served_goal,
+            _ => return Err(not_in_flight()),
+        };
+        self.charge(tokens, serves_goal);
+        Ok(())
     }
 
     pub(super) fn enforce_budget(&mut self) {
@@ -134,29 +161,6 @@ impl Draft<'_> {
             && self.state.goal.as_ref().is_some_and(Goal::is_exhausted)
         {
             self.move_goal(Status::BudgetLimited, Cause::Budget);
-        }
-    }
-
-    /// A budget cannot be kept without a count, so the goal stops.
-    pub(super) fn stop_unmetered(&mut self) {
-        if self
-            .served_goal()
-            .is_some_and(|goal| goal.status == Status::Active && goal.token_budget.is_some())
-        {
-            self.move_goal(Status::Blocked, Cause::Unmetered);
-        }
-    }
-
-    pub(super) fn continuation_ended(&mut self, outcome: Outcome) {
-        if outcome == Outcome::Ok || !self.state.goal_is(Status::Active) {
-            self.state.goal_setbacks = Setbacks::default();
-            return;
-        }
-        self.state
-            .goal_setbacks
-            .record(outcome == Outcome::Failed, self.now);
-        if self.state.goal_setbacks.are_too_many() {
-            self.move_goal(Status::Blocked, Cause::Stalled);
         }
     }
 }

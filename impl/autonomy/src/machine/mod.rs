@@ -1,13 +1,17 @@
 //! The state of every conversation, and the few ways in which it is built and changed.
 
 mod agenda;
+mod agents;
 mod change;
 mod conversation;
 mod dispatch;
 mod draft;
+mod endings;
 mod event;
 mod goals;
 mod permissions;
+mod setbacks;
+mod summary;
 mod turns;
 mod wakes;
 
@@ -18,8 +22,9 @@ pub use self::change::{Change, DamagedRecord, Event, Record};
 use self::change::{Stored, Update};
 use self::conversation::{Conversation, Turn};
 use self::draft::Draft;
-use self::event::Cause;
+pub(crate) use self::event::Cause;
 use crate::id::{MessageId, TurnId};
+use crate::request::Driver;
 use crate::state_file::{self, Entry};
 use crate::{Damage, StateFile, Time};
 
@@ -31,6 +36,7 @@ pub struct Machine {
     conversations: BTreeMap<String, Conversation>,
     /// Each conversation's messages that are not yet handed over. No queue is empty.
     queues: BTreeMap<String, BTreeMap<MessageId, String>>,
+    driver: Option<Driver>,
 
     // The rest follows from the above, and is kept so that no request has to visit every conversation.
     last_id: u64,
@@ -94,19 +100,49 @@ impl Machine {
 
     /// Fails the turns that were in flight when the service stopped, and limits goals that are over budget.
     pub fn recover(&self, now: Time) -> Change {
-        let updates = self.conversations.keys().flat_map(|name| {
-            let mut draft = Draft::new(self, name, now);
+        self.edit_all(now, |draft| {
             draft.abandon_turn(Cause::ServiceStopped);
             draft.enforce_budget();
+            draft.correct_clock();
+        })
+    }
+
+    /// Brings forward what was put off by a clock that ran ahead. A host calls it when its clock goes back.
+    pub fn correct_clock(&self, now: Time) -> Change {
+        self.edit_all(now, |draft| draft.correct_clock())
+    }
+
+    fn edit_all(&self, now: Time, rule: impl Fn(&mut Draft<'_>)) -> Change {
+        let updates = self.conversations.keys().flat_map(|name| {
+            let mut draft = Draft::new(self, name, now);
+            rule(&mut draft);
             draft.finish().updates
         });
         Change {
-            enabled: None,
             updates: updates.collect(),
+            ..Change::default()
         }
     }
 
-    /// Fails a turn whose connection has closed. The change is empty if the turn has ended.
+    /// Tells the conversation's turn and agent to end, in memory alone. It is for a stop that cannot be stored yet.
+    pub fn interrupt(&mut self, conversation: &str, now: Time) {
+        let mut draft = Draft::new(self, conversation, now);
+        draft.interrupt();
+        let change = draft.finish();
+        self.apply(change);
+    }
+
+    /// Whether a driver has [claimed](crate::Request::claims_driver) the service.
+    pub fn has_driver(&self) -> bool {
+        self.driver.is_some()
+    }
+
+    /// Makes way for another driver, once the connection of this one has closed.
+    pub fn release_driver(&mut self) {
+        self.driver = None;
+    }
+
+    /// Fails a turn whose connection has closed, or that ignores a stop. The change is empty if the turn has ended.
     pub fn abandon(&self, turn: &str, now: Time) -> Change {
         let Some(name) = self.conversation_of(turn) else {
             return Change::default();
@@ -172,7 +208,7 @@ impl Machine {
         } in change.updates
         {
             let queue = self.queues.entry(name.clone()).or_default();
-            queue.extend(accepted);
+            queue.extend(accepted.map(|message| (message.id, message.text)));
             for message in handed_over {
                 queue.remove(&message);
             }
@@ -180,6 +216,9 @@ impl Machine {
                 self.queues.remove(&name);
             }
             self.install(name, conversation);
+        }
+        if change.driver.is_some() {
+            self.driver = change.driver;
         }
         if let Some(enabled) = change.enabled {
             self.enabled = enabled;
@@ -210,14 +249,12 @@ impl Machine {
         let due = if conversation.turn.is_some() {
             None
         } else if self.queues.contains_key(name) {
-            Some(Time::MIN)
+            conversation.queue_setbacks.due()
+        } else if self.enabled {
+            let times = [conversation.goal_due(), conversation.wake_due()];
+            times.into_iter().flatten().min()
         } else {
-            conversation
-                .goal_due()
-                .into_iter()
-                .chain(conversation.wake_due())
-                .min()
-                .filter(|_| self.enabled)
+            None
         };
         Some(Place {
             due: due?,

@@ -66,6 +66,7 @@ impl Draft<'_> {
     pub(super) fn collect_permission(&mut self, permission: &str) -> Answer {
         if self.turn()?.awaits_owner(permission) {
             self.answer_permission(permission, false, Cause::Timeout)?;
+            self.state.tally.unanswered_permissions += 1;
         }
         let id = PermissionId::parse(permission);
         let requests = &mut self.turn()?.permissions;

@@ -1,12 +1,14 @@
-//! Admitting messages, and starting, stepping and ending turns.
+//! Admitting messages, and starting and stepping turns.
 
 use serde_json::{Value, json};
 
-use super::conversation::{Origin, Setbacks, Turn};
-use super::draft::{Answer, Draft, not_in_flight, present};
-use super::event::{Cause, Happened};
+use super::change::Accepted;
+use super::conversation::{Origin, Turn};
+use super::draft::{Answer, Draft, present};
+use super::event::Happened;
+use super::setbacks::Setbacks;
 use crate::id::MessageId;
-use crate::request::{Delivery, Outcome, Report};
+use crate::request::Delivery;
 use crate::{Code, Refusal, prompt};
 
 impl Draft<'_> {
@@ -24,66 +26,81 @@ impl Draft<'_> {
             }
             None => "queued",
         };
-        // A steered message joins the queue too. If it is never handed over, it is already in its place.
-        self.accepted = Some((message, text.to_owned()));
+        // The owner is here, and may have mended what held the queue up.
+        self.state.queue_setbacks = Setbacks::default();
         self.emit(Happened::MessageAccepted {
             message,
             text,
             admitted,
         });
+        // A steered message joins the queue too. If it is never handed over, it is already in its place.
+        self.accepted = Some(Accepted {
+            id: message,
+            text: text.to_owned(),
+            seq: self.state.last_seq,
+        });
         json!({"message": message, "admitted": admitted})
     }
 
     /// Hands out the first of: a message, a due wake, a continuation.
-    pub(super) fn start_turn(&mut self) -> Value {
+    ///
+    /// A driver only borrows the message, since its agent may never get it.
+    pub(super) fn start_turn(&mut self, for_driver: bool) -> Value {
         let now = self.now;
         let due = |time: Option<_>| self.machine.enabled && time.is_some_and(|time| time <= now);
-        let message = self
-            .machine
-            .queues
-            .get(self.name)
-            .and_then(|queue| queue.first_key_value());
-        let (origin, mut offer) = if let Some((_, text)) = message {
-            (Origin::Human, json!({"prompt": text, "text": text}))
-        } else if let Some(wake) = self
-            .state
-            .wake
-            .as_ref()
-            .filter(|_| due(self.state.wake_due()))
-        {
-            (
+        let queue = self.machine.queues.get(self.name);
+        let message = queue.and_then(|queue| queue.first_key_value());
+        let (origin, mut offer) = match (message, &self.state.wake, &self.state.goal) {
+            (Some((_, text)), _, _) => (Origin::Human, json!({"prompt": text, "text": text})),
+            (_, Some(wake), _) if due(self.state.wake_due()) => (
                 Origin::Wake,
                 json!({"prompt": prompt::wake(wake, now), "reason": wake.reason}),
-            )
-        } else if let Some(goal) = self
-            .state
-            .goal
-            .as_ref()
-            .filter(|_| due(self.state.goal_due()))
-        {
-            let prompt = prompt::continuation(goal, now);
-            (
-                Origin::Goal,
-                json!({"prompt": prompt, "objective": goal.objective, "tokensLeft": goal.tokens_left()}),
-            )
-        } else {
-            return Value::Null;
+            ),
+            (_, _, Some(goal)) if due(self.state.goal_due()) => {
+                let prompt = prompt::continuation(goal, now);
+                (
+                    Origin::Goal,
+                    json!({"prompt": prompt, "objective": goal.objective, "tokensLeft": goal.tokens_left()}),
+                )
+            }
+            _ => return Value::Null,
+        };
+        let serves_goal = match origin {
+            Origin::Human => false,
+            Origin::Goal => true,
+            Origin::Wake => self.state.wake_descends && self.state.has_budget(),
         };
         if origin == Origin::Human {
             self.state.goal_setbacks = Setbacks::default();
+            self.state.queue_setbacks.retry_at = None;
         }
-        let id = self.fresh_id();
-        self.handed_over.extend(message.map(|(id, _)| *id));
+        let (id, message) = (self.fresh_id(), message.map(|(id, _)| *id));
+        let lent = if for_driver { message } else { None };
+        if for_driver {
+            self.settle_project();
+            offer["project"] = json!(self.state.project);
+            offer["session"] = json!(self.state.session);
+            offer["generation"] = json!(self.state.generation);
+        } else {
+            self.handed_over.extend(message);
+        }
+        self.state.goal_rests = false;
+        self.state.tally.since.get_or_insert(now);
         self.state.last_turn = id.0;
         self.state.turn = Some(Turn {
             id,
             origin,
-            serves_goal: origin == Origin::Goal,
+            serves_goal,
             serves_wake: origin == Origin::Wake,
             steered: Vec::new(),
-            messages: self.handed_over.clone(),
+            messages: Vec::from_iter(message),
             permissions: Vec::new(),
             acted: false,
+            scheduled_wake: false,
+            lent,
+            unconfirmed: for_driver,
+            stopped: false,
+            orphaned: false,
         });
         self.emit(Happened::TurnStarted { turn: id, origin });
         offer["turn"] = json!(id);
@@ -93,8 +110,9 @@ impl Draft<'_> {
     }
 
     pub(super) fn step(&mut self, tokens: u64, accept_messages: bool) -> Answer {
-        self.charge(tokens);
-        let proceed = self.state.may_proceed();
+        let serves_goal = self.turn()?.serves_goal;
+        self.charge(tokens, serves_goal);
+        let proceed = self.state.interruption().is_none();
         // A turn that must stop could not act on a message, which therefore gets a turn of its own.
         let messages = if proceed && accept_messages {
             std::mem::take(&mut self.turn()?.steered)
@@ -116,10 +134,10 @@ impl Draft<'_> {
             .copied()
             .filter(|id| Some(*id) > after)
             .collect();
-        let acted = self.turn()?.acted;
-        Ok(
-            json!({"interrupt": self.state.should_interrupt(), "acted": acted, "messages": self.texts(messages)}),
-        )
+        let (acted, cause) = (self.turn()?.acted, self.state.interruption());
+        Ok(present(
+            json!({"interrupt": cause.is_some(), "cause": cause, "acted": acted, "messages": self.texts(messages)}),
+        ))
     }
 
     pub(super) fn take_message(&mut self, message: MessageId) -> Result<(), Refusal> {
@@ -150,59 +168,5 @@ impl Draft<'_> {
             .into_iter()
             .map(|id| json!({"message": id, "text": text(id)}))
             .collect()
-    }
-
-    /// Fails the turn of an agent that is no longer there to end it.
-    pub(super) fn abandon_turn(&mut self, cause: Cause) {
-        let report = Report {
-            outcome: Outcome::Failed,
-            tokens: 0,
-            reply: None,
-            error: None,
-            unmetered: false,
-        };
-        // The only refusal says that no turn is in flight, and then there is nothing to do.
-        let _ = self.end_turn(&report, Some(cause));
-    }
-
-    pub(super) fn end_turn(
-        &mut self,
-        report: &Report,
-        cause: Option<Cause>,
-    ) -> Result<(), Refusal> {
-        self.charge(report.tokens);
-        if report.unmetered {
-            self.stop_unmetered();
-        }
-        let turn = self.state.turn.take().ok_or_else(not_in_flight)?;
-        for permission in turn
-            .permissions
-            .iter()
-            .filter(|permission| permission.allowed.is_none())
-        {
-            let (permission, cause) = (permission.id, Cause::TurnEnded);
-            self.emit(Happened::PermissionAnswered {
-                permission,
-                allowed: false,
-                cause,
-            });
-        }
-        self.emit(Happened::TurnEnded {
-            turn: turn.id,
-            outcome: report.outcome,
-            messages: &turn.messages,
-            reply: report.reply.as_deref(),
-            error: report.error.as_deref(),
-            cause,
-        });
-        for message in turn.steered {
-            self.emit(Happened::MessageRequeued { message });
-        }
-        match turn.origin {
-            Origin::Goal if turn.serves_goal => self.continuation_ended(report.outcome),
-            Origin::Wake if turn.serves_wake => self.wake_turn_ended(report.outcome),
-            _ => {}
-        }
-        Ok(())
     }
 }

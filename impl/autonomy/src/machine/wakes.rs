@@ -3,8 +3,7 @@
 use super::conversation::Origin;
 use super::draft::Draft;
 use super::event::Happened;
-use crate::goal::{Status, Wake};
-use crate::request::Outcome;
+use crate::goal::{Goal, Status, Wake};
 use crate::{Code, Refusal, Time};
 
 impl Draft<'_> {
@@ -15,7 +14,10 @@ impl Draft<'_> {
                 .because(format!("{at} is not in the future; it is now {}", self.now)));
         }
         // Otherwise a chain of wakes could carry on the work for free.
-        if self.turn()?.origin != Origin::Human && self.state.goal_is(Status::BudgetLimited) {
+        let exhausted = self.state.goal.as_ref().is_some_and(Goal::is_exhausted);
+        let spent =
+            self.state.goal_is(Status::BudgetLimited) || (exhausted && self.turn()?.serves_goal);
+        if spent && self.turn()?.origin != Origin::Human {
             return Err(Code::BudgetExhausted
                 .because("the goal's budget is spent, so this turn may not schedule a wake"));
         }
@@ -24,6 +26,7 @@ impl Draft<'_> {
             reason: reason.to_owned(),
             created_at: self.now,
         }));
+        self.turn()?.scheduled_wake = true;
         self.emit(Happened::WakeScheduled {
             wake_at: at,
             reason,
@@ -38,23 +41,5 @@ impl Draft<'_> {
             self.emit(Happened::WakeCleared);
         }
         Ok(())
-    }
-
-    pub(super) fn wake_turn_ended(&mut self, outcome: Outcome) {
-        if outcome != Outcome::Failed {
-            return self.state.replace_wake(None);
-        }
-        self.state.wake_setbacks.record(true, self.now);
-        if let Some(wake) = self
-            .state
-            .wake
-            .clone()
-            .filter(|_| self.state.wake_setbacks.are_too_many())
-        {
-            self.emit(Happened::WakeHeld {
-                reason: &wake.reason,
-                attempts: self.state.wake_setbacks.count,
-            });
-        }
     }
 }

@@ -1,118 +1,13 @@
-//! `drive`, `run` and `mcp`, with the scripted agent in `examples/`.
+//! `drive`, `run` and `mcp`: turns, steering, permissions and sessions.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use assert_cmd::prelude::*;
 use predicates::str::contains;
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::harness::{Client, PROGRAM, Running, Site};
-
-/// A driver that is asked to stop when dropped, so that it takes its agents with it.
-struct Driver(Running);
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        let _ = kill_process(Pid::from_child(&self.0.0), Signal::TERM);
-        let _ = self.0.0.wait();
-    }
-}
-
-/// A service and a driver, with an agent that plays `script`.
-struct Stage {
-    owner: Client,
-    driver: Driver,
-    service: Running,
-    site: Site,
-}
-
-fn with_agent(site: &Site, arguments: &[&str]) -> Command {
-    let agent = Path::new(PROGRAM).with_file_name("examples/scripted-agent");
-    assert!(
-        agent.exists(),
-        "run `cargo test` without --test, so that it builds the examples"
-    );
-    let mut command = site.command(arguments);
-    command
-        .arg("--")
-        .arg(agent)
-        .arg(site.dir().join("script.json"));
-    command
-}
-
-fn drive(site: &Site, options: &[&str]) -> Driver {
-    Driver(Running(
-        with_agent(site, &[&["drive"], options].concat())
-            .spawn()
-            .unwrap(),
-    ))
-}
-
-impl Stage {
-    fn new(script: Value, options: &[&str]) -> Self {
-        let site = Site::new();
-        fs::write(site.dir().join("script.json"), script.to_string()).unwrap();
-        let service = site.serve();
-        Self {
-            owner: site.owner(),
-            driver: drive(&site, options),
-            service,
-            site,
-        }
-    }
-
-    fn set_goal(&mut self, budget: u64) {
-        self.owner.main(
-            "set_goal",
-            json!({"objective": "Ship it", "tokenBudget": budget}),
-        );
-    }
-
-    fn send(&mut self, text: &str) -> Value {
-        self.owner.main("send", json!({"text": text}))
-    }
-
-    fn ended(&mut self, nth: usize) -> Value {
-        self.owner.await_event("turn_ended", nth)
-    }
-
-    /// The goal's status and the tokens that it has used.
-    fn goal(&mut self) -> Value {
-        let goal = &self.owner.main("status", json!({}))["goal"];
-        json!([goal["status"], goal["tokensUsed"]])
-    }
-
-    fn answer(&mut self, nth: usize, allow: bool) {
-        let request = self.owner.await_event("permission_requested", nth);
-        self.owner.call(
-            "answer_permission",
-            json!({"permission": request["permission"], "allow": allow}),
-        );
-    }
-}
-
-/// The details of the requests of one kind that the agent got.
-fn asked(site: &Site, kind: &str) -> Vec<Value> {
-    let log = fs::read_to_string(site.dir().join("script.log")).unwrap();
-    log.lines()
-        .filter_map(|line| line.strip_prefix(kind))
-        .map(|detail| serde_json::from_str(detail).unwrap())
-        .collect()
-}
-
-fn sessions_prompted(site: &Site) -> Vec<Value> {
-    asked(site, "prompt")
-        .iter()
-        .map(|prompt| prompt["session"].clone())
-        .collect()
-}
-
-fn call(tool: &str, arguments: Value) -> Value {
-    json!({"call": [tool, arguments]})
-}
+use crate::harness::{Client, Running, Site};
+use crate::stage::{Driver, Stage, asked, call, sessions_prompted, with_agent};
 
 #[test]
 fn a_goal_runs_three_turns_in_the_owners_session_and_completes() {
@@ -141,6 +36,7 @@ fn a_budget_stops_the_goal_within_one_turn() {
     );
     stage.set_goal(100);
     assert_eq!(stage.owner.await_event("goal_status", 1)["cause"], "budget");
+    stage.ended(2);
     assert_eq!(stage.goal(), json!(["budget_limited", 120]));
     assert_eq!(stage.owner.main("activity", json!({})).get("turn"), None);
 }

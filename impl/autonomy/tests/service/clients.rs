@@ -106,10 +106,15 @@ fn the_agents_socket_has_none_of_the_owners_methods() {
     let site = Site::new();
     let _service = site.serve();
     let contract = "status set_enabled set_goal set_goal_status set_budget clear_goal clear_wake send events set_clock";
-    for method in contract
-        .split(' ')
-        .chain(["activity", "list_conversations", "answer_permission"])
-    {
+    for method in contract.split(' ').chain([
+        "activity",
+        "list_conversations",
+        "answer_permission",
+        "stop",
+        "resume",
+        "clear_session",
+        "set_project",
+    ]) {
         assert_ne!(
             site.owner().refusal(method, json!({})),
             "unknown_method",

@@ -20,7 +20,7 @@ fn run(site: &Site, line: &str) -> String {
 
 #[track_caller]
 fn run_json(site: &Site, line: &str) -> Value {
-    serde_json::from_str(&run(site, &format!("{line} --json"))).unwrap()
+    serde_json::from_str(&run(site, &format!("--json {line}"))).unwrap()
 }
 
 #[test]
@@ -61,8 +61,12 @@ fn status_shows_what_is_going_on_and_the_owner_can_act_on_it() {
     assert_eq!(run(&site, "send --steer now"), "m-4 steered\n");
     assert_eq!(
         run(&site, "status"),
-        "conversation main\nautonomy     on\ngoal         none\nwake         2026-08-26T10:00:00.000Z: look again\n\
-         running      human turn t-2\nmessages     1 waiting\nasks         (answer with `allow p-3` or `deny p-3`) git push\n"
+        format!(
+            "conversation main\nautonomy     on\ngoal         none\nwake         2026-08-26T10:00:00.000Z: look again\n\
+         project      {}\nrunning      human turn t-2\nmessages     1 waiting\n\
+         asks         (answer with `allow p-3` or `deny p-3`) git push\n",
+            site.dir().canonicalize().unwrap().display()
+        )
     );
     assert_eq!(run(&site, "deny p-3"), "p-3 denied\n");
     assert_eq!(run_json(&site, "wake clear"), json!({"enabled": true}));
@@ -186,4 +190,92 @@ fn the_default_directory_is_under_the_home_directory() {
             .join(".local/state/goal-autonomy/owner.sock")
             .exists()
     );
+}
+
+#[test]
+fn a_text_arrives_whole_or_is_refused() {
+    let site = Site::new();
+    let _service = site.serve();
+    for line in [
+        "send try gcc -c main.c first",
+        "send use tar -cvf x",
+        "send why does df -h hang",
+        "send ls -h",
+        "send -h is broken",
+        "send make it print --json",
+        "send explain --queue to me",
+        "send git checkout -- file",
+        "goal set Make git checkout -b 2 work",
+        "goal set Fix it --budget 5k",
+    ] {
+        let words = Vec::from_iter(line.split(' '));
+        site.command(&words)
+            .assert()
+            .code(2)
+            .stderr(contains("the text in quotes"));
+    }
+    assert_eq!(
+        site.owner().call("list_conversations", json!({}))["conversations"],
+        json!([])
+    );
+
+    for (words, text) in [
+        (
+            &["send", "-c", "a", "--", "gcc", "-c", "--", "x"][..],
+            "gcc -c -- x",
+        ),
+        (&["send", "gcc -c x", "-c", "b"], "gcc -c x"),
+        (
+            &["send", "hello", "--conversation", "c", "--queue"],
+            "hello",
+        ),
+        (&["-c", "d", "send", "a", "-", "b"], "a - b"),
+    ] {
+        site.command(words).assert().success();
+        let name = words.iter().find(|word| word.len() == 1).unwrap();
+        assert_eq!(site.owner().events(name, 0)[0]["text"], text);
+    }
+    site.command(&["goal", "set", "Fix it", "-b", "5k"])
+        .assert()
+        .stdout(contains("0 of 5000"));
+    site.command(&["send", "--help"])
+        .assert()
+        .success()
+        .stdout(contains("--steer"));
+}
+
+#[test]
+fn in_the_morning_status_says_what_happened_and_its_advice_works() {
+    let site = Site::new();
+    let _service = site.serve();
+    site.command(&["-c", "the night", "goal", "set", "-b", "2k", "Ship it"])
+        .assert()
+        .success();
+    let mut agent = site.agent();
+    for (outcome, reply) in [("idle", "Hm."), ("ok", "Two tests\nare left.")] {
+        let turn = agent.call("next_turn", json!({}))["turn"].take();
+        agent.call(
+            "end_turn",
+            json!({"turn": turn, "outcome": outcome, "tokens": 1200, "reply": reply}),
+        );
+    }
+    let shown = site
+        .command(&["-c", "the night", "status"])
+        .output()
+        .unwrap()
+        .stdout;
+    let shown = String::from_utf8(shown).unwrap();
+    for line in [
+        "status       budget_limited: the budget is spent\n".into(),
+        "tokens       2400 of 2000\n".into(),
+        format!("turns        1 ok, 1 idle, 0 failed and 2400 tokens since {START}\n"),
+        format!("last turn    t-2 ended ok at {START}: Two tests are left.\n"),
+    ] {
+        assert!(shown.contains(&line), "{line} in {shown}");
+    }
+    for advised in shown.lines().last().unwrap().split('`').skip(1).step_by(2) {
+        let words = shlex::split(advised).unwrap();
+        Command::new(PROGRAM).args(&words[1..]).assert().success();
+    }
+    assert_eq!(agent.call("next_turn", json!({}))["tokensLeft"], 2600);
 }

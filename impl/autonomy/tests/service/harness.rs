@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -28,6 +29,28 @@ impl Running {
             .unwrap();
         assert!(line.ends_with('\n'), "the service did not start");
         running
+    }
+
+    /// Sends the signal, unless the process has been seen to end, and waits for its end.
+    pub fn signal(&mut self, signal: Signal) {
+        if let Ok(None) = self.0.try_wait() {
+            let _ = kill_process(Pid::from_child(&self.0), signal);
+            let _ = self.0.wait();
+        }
+    }
+}
+
+/// A limit on the size of files stands in for a full disk, since it needs no privilege and can be lifted.
+#[cfg(target_os = "linux")]
+impl Running {
+    pub fn limit_files(&self, bytes: Option<u64>) {
+        use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+        let usual = getrlimit(Resource::Fsize);
+        let limit = Rlimit {
+            current: bytes.or(usual.current),
+            ..usual
+        };
+        prlimit(Some(Pid::from_child(&self.0)), Resource::Fsize, limit).unwrap();
     }
 }
 
@@ -57,6 +80,8 @@ impl Site {
         let mut command = Command::new(PROGRAM);
         command
             .env_remove("GOAL_AUTONOMY_CONVERSATION")
+            .env("NO_PROXY", "127.0.0.1")
+            .current_dir(self.dir())
             .arg("--state-dir")
             .arg(self.dir())
             .args(arguments);
@@ -69,6 +94,18 @@ impl Site {
 
     pub fn serve_at(&self, time: &str) -> Running {
         Running::until_ready(&mut self.command(&["serve", "--manual-clock", time]))
+    }
+
+    /// A service whose disk can be [filled](Running::limit_files).
+    #[cfg(target_os = "linux")]
+    pub fn serve_limitable(&self, time: &str) -> Running {
+        let line = r#"trap '' XFSZ && exec "$0" --state-dir "$1" serve --manual-clock "$2""#;
+        Running::until_ready(
+            Command::new("sh")
+                .args(["-c", line, PROGRAM])
+                .arg(self.dir())
+                .arg(time),
+        )
     }
 
     pub fn owner(&self) -> Client {
@@ -159,8 +196,9 @@ impl Client {
 
     #[track_caller]
     pub fn await_event_in(&mut self, conversation: &str, kind: &str, nth: usize) -> Value {
+        let mut events = Vec::new();
         loop {
-            let events = self.events(conversation, 0);
+            events.extend(self.events(conversation, events.len()));
             if let Some(event) = events
                 .iter()
                 .filter(|event| event["kind"] == kind)

@@ -3,9 +3,25 @@
 
 #[cfg(feature = "agents")]
 mod agents;
+#[cfg(feature = "agents")]
+mod api;
 mod clients;
 mod commands;
+mod database;
+#[cfg(feature = "agents")]
+mod failures;
 mod harness;
 mod kills;
+#[cfg(feature = "agents")]
+mod meter;
+mod pacing;
 mod permissions;
+#[cfg(feature = "agents")]
+mod projects;
+#[cfg(all(feature = "agents", target_os = "linux"))]
+mod soak;
+#[cfg(feature = "agents")]
+mod stage;
+#[cfg(all(feature = "agents", target_os = "linux"))]
+mod stopping;
 mod storage;

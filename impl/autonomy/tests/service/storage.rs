@@ -230,39 +230,17 @@ fn every_file_is_private() {
             .flatten()
             .map(mode)
             .collect::<Vec<_>>(),
-        [0o600; 5]
+        [0o600; 6]
     );
 }
 
-/// A limit on the size of files stands in for a full disk, since it needs no privilege and can be lifted.
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_refuses_the_request_and_loses_nothing() {
-    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-
-    use crate::harness::{PROGRAM, Running};
-
     // At 0 the state file cannot be staged. At 4,096 it can, and the database's commit fails.
     for room in [0, 4096] {
         let site = Site::new();
-        let mut command = std::process::Command::new("sh");
-        command
-            .args([
-                "-c",
-                r#"trap '' XFSZ && exec "$0" --state-dir "$1" serve"#,
-                PROGRAM,
-            ])
-            .arg(site.dir());
-        let service = Running::until_ready(&mut command);
-        let usual = getrlimit(Resource::Fsize);
-        let limit = |current| {
-            prlimit(
-                Some(Pid::from_child(&service.0)),
-                Resource::Fsize,
-                Rlimit { current, ..usual },
-            )
-            .unwrap()
-        };
+        let service = site.serve_limitable(START);
         let (mut owner, mut agent) = (site.owner(), site.agent());
         let before = owner.main("set_goal", json!({"objective": "kept"}));
         let turn = agent.call("next_turn", json!({}))["turn"].take();
@@ -271,7 +249,7 @@ fn a_full_disk_refuses_the_request_and_loses_nothing() {
             owner.events("main", 0),
         );
 
-        limit(Some(room));
+        service.limit_files(Some(room));
         assert_eq!(
             owner.refusal("clear_goal", json!({"conversation": "main"})),
             "storage_failed"
@@ -294,7 +272,7 @@ fn a_full_disk_refuses_the_request_and_loses_nothing() {
             (file, events)
         );
 
-        limit(usual.current);
+        service.limit_files(None);
         assert_eq!(owner.await_event("turn_ended", 1)["cause"], "disconnected");
         let events = owner.events("main", 0);
         drop(service);

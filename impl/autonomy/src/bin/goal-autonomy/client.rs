@@ -1,4 +1,4 @@
-//! A blocking client of either socket.
+//! A blocking client of the owner's socket, and the lines that both sockets take and give.
 
 use std::fmt;
 use std::io::{BufRead, BufReader, Write};
@@ -6,8 +6,11 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, ensure};
 use goal_autonomy::Role;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::processes::{Badge, NOT_OWNER};
 use crate::state_dir::StateDir;
 
 /// A `waitMs` that stands for no limit.
@@ -34,13 +37,18 @@ impl std::error::Error for Refused {}
 pub struct Client(BufReader<UnixStream>);
 
 impl Client {
-    pub fn connect(dir: &StateDir, role: Role) -> Result<Self> {
-        let stream =
-            UnixStream::connect(dir.socket(role)?).with_context(|| unreachable_service(dir))?;
+    pub fn connect(dir: &StateDir) -> Result<Self> {
+        let stream = UnixStream::connect(dir.socket(Role::Owner)?)
+            .with_context(|| unreachable_service(dir))?;
+        // The service tells for itself, but only on Linux.
+        if Badge::of_service(dir)?.is_ours() {
+            let (code, message) = ("not_owner".into(), NOT_OWNER.into());
+            return Err(Refused { code, message }.into());
+        }
         Ok(Self(BufReader::new(stream)))
     }
 
-    pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+    pub fn call<T: DeserializeOwned>(&mut self, method: &str, params: Value) -> Result<T> {
         self.0
             .get_mut()
             .write_all(request_line(method, params).as_bytes())
@@ -53,7 +61,7 @@ impl Client {
 
 pub fn unreachable_service(dir: &StateDir) -> String {
     format!(
-        "cannot reach a service in {} (start one with `goal-autonomy serve`)",
+        "cannot reach a service in {} (start one with `goal-autonomy run` or `goal-autonomy serve`)",
         dir.path().display()
     )
 }
@@ -69,20 +77,34 @@ pub fn request_line(method: &str, mut params: Value) -> String {
     )
 }
 
-pub fn result_of(line: &str) -> Result<Value> {
+#[derive(Deserialize)]
+struct Reply {
+    #[serde(default)]
+    result: Value,
+    error: Option<ReplyError>,
+}
+
+#[derive(Deserialize)]
+struct ReplyError {
+    message: String,
+    data: ErrorData,
+}
+
+#[derive(Deserialize)]
+struct ErrorData {
+    code: String,
+}
+
+pub fn result_of<T: DeserializeOwned>(line: &str) -> Result<T> {
+    const ODD: &str = "the service's answer is not understood";
     ensure!(line.ends_with('\n'), LOST);
-    let mut reply: Value =
-        serde_json::from_str(line).context("the service's answer is not JSON")?;
-    if let Some(error) = reply.get("error") {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        return Err(Refused {
-            code: text(&error["data"]["code"]),
-            message: text(&error["message"]),
+    let reply: Reply = serde_json::from_str(line).context(ODD)?;
+    match reply.error {
+        Some(ReplyError { message, data }) => Err(Refused {
+            code: data.code,
+            message,
         }
-        .into());
+        .into()),
+        None => T::deserialize(reply.result).context(ODD),
     }
-    reply
-        .get_mut("result")
-        .map(Value::take)
-        .context("the service's answer has no result")
 }

@@ -4,9 +4,12 @@
 mod agents;
 mod client;
 mod owner;
+mod processes;
 mod service;
+mod signals;
 mod state_dir;
 mod terminal;
+mod words;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -19,6 +22,7 @@ use goal_autonomy::Time;
 use serde_json::json;
 
 use crate::client::Refused;
+use crate::owner::Owner;
 use crate::state_dir::StateDir;
 
 /// Lets an always-on agent pursue one goal within a budget, and wake itself, in its owner's conversation.
@@ -72,7 +76,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = words::parse(std::env::args_os().collect());
     let as_json = arguments.json;
     let Err(error) = run(arguments) else {
         return ExitCode::SUCCESS;
@@ -95,7 +99,9 @@ fn main() -> ExitCode {
         ));
     }
     terminal::warn(format_args!("{error:#}"));
-    ExitCode::from(if refused.is_some() { 1 } else { 3 })
+    // Only a request that surely changed nothing counts as refused.
+    let is_certain = refused.is_some_and(|refused| refused.code != "storage_uncertain");
+    ExitCode::from(if is_certain { 1 } else { 3 })
 }
 
 fn run(
@@ -108,14 +114,17 @@ fn run(
 ) -> Result<()> {
     let dir = StateDir::choose(state_dir)?;
     match command {
-        Command::Serve { manual_clock } => match service::start(&dir, manual_clock)?.run()? {},
+        Command::Serve { manual_clock } => service::serve(&dir, manual_clock),
         #[cfg(feature = "agents")]
         Command::Agents(command) => agents::run(command, dir, conversation),
-        Command::Owner(command) => owner::run(
-            command,
-            &dir,
-            conversation.as_deref().unwrap_or("main"),
-            json,
-        ),
+        Command::Owner(command) => {
+            let conversation = conversation.unwrap_or_else(|| "main".into());
+            Owner {
+                dir,
+                conversation,
+                as_json: json,
+            }
+            .run(command)
+        }
     }
 }

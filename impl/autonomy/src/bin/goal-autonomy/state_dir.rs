@@ -1,9 +1,9 @@
-//! The state directory, and the sockets in it.
+//! The state directory, the sockets in it, and the directories of projects.
 
 use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use goal_autonomy::Role;
 
 #[derive(Clone)]
@@ -46,4 +46,13 @@ impl StateDir {
         })?;
         Ok(path)
     }
+}
+
+/// A directory as the service stores a project: absolute, and with no link in it.
+pub fn project(path: &Path) -> Result<String> {
+    let unusable = || format!("{} cannot be a project", path.display());
+    let real = path.canonicalize().with_context(unusable)?;
+    ensure!(real.is_dir(), "{}: it is not a directory", unusable());
+    let text = real.into_os_string().into_string().ok();
+    text.with_context(|| format!("{}: its path is not UTF-8", unusable()))
 }

@@ -44,3 +44,25 @@ pub fn warn(message: impl Display) {
         inert(&message.to_string())
     );
 }
+
+/// The text, or about `limit` bytes of its start and its end.
+#[cfg(feature = "agents")]
+pub fn shortened(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let (start, _) = text.split_at(text.floor_char_boundary(limit / 2));
+    let (_, end) = text.split_at(text.ceil_char_boundary(text.len() - limit / 2));
+    format!("{start}\n[the middle is left out]\n{end}")
+}
+
+#[cfg(all(test, feature = "agents"))]
+mod tests {
+    #[test]
+    fn a_long_text_keeps_both_ends() {
+        assert_eq!(
+            super::shortened("aé🎯🎯éz", 8),
+            "aé\n[the middle is left out]\néz"
+        );
+    }
+}

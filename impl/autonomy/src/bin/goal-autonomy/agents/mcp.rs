@@ -8,6 +8,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::link;
@@ -15,6 +16,14 @@ use crate::state_dir::StateDir;
 
 /// The name under which agents know the server.
 pub const NAME: &str = "goal-autonomy";
+
+pub const TOOLS: [&str; 5] = [
+    "create_goal",
+    "get_goal",
+    "update_goal",
+    "schedule_wake",
+    "cancel_wake",
+];
 
 pub async fn serve(dir: StateDir, conversation: Option<String>) -> Result<()> {
     let transport = (tokio::io::stdin(), tokio::io::stdout());
@@ -31,22 +40,19 @@ struct Tools {
     conversation: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct InFlight {
+    turn: String,
+}
+
 impl Tools {
     async fn forward(&self, name: &str, mut arguments: JsonObject) -> Result<Value> {
         // Models often write null for an argument that they mean to leave out.
         arguments.retain(|_, value| !value.is_null());
-        let found = link::call(
-            &self.dir,
-            "turn_in_flight",
-            json!({"conversation": self.conversation}),
-        )
-        .await?;
-        link::call(
-            &self.dir,
-            "tool",
-            json!({"turn": found["turn"], "name": name, "arguments": arguments}),
-        )
-        .await
+        let params = json!({"conversation": self.conversation});
+        let InFlight { turn } = link::call(&self.dir, "turn_in_flight", params).await?;
+        let params = json!({"turn": turn, "name": name, "arguments": arguments});
+        link::call(&self.dir, "tool", params).await
     }
 }
 
@@ -69,7 +75,7 @@ impl ServerHandler for Tools {
         call: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if !catalogue().iter().any(|tool| tool.name == call.name) {
+        if !TOOLS.contains(&&*call.name) {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool {:?}", call.name),
                 None,
@@ -96,7 +102,9 @@ fn catalogue() -> Vec<Tool> {
                 ("required".into(), required.into()),
                 ("additionalProperties".into(), false.into()),
             ]);
+            // Codex asks its owner before any tool that may be destructive.
             let annotations = ToolAnnotations::new()
+                .destructive(false)
                 .read_only(name == "get_goal")
                 .open_world(false);
             Tool::new(name, description, schema).with_annotations(annotations)
@@ -128,7 +136,7 @@ fn catalogue() -> Vec<Tool> {
         tool(
             "schedule_wake",
             "Get one turn at a later time in this conversation. It replaces the pending wake, if there is \
-             one. A time in the past is refused with the current time.",
+             one. An active goal rests until then if you use no other tool in this turn. A time in the past is refused with the current time.",
             json!({
                 "at": {"type": "string", "description": "A future time with a UTC offset, such as 2030-01-31T09:00:00Z."},
                 "reason": {"type": "string", "minLength": 1, "maxLength": 512, "description": "A note to yourself."},

@@ -1,26 +1,27 @@
 //! The commands that connect real agents: `mcp`, `drive` and `run`. They use the agent's socket alone.
 
-mod agent;
+mod acp;
 mod driver;
+mod keeper;
 mod link;
 mod mcp;
-mod permission;
+mod meter;
+mod preset;
 mod process;
-mod transcript;
+mod setup;
 mod turn;
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use clap::{Args, Subcommand};
-use goal_autonomy::Role;
-use tokio::signal::unix::{SignalKind, signal};
+use anyhow::{Result, anyhow};
+use clap::Subcommand;
 use tokio::sync::oneshot;
 
-use crate::service;
+use self::setup::{Options, Setup};
+use crate::client::Refused;
+use crate::service::{self, Server};
+use crate::signals;
 use crate::state_dir::StateDir;
 
 #[derive(Subcommand)]
@@ -31,111 +32,100 @@ pub enum Command {
     Drive(Options),
     /// Serve the agent's five tools over the Model Context Protocol, on standard input and output
     Mcp,
-}
-
-#[derive(Args)]
-pub struct Options {
-    /// The agent's working directory
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    cwd: PathBuf,
-    /// Deny a request for permission that the owner has not answered in this time
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
-    permission_timeout: Duration,
-    /// Take an agent that is silent for this long to have hung
-    #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]
-    hang_timeout: Duration,
-    /// Fail a turn that takes longer than this
-    #[arg(long, value_name = "TIME", default_value = "2h", value_parser = duration)]
-    turn_timeout: Duration,
-    /// Keep at most this many agents running; each conversation has its own
-    #[arg(long, value_name = "COUNT", default_value = "16")]
-    max_agents: NonZeroUsize,
-    /// The agent's command line
-    #[arg(last = true, required = true, value_name = "AGENT")]
-    agent: Vec<OsString>,
-}
-
-/// What every turn needs. The paths are absolute, since the agent runs elsewhere.
-struct Setup {
-    dir: StateDir,
-    program: PathBuf,
-    options: Options,
-}
-
-impl Setup {
-    fn new(dir: &StateDir, mut options: Options) -> Result<Self> {
-        let dir = StateDir::choose(Some(std::path::absolute(dir.path())?))?;
-        dir.socket(Role::Agent)?;
-        ensure!(
-            dir.path().to_str().is_some(),
-            "the state directory's path must be UTF-8 to be passed to an agent"
-        );
-        ensure!(
-            options.cwd.is_dir(),
-            "--cwd {} is not a directory",
-            options.cwd.display()
-        );
-        options.cwd = options.cwd.canonicalize()?;
-        if let Some(command) = options
-            .agent
-            .first_mut()
-            .filter(|command| command.as_encoded_bytes().contains(&b'/'))
-        {
-            *command = std::path::absolute(&*command)?.into();
-        }
-        Ok(Self {
-            dir,
-            program: std::env::current_exe().context("cannot find this program")?,
-            options,
-        })
-    }
+    /// Run an agent for the driver, and end everything that it starts
+    #[command(hide = true)]
+    Keep {
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
 }
 
 pub fn run(command: Command, dir: StateDir, conversation: Option<String>) -> Result<()> {
     match command {
-        Command::Mcp => until_signal(mcp::serve(dir, conversation)),
-        Command::Drive(options) => until_signal(driver::drive(Setup::new(&dir, options)?)),
-        Command::Run(options) => {
-            let setup = Setup::new(&dir, options)?;
-            let server = service::start(&dir, None)?;
-            let (report, failure) = oneshot::channel();
-            std::thread::spawn(move || report.send(server.run()));
-            until_signal(async {
-                tokio::select! {
-                    result = driver::drive(setup) => result,
-                    result = failure => match result.context("the service stopped")?? {},
+        Command::Keep { command } => keeper::keep(&command),
+        Command::Mcp => block_on(mcp::serve(dir, conversation)),
+        Command::Drive(options) => {
+            let setup = Setup::new(&dir, conversation, options)?;
+            block_on(async {
+                end_on_signal(&setup)?;
+                match setup
+                    .ending
+                    .run_until_cancelled(driver::claim(&setup))
+                    .await
+                {
+                    Some(link) => driver::drive(setup, &mut link?).await,
+                    None => Ok(()),
                 }
             })
+        }
+        Command::Run(options) => {
+            let setup = Setup::new(&dir, conversation, options)?;
+            match service::start(&dir, None) {
+                Ok(server) => block_on(serve_and_drive(server, setup)),
+                Err(error) => Err(explain_rival(error, &setup)),
+            }
         }
     }
 }
 
-/// Runs `work` until it ends or a signal comes. Its tasks are dropped either way, which stops the agents.
-fn until_signal(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let result = runtime.block_on(async {
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            result = work => result,
-            _ = interrupt.recv() => Ok(()),
-            _ = terminate.recv() => Ok(()),
-        }
+/// The service has a thread of its own, so that a flush never holds up a model's stream.
+async fn serve_and_drive(server: Server, setup: Arc<Setup>) -> Result<()> {
+    end_on_signal(&setup)?;
+    let (stop, stopped) = oneshot::channel::<()>();
+    let ending = setup.ending.clone().drop_guard();
+    let serving = tokio::task::spawn_blocking(move || {
+        let _ending = ending;
+        let stopped = async { drop(stopped.await) };
+        signals::runtime()?.block_on(server.run(stopped))
     });
+    let mut claimed = setup
+        .ending
+        .run_until_cancelled(driver::claim(&setup))
+        .await
+        .transpose();
+    let mut driven = Ok(());
+    if let Ok(Some(link)) = &mut claimed {
+        service::announce(&setup.dir);
+        driven = driver::drive(setup, link).await;
+    }
+    // The link stays open until here, so that its turns end as those of a service that stopped.
+    drop(stop);
+    serving.await??;
+    claimed.and(driven)
+}
+
+/// If the service that is in the way has a driver, that is what its owner needs to hear.
+fn explain_rival(error: anyhow::Error, setup: &Setup) -> anyhow::Error {
+    if !error.is::<service::Taken>() {
+        return error;
+    }
+    match block_on(async { driver::claim(setup).await.map(drop) }) {
+        Ok(()) => anyhow!("{error}; to give it an agent, use `goal-autonomy drive`"),
+        Err(refusal) if refusal.is::<Refused>() => anyhow!("{error}: {refusal}"),
+        Err(_) => error,
+    }
+}
+
+fn end_on_signal(setup: &Setup) -> Result<()> {
+    let (signal, ending) = (signals::ending()?, setup.ending.clone());
+    tokio::spawn(async move {
+        signal.await;
+        ending.cancel();
+    });
+    Ok(())
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = signals::runtime()?;
+    let result = runtime.block_on(work);
     // A read of standard input cannot be cancelled, so it is not waited for.
     runtime.shutdown_background();
     result
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-    let parsed = text
-        .parse::<jiff::SignedDuration>()
-        .ok()
-        .and_then(|time| Duration::try_from(time).ok());
-    parsed
-        .filter(|time| !time.is_zero() && *time <= YEAR)
-        .ok_or("write a time such as 30s, 5m or 2h, up to a year")
+/// 128 bits that nobody can guess.
+fn random_hex() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
 }

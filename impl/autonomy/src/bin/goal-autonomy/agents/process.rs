@@ -1,63 +1,143 @@
-//! An agent's process, with everything that it starts.
+//! An agent's process under its keeper, as the driver holds it.
 
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group};
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Options;
+use super::{Setup, keeper, random_hex};
+use crate::processes::{BADGE_VARIABLE, Badge};
 use crate::terminal::warn;
 
-/// Dropping it kills the whole process group, since `npx` and the like put the real agent further down.
+/// A keeper that takes longer than this has been stopped.
+const KEEPER_TIMEOUT: Duration = Duration::from_secs(3);
+const LAST_LINES: usize = 8;
+
+/// Dropping it ends the agent and everything that the agent has started.
 pub struct Process {
-    child: Child,
-    group: Pid,
+    order: DropGuard,
+    gone: CancellationToken,
+    last_lines: watch::Receiver<VecDeque<String>>,
 }
 
 impl Process {
-    pub fn spawn(options: &Options) -> Result<(Self, ChildStdin, ChildStdout)> {
-        let (program, arguments) = options.agent.split_first().context("no agent was named")?;
-        let mut child = Command::new(program)
-            .args(arguments)
-            .current_dir(&options.cwd)
-            .process_group(0)
+    pub fn spawn(
+        setup: &Setup,
+        project: &Path,
+        environment: &[(String, String)],
+    ) -> Result<(Self, ChildStdin, ChildStdout)> {
+        ensure!(
+            project.is_dir(),
+            "the project {} is not a directory; name another with `goal-autonomy project set`",
+            project.display()
+        );
+        let badge = Badge(Badge::of_service(&setup.dir)?.0 + &random_hex()?);
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (errors, lifeline) = UnixStream::from_std(ours)?.into_split();
+        let mut keeper = Command::new(&setup.program)
+            .arg(format!("--state-dir={}", setup.dir.path().display()))
+            .args(["keep", "--"])
+            .args(&setup.command)
+            .envs(environment.iter().cloned())
+            .env(BADGE_VARIABLE, &badge.0)
+            .env("PWD", project)
+            .current_dir(project)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stderr(OwnedFd::from(theirs))
             .spawn()
-            .with_context(|| format!("cannot start the agent {}", program.display()))?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let parts = group
-            .zip(child.stdin.take())
-            .zip(child.stdout.take())
-            .zip(child.stderr.take());
-        let (((group, input), output), errors) =
-            parts.context("the agent has no standard streams")?;
-        tokio::spawn(relay(errors));
-        Ok((Self { child, group }, input, output))
+            .with_context(|| format!("cannot run {}", setup.program.display()))?;
+        let pipes = keeper.stdin.take().zip(keeper.stdout.take());
+        let (input, output) = pipes.context("the agent has no standard streams")?;
+
+        let (order, gone) = (CancellationToken::new(), CancellationToken::new());
+        let (lines, last_lines) = watch::channel(VecDeque::new());
+        let (ordered, when_gone) = (order.clone(), gone.clone().drop_guard());
+        setup.tasks.spawn(async move {
+            tokio::join!(
+                supervise(keeper, lifeline, ordered, badge),
+                relay(errors, lines)
+            );
+            drop(when_gone);
+        });
+        let order = order.drop_guard();
+        Ok((
+            Self {
+                order,
+                gone,
+                last_lines,
+            },
+            input,
+            output,
+        ))
     }
 
-    pub async fn exited(&mut self) {
-        // If the wait fails there is no child left to wait for.
-        let _ = self.child.wait().await;
+    /// Cancelling this ends the process.
+    pub fn switch(&self) -> &CancellationToken {
+        self.order.token()
+    }
+
+    /// Resolves once none of the agent's processes is left.
+    pub fn gone(&self) -> impl Future<Output = ()> + use<> {
+        self.gone.clone().cancelled_owned()
+    }
+
+    pub async fn end(&self) {
+        self.switch().cancel();
+        self.gone().await;
+    }
+
+    /// The end of what the agent has written to its standard error.
+    pub fn last_words(&self) -> String {
+        let lines = String::from_iter(self.last_lines.borrow().iter().cloned());
+        lines.trim().to_owned()
     }
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        // The group may be gone already.
-        let _ = kill_process_group(self.group, Signal::KILL);
+async fn supervise(
+    mut keeper: Child,
+    lifeline: OwnedWriteHalf,
+    ordered: CancellationToken,
+    badge: Badge,
+) {
+    ordered.run_until_cancelled(keeper.wait()).await;
+    drop(lifeline);
+    let status = timeout(KEEPER_TIMEOUT, keeper.wait()).await;
+    if matches!(status, Ok(Ok(status)) if status.success()) {
+        return;
+    }
+    // The keeper has not done its work, so its processes are found by their badge.
+    let _ = keeper.start_kill();
+    for _ in 0..100 {
+        if !keeper::signal_below(|pid| badge.is_worn_by(pid), &[Signal::KILL]) {
+            break;
+        }
+        sleep(Duration::from_millis(10)).await;
     }
 }
 
 /// Shows the agent's diagnostics as text.
-async fn relay(errors: ChildStderr) {
+async fn relay(errors: OwnedReadHalf, last_lines: watch::Sender<VecDeque<String>>) {
     let mut errors = BufReader::new(errors);
     let mut line = Vec::new();
     while let Ok(1..) = (&mut errors).take(4096).read_until(b'\n', &mut line).await {
-        warn(format_args!("agent: {}", String::from_utf8_lossy(&line)));
-        line.clear();
+        let text = String::from_utf8_lossy(&std::mem::take(&mut line)).into_owned();
+        warn(format_args!("agent: {text}"));
+        last_lines.send_modify(|lines| {
+            lines.push_back(text);
+            lines.drain(..lines.len().saturating_sub(LAST_LINES));
+        });
     }
 }

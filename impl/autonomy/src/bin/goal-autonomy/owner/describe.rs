@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use crate::terminal::inert;
 
+pub const BYPASSED: &str = "the agent's calls bypass the meter, so the budget is checked only between turns, \
+    against the agent's own figures, and one turn can overshoot it without limit";
+
 /// A value as it reads in a sentence.
 fn show(value: &Value) -> String {
     match value {
@@ -20,7 +23,7 @@ fn clause(before: &str, object: &Value, key: &str, after: &str) -> String {
         .unwrap_or_default()
 }
 
-fn verdict(answer: &Value) -> String {
+pub fn verdict(answer: &Value) -> String {
     format!(
         "{} {}",
         show(&answer["permission"]),
@@ -32,118 +35,40 @@ fn verdict(answer: &Value) -> String {
     )
 }
 
-fn how_to_answer(request: &Value) -> String {
-    format!(
-        "answer with `allow {0}` or `deny {0}`",
-        show(&request["permission"])
-    )
+pub fn how_to_answer(permission: &str) -> String {
+    format!("answer with `allow {0}` or `deny {0}`", inert(permission))
 }
 
-pub fn result(method: &str, result: &Value) -> String {
-    match method {
-        "send" => format!("{} {}", show(&result["message"]), show(&result["admitted"])),
-        "answer_permission" => verdict(result),
-        "set_enabled" => format!("autonomy {}", switch(result)),
-        _ => status(result),
-    }
+pub fn admission(result: &Value) -> String {
+    format!("{} {}", show(&result["message"]), show(&result["admitted"]))
 }
 
-fn switch(status: &Value) -> &'static str {
-    if status["enabled"] == true {
+pub fn switch(result: &Value) -> String {
+    let state = if result["enabled"] == true {
         "on"
     } else {
         "off"
-    }
+    };
+    format!("autonomy {state}")
 }
 
-/// The result of `status`, with that of `activity` if it is under that key.
-pub fn status(status: &Value) -> String {
-    let activity = &status["activity"];
-    let mut lines = Vec::new();
-    let mut line = |label: &str, text: String| lines.push(format!("{label:<13}{text}"));
-    if let Some(name) = status.get("conversation") {
-        line("conversation", show(name));
-    }
-    line("autonomy", switch(status).into());
-    if let Some(error) = status.get("error") {
-        line(
-            "error",
-            format!("{}{}", show(error), clause(": ", activity, "damage", "")),
-        );
-        line(
-            "",
-            "repair autonomy.json and restart the service, or run `on` to set it aside and start afresh"
-                .into(),
-        );
-    }
-    match status.get("goal") {
-        None => line("goal", "none".into()),
-        Some(goal) => {
-            line("goal", show(&goal["objective"]));
-            line(
-                "status",
-                format!(
-                    "{}{}",
-                    show(&goal["status"]),
-                    clause(", next try at ", activity, "goalRetryAt", "")
-                ),
-            );
-            line(
-                "tokens",
-                format!(
-                    "{}{}",
-                    goal["tokensUsed"],
-                    clause(" of ", goal, "tokenBudget", "")
-                ),
-            );
-        }
-    }
-    match status.get("wake") {
-        None => line("wake", "none".into()),
-        Some(wake) => {
-            let held = if activity["wakeHeld"] == true {
-                " (held: every attempt failed)"
-            } else {
-                ""
-            };
-            let retry = clause(" (next try at ", activity, "wakeRetryAt", ")");
-            line(
-                "wake",
-                format!(
-                    "{}{held}{retry}: {}",
-                    show(&wake["at"]),
-                    show(&wake["reason"])
-                ),
-            );
-        }
-    }
-    if let Some(turn) = activity.get("turn") {
-        line(
-            "running",
-            format!("{} turn {}", show(&activity["origin"]), show(turn)),
-        );
-    }
-    if let Some(count @ 1..) = activity["waitingMessages"].as_u64() {
-        line("messages", format!("{count} waiting"));
-    }
-    for request in activity["permissions"].as_array().into_iter().flatten() {
-        line(
-            "asks",
-            format!("({}) {}", how_to_answer(request), show(&request["action"])),
-        );
-    }
-    lines.join("\n")
+/// What the service means by a `cause`.
+pub fn cause(cause: &str) -> String {
+    inert(match cause {
+        "stopped" => "stopped by the owner",
+        "stalled" => "three continuations in a row failed or did no work",
+        "unmetered" => "the agent reported no token use, so the budget cannot be kept",
+        "sign_in" => "the agent's sign-in failed",
+        other => other,
+    })
 }
 
 pub fn event(event: &Value) -> String {
     let key = |key: &str| show(&event[key]);
-    let cause = match event["cause"].as_str() {
-        Some("stalled") => " (three continuations in a row failed or did no work)".into(),
-        Some("unmetered") => {
-            " (the agent reported no token use, so the budget cannot be kept)".into()
-        }
-        _ => clause(" (", event, "cause", ")"),
-    };
+    let cause = event["cause"]
+        .as_str()
+        .map(|name| format!(" ({})", cause(name)))
+        .unwrap_or_default();
     let words = match event["kind"].as_str().unwrap_or_default() {
         "message_accepted" => format!("{} {}: {}", key("message"), key("admitted"), key("text")),
         "message_delivered" => format!("{} handed to {}", key("message"), key("turn")),
@@ -177,13 +102,21 @@ pub fn event(event: &Value) -> String {
             key("attempts"),
             key("reason")
         ),
+        "wake_paused" => format!("wake held{cause}: {}", key("reason")),
+        "wake_resumed" => "wake no longer held".into(),
+        "project_set" => format!("project set to {}", key("project")),
+        "agent_replaced" if event["newSession"] == true => {
+            format!("the agent gets a new session{cause}")
+        }
+        "agent_replaced" => format!("the agent gets a new process{cause}"),
+        "meter_bypassed" => BYPASSED.into(),
         "session_started" => format!("the agent began a new session, {}", key("session")),
         "permission_requested" => {
             let details = clause("\n    | ", event, "details", "");
             format!(
                 "{} asks ({}): {}{details}",
                 key("turn"),
-                how_to_answer(event),
+                how_to_answer(&key("permission")),
                 key("action")
             )
         }

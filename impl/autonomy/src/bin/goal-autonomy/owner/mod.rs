@@ -1,87 +1,26 @@
-//! The owner's commands.
+//! Carries out the owner's commands.
 
+mod commands;
 mod describe;
+mod status;
+mod stop;
 mod tail;
 
 use std::io::{Read, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use clap::Subcommand;
-use goal_autonomy::{MAX_REQUEST_BYTES, Role};
+use goal_autonomy::MAX_REQUEST_BYTES;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::commands::Command;
+use self::commands::{GoalCommand, Place, ProjectCommand, SessionCommand, WakeCommand};
+use self::status::{Activity, Status};
 use crate::client::Client;
-use crate::state_dir::StateDir;
-use crate::terminal::inert_json;
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Show the switch, the goal, the wake and what is running
-    Status {
-        /// Show every conversation
-        #[arg(long)]
-        all: bool,
-    },
-    /// Set, pause, resume, budget or clear the goal
-    #[command(subcommand)]
-    Goal(GoalCommand),
-    /// Clear the wake
-    #[command(subcommand)]
-    Wake(WakeCommand),
-    /// Turn autonomy on, in every conversation
-    On,
-    /// Turn autonomy off, in every conversation; a running turn goes on
-    Off,
-    /// Send a message; by default it joins an autonomous turn and waits behind a human one
-    Send {
-        /// Join whichever turn is running
-        #[arg(long, conflicts_with = "queue")]
-        steer: bool,
-        /// Wait for a turn of its own
-        #[arg(long)]
-        queue: bool,
-        /// The message, or - to read it from standard input
-        #[arg(required = true)]
-        text: Vec<String>,
-    },
-    /// Show events and follow them, also across restarts of the service
-    Tail(tail::Options),
-    /// Grant an agent's request for permission, once
-    Allow { permission: String },
-    /// Refuse an agent's request for permission
-    Deny { permission: String },
-}
-
-#[derive(Subcommand)]
-pub enum GoalCommand {
-    /// Set a goal, which starts at once
-    Set {
-        /// Stop after this many tokens, such as 50000, 50k or 1.5m
-        #[arg(short, long, value_name = "TOKENS", value_parser = tokens)]
-        budget: Option<u64>,
-        /// The objective, or - to read it from standard input
-        #[arg(required = true)]
-        objective: Vec<String>,
-    },
-    /// Stop working on the goal until it is resumed
-    Pause,
-    /// Go on with a paused or blocked goal
-    Resume,
-    /// Change the budget; tokens already used still count
-    Budget {
-        /// The new total, such as 50000, 50k or 1.5m
-        #[arg(value_parser = tokens)]
-        tokens: u64,
-    },
-    /// Remove the goal
-    Clear,
-}
-
-#[derive(Subcommand)]
-pub enum WakeCommand {
-    /// Remove the wake
-    Clear,
-}
+use crate::state_dir::{self, StateDir};
+use crate::terminal::{inert_json, warn};
 
 /// Marks a failure to write to stdout.
 #[derive(Debug)]
@@ -97,82 +36,184 @@ pub fn print(text: &str) -> Result<()> {
     writeln!(std::io::stdout(), "{text}").context(OutputFailed)
 }
 
-pub fn run(command: Command, dir: &StateDir, conversation: &str, as_json: bool) -> Result<()> {
-    let within = |mut params: Value| {
-        params["conversation"] = conversation.into();
-        params
-    };
-    let (method, params) = match command {
-        Command::Status { all } => return status(dir, conversation, all, as_json),
-        Command::Tail(options) => return tail::run(&options, dir, conversation, as_json),
-        Command::Goal(GoalCommand::Set { budget, objective }) => (
-            "set_goal",
-            within(json!({"objective": text_of(&objective)?, "tokenBudget": budget})),
-        ),
-        Command::Goal(GoalCommand::Pause) => {
-            ("set_goal_status", within(json!({"status": "paused"})))
-        }
-        Command::Goal(GoalCommand::Resume) => {
-            ("set_goal_status", within(json!({"status": "active"})))
-        }
-        Command::Goal(GoalCommand::Budget { tokens }) => {
-            ("set_budget", within(json!({"tokenBudget": tokens})))
-        }
-        Command::Goal(GoalCommand::Clear) => ("clear_goal", within(json!({}))),
-        Command::Wake(WakeCommand::Clear) => ("clear_wake", within(json!({}))),
-        Command::On => ("set_enabled", json!({"enabled": true})),
-        Command::Off => ("set_enabled", json!({"enabled": false})),
-        Command::Send { steer, queue, text } => {
-            let delivery = steer.then_some("steer").or(queue.then_some("queue"));
-            (
-                "send",
-                within(json!({"text": text_of(&text)?, "delivery": delivery})),
-            )
-        }
-        Command::Allow { permission } => (
-            "answer_permission",
-            json!({"permission": permission, "allow": true}),
-        ),
-        Command::Deny { permission } => (
-            "answer_permission",
-            json!({"permission": permission, "allow": false}),
-        ),
-    };
-    let result = Client::connect(dir, Role::Owner)?.call(method, params)?;
-    print(&if as_json {
-        inert_json(&result)
-    } else {
-        describe::result(method, &result)
-    })
+/// Where the owner's command goes, and how its result is shown.
+pub struct Owner {
+    pub dir: StateDir,
+    pub conversation: String,
+    pub as_json: bool,
 }
 
-fn status(dir: &StateDir, conversation: &str, all: bool, as_json: bool) -> Result<()> {
-    let mut client = Client::connect(dir, Role::Owner)?;
-    let listed = if all {
-        client.call("list_conversations", json!({}))?
-    } else {
-        Value::Null
-    };
-    // With no conversation at all, the default one still shows the switch.
-    let names = listed["conversations"]
-        .as_array()
-        .filter(|names| !names.is_empty());
-    for (index, name) in names
-        .unwrap_or(&vec![conversation.into()])
-        .iter()
-        .enumerate()
-    {
-        let mut status = client.call("status", json!({"conversation": name}))?;
-        status["conversation"] = name.clone();
-        status["activity"] = client.call("activity", json!({"conversation": name}))?;
-        let gap = if index == 0 { "" } else { "\n" };
-        print(&if as_json {
-            inert_json(&status)
-        } else {
-            format!("{gap}{}", describe::status(&status))
-        })?;
+impl Owner {
+    pub fn run(&self, command: Command) -> Result<()> {
+        let answer = |permission, allow| {
+            let params = json!({"permission": permission, "allow": allow});
+            self.show("answer_permission", params, describe::verdict)
+        };
+        match command {
+            Command::Status { all } => self.status(all),
+            Command::Tail(options) => tail::run(&options, self),
+            Command::Goal(command) => self.goal(command),
+            Command::Wake(WakeCommand::Clear) => self.change("clear_wake", json!({})),
+            Command::Session(SessionCommand::Clear) => self.change("clear_session", json!({})),
+            Command::Project(ProjectCommand::Set { dir }) => {
+                self.change("set_project", json!({"project": state_dir::project(&dir)?}))
+            }
+            Command::Stop { all } => stop::run(self, all),
+            Command::Resume => {
+                let _: Value = self.call("resume", self.within(json!({})))?;
+                self.status(false)
+            }
+            Command::On => self.show("set_enabled", json!({"enabled": true}), describe::switch),
+            Command::Off => self.show("set_enabled", json!({"enabled": false}), describe::switch),
+            Command::Send {
+                steer,
+                queue,
+                place,
+                text,
+            } => {
+                let delivery = steer.then_some("steer").or(queue.then_some("queue"));
+                let params =
+                    place.add_to(json!({"text": text_of(&text)?, "delivery": delivery}))?;
+                self.show("send", self.within(params), describe::admission)?;
+                self.notify(Some(&place), false);
+                Ok(())
+            }
+            Command::Allow { permission } => answer(permission, true),
+            Command::Deny { permission } => answer(permission, false),
+        }
     }
-    Ok(())
+
+    fn goal(&self, command: GoalCommand) -> Result<()> {
+        match command {
+            GoalCommand::Set {
+                budget,
+                place,
+                objective,
+            } => {
+                let params = json!({"objective": text_of(&objective)?, "tokenBudget": budget});
+                self.change("set_goal", place.add_to(params)?)?;
+                self.notify(Some(&place), budget.is_some());
+            }
+            GoalCommand::Budget { tokens } => {
+                self.change("set_budget", json!({"tokenBudget": tokens}))?;
+                self.notify(None, true);
+            }
+            GoalCommand::Pause => self.change("set_goal_status", json!({"status": "paused"}))?,
+            GoalCommand::Resume => self.change("set_goal_status", json!({"status": "active"}))?,
+            GoalCommand::Clear => self.change("clear_goal", json!({}))?,
+        }
+        Ok(())
+    }
+
+    fn within(&self, mut params: Value) -> Value {
+        params["conversation"] = self.conversation.as_str().into();
+        params
+    }
+
+    fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
+        Client::connect(&self.dir)?.call(method, params)
+    }
+
+    fn print(&self, result: &Value, words: &str) -> Result<()> {
+        if self.as_json {
+            print(&inert_json(result))
+        } else {
+            print(words)
+        }
+    }
+
+    fn show(&self, method: &str, params: Value, describe: fn(&Value) -> String) -> Result<()> {
+        let result = self.call(method, params)?;
+        self.print(&result, &describe(&result))
+    }
+
+    /// A request that is answered with the conversation's status.
+    fn change(&self, method: &str, params: Value) -> Result<()> {
+        let result: Value = self.call(method, self.within(params))?;
+        self.print(&result, &Status::deserialize(&result)?.describe(&self.dir))
+    }
+
+    /// Says what the owner would not expect of a request that has succeeded.
+    fn notify(&self, place: Option<&Place>, sets_budget: bool) {
+        let Ok(activity) = self.call::<Activity>("activity", self.within(json!({}))) else {
+            return;
+        };
+        if let (Some(Place { cwd: None }), Some(project), Some(here)) =
+            (place, &activity.project, here())
+            && !Path::new(&here).starts_with(project)
+        {
+            warn(format_args!(
+                "this conversation works in {project}, not here; for this directory, begin another with -c NAME, \
+                 or move it with `project set .`"
+            ));
+        }
+        if sets_budget && activity.bypasses_meter {
+            warn(describe::BYPASSED);
+        }
+    }
+
+    fn conversations(&self) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Listed {
+            conversations: Vec<String>,
+        }
+        Ok(self
+            .call::<Listed>("list_conversations", json!({}))?
+            .conversations)
+    }
+
+    /// Every conversation, or the owner's. With none at all, the owner's stands in.
+    fn chosen(&self, all: bool) -> Result<Vec<String>> {
+        let mut names = if all {
+            self.conversations()?
+        } else {
+            Vec::new()
+        };
+        if names.is_empty() {
+            names.push(self.conversation.clone());
+        }
+        Ok(names)
+    }
+
+    fn status(&self, all: bool) -> Result<()> {
+        let mut client = Client::connect(&self.dir)?;
+        for (index, name) in self.chosen(all)?.into_iter().enumerate() {
+            let mut status: Value = client.call("status", json!({"conversation": name}))?;
+            status["conversation"] = name.as_str().into();
+            status["activity"] = client.call("activity", json!({"conversation": name}))?;
+            let gap = if index == 0 { "" } else { "\n" };
+            let words = Status::deserialize(&status)?.describe(&self.dir);
+            self.print(&status, &format!("{gap}{words}"))?;
+        }
+        if !all && !self.as_json {
+            let others = self
+                .conversations()?
+                .into_iter()
+                .filter(|name| *name != self.conversation);
+            if let count @ 1.. = others.count() {
+                print(&format!("others       {count} more; see `status --all`"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Place {
+    fn add_to(&self, mut params: Value) -> Result<Value> {
+        params["from"] = here().into();
+        params["project"] = self
+            .cwd
+            .as_deref()
+            .map(state_dir::project)
+            .transpose()?
+            .into();
+        Ok(params)
+    }
+}
+
+/// A directory that has been removed, say, is no reason to refuse a message.
+fn here() -> Option<String> {
+    state_dir::project(Path::new(".")).ok()
 }
 
 /// The words of the command line as one text, or standard input for a lone `-`.
@@ -192,50 +233,4 @@ fn text_of(words: &[String]) -> Result<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "standard input is not valid UTF-8");
     Ok(text.into_owned())
-}
-
-/// A count as people type it. `1.500` is refused: it means 1500 to some and 1.5 to others.
-fn tokens(text: &str) -> Result<u64, &'static str> {
-    let text = text.to_ascii_lowercase().replace('_', "");
-    let (number, zeros) = match (text.strip_suffix('k'), text.strip_suffix('m')) {
-        (Some(number), _) => (number, 3),
-        (_, Some(number)) => (number, 6),
-        _ => (text.as_str(), 0),
-    };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let count = format!("{whole}{fraction:0<zeros$}").parse().ok();
-    count
-        .filter(|count| *count > 0 && fraction.len() <= zeros)
-        .ok_or("write a whole number from 1, such as 50000, 50k or 1.5m")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::tokens;
-
-    #[test]
-    fn counts_are_read_as_typed_or_refused() {
-        for (text, count) in [
-            ("7", 7),
-            ("50_000", 50_000),
-            ("50k", 50_000),
-            ("1.5M", 1_500_000),
-            (".5k", 500),
-        ] {
-            assert_eq!(tokens(text), Ok(count));
-        }
-        for text in [
-            "",
-            "k",
-            "0",
-            "-1",
-            "1.500",
-            "1,500",
-            "1.2345k",
-            "1e3",
-            "99999999999999999999",
-        ] {
-            assert!(tokens(text).is_err(), "{text}");
-        }
-    }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use goal_autonomy::Role;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{describe, print};
+use super::status::Activity;
+use super::{Owner, describe, print};
 use crate::client::{Client, FOREVER_MS, Refused};
 use crate::state_dir::StateDir;
 use crate::terminal::{inert_json, warn};
@@ -27,19 +27,21 @@ pub struct Options {
     no_follow: bool,
 }
 
-pub fn run(options: &Options, dir: &StateDir, conversation: &str, as_json: bool) -> Result<()> {
-    let mut client = Client::connect(dir, Role::Owner)?;
+pub fn run(options: &Options, owner: &Owner) -> Result<()> {
+    let Owner {
+        dir,
+        conversation,
+        as_json,
+    } = owner;
+    let mut client = Client::connect(dir)?;
     let mut after = options.after.unwrap_or(0);
     if let Some(count) = options.last {
-        let activity = client.call("activity", json!({"conversation": conversation}))?;
-        after = activity["lastSeq"]
-            .as_u64()
-            .unwrap_or(0)
-            .saturating_sub(count);
+        let activity: Activity = client.call("activity", json!({"conversation": conversation}))?;
+        after = activity.last_seq.saturating_sub(count);
     }
     let wait = if options.no_follow { 0 } else { FOREVER_MS };
     loop {
-        let page = match client.call(
+        let page: Value = match client.call(
             "events",
             json!({"conversation": conversation, "after": after, "waitMs": wait}),
         ) {
@@ -55,7 +57,7 @@ pub fn run(options: &Options, dir: &StateDir, conversation: &str, as_json: bool)
             return Ok(());
         }
         for event in events {
-            print(&if as_json {
+            print(&if *as_json {
                 inert_json(event)
             } else {
                 describe::event(event)
@@ -69,7 +71,7 @@ fn reconnect(dir: &StateDir) -> Client {
     warn("the service has stopped; waiting for it to return");
     loop {
         std::thread::sleep(RECONNECT_EVERY);
-        if let Ok(client) = Client::connect(dir, Role::Owner) {
+        if let Ok(client) = Client::connect(dir) {
             return client;
         }
     }

@@ -48,6 +48,8 @@ pub struct StateFileStore {
     staging: PathBuf,
     /// The version and checksum of the file whose contents the service holds.
     known: Option<(Version, String)>,
+    /// The last rename may not be on disk, and the staged file is then the only copy.
+    unflushed: bool,
 }
 
 impl StateFileStore {
@@ -62,6 +64,8 @@ impl StateFileStore {
             path: path.join("autonomy.json"),
             staging: path.join("autonomy.json.next"),
             known: None,
+            // A kill may have come between the two.
+            unflushed: true,
         };
         let mut found = read(&store.path);
         if let Some((_, staged)) = read(&store.staging)? {
@@ -71,9 +75,9 @@ impl StateFileStore {
                 .map(|file| file.as_ref().map(|(_, bytes)| checksum(bytes)));
             if last.is_some_and(|last| last.new == checksum(&staged) && Some(last.old) == present) {
                 fs::rename(&store.staging, &store.path)?;
-                store.dir.sync_all()?;
+                flush_directory(&store.dir)?;
                 found = read(&store.path);
-            } else {
+            } else if present.is_some() {
                 fs::remove_file(&store.staging)?;
             }
         }
@@ -87,7 +91,11 @@ impl StateFileStore {
     }
 
     /// Takes all the disk space that the replacement needs, so that a full disk shows before the commit.
-    pub fn stage(&self, text: &str) -> io::Result<Staged> {
+    pub fn stage(&mut self, text: &str) -> io::Result<Staged> {
+        if self.unflushed {
+            flush_directory(&self.dir)?;
+            self.unflushed = false;
+        }
         let mut file = OpenOptions::new()
             .write(true)
             .create(true)
@@ -96,8 +104,15 @@ impl StateFileStore {
             .open(&self.staging)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
-        self.dir.sync_all()?;
-        let present = fs::metadata(&self.path).ok().map(Version::from);
+        flush_directory(&self.dir)?;
+        let present = match fs::metadata(&self.path) {
+            Ok(file) => Some(Version::from(file)),
+            // A passing error must not make the service's own file look like someone's edit.
+            Err(error) if self.known.is_some() && error.kind() != ErrorKind::NotFound => {
+                return Err(error);
+            }
+            Err(_) => None,
+        };
         let known = self
             .known
             .as_ref()
@@ -132,7 +147,24 @@ impl StateFileStore {
         }
         fs::rename(&self.staging, &self.path)?;
         self.known = Some((staged.version, staged.replacement.new));
-        self.dir.sync_all()
+        // The change is safe without this, since a start would do the rename again.
+        self.unflushed = flush_directory(&self.dir).is_err();
+        Ok(())
+    }
+}
+
+/// Some shared folders cannot flush a directory, and say so.
+pub fn flush_directory(dir: &File) -> io::Result<()> {
+    match dir.sync_all() {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidInput | ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
+        flushed => flushed,
     }
 }
 

@@ -4,24 +4,35 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, SelectedPermissionOutcome, ToolCallUpdate,
+    RequestPermissionOutcome, RequestPermissionResponse, SelectedPermissionOutcome, ToolCallUpdate,
 };
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::transcript::shortened;
-use super::{Setup, link};
+use crate::agents::acp::{Choice, PermissionRequest};
+use crate::agents::{Setup, link};
+use crate::terminal::shortened;
+
+#[derive(Deserialize)]
+struct Asked {
+    permission: String,
+}
+
+#[derive(Deserialize)]
+struct Answered {
+    allowed: bool,
+}
 
 /// A request that awaits its answer. Dropped without one, as when its turn ends, it is cancelled.
 pub struct Question {
-    request: RequestPermissionRequest,
+    request: PermissionRequest,
     responder: Option<Responder<RequestPermissionResponse>>,
 }
 
 impl Question {
     pub fn new(
-        request: RequestPermissionRequest,
+        request: PermissionRequest,
         responder: Responder<RequestPermissionResponse>,
     ) -> Self {
         Self {
@@ -30,17 +41,11 @@ impl Question {
         }
     }
 
-    pub fn tool_call(&self) -> &ToolCallUpdate {
-        &self.request.tool_call
-    }
-
     /// Asks the owner and answers the agent. Returns whether the call was allowed.
     pub async fn settle(mut self, setup: Arc<Setup>, turn: String, title: String) -> bool {
-        let grant = self
-            .option(PermissionOptionKind::AllowOnce)
-            .or(self.option(PermissionOptionKind::AllowAlways));
+        let grant = self.option("allow_once").or(self.option("allow_always"));
         let allowed = match &grant {
-            Some(grant) => ask_owner(&setup, &turn, &title, self.tool_call(), grant)
+            Some(grant) => ask_owner(&setup, &turn, &title, &self.request.tool_call, grant)
                 .await
                 .unwrap_or(false),
             None => false,
@@ -49,7 +54,7 @@ impl Question {
         let chosen = if allowed {
             grant
         } else {
-            self.option(PermissionOptionKind::RejectOnce)
+            self.option("reject_once")
         };
         if let Some(id) = chosen.map(|option| option.option_id) {
             self.respond(RequestPermissionOutcome::Selected(
@@ -59,7 +64,7 @@ impl Question {
         allowed
     }
 
-    fn option(&self, kind: PermissionOptionKind) -> Option<PermissionOption> {
+    fn option(&self, kind: &str) -> Option<Choice> {
         self.request
             .options
             .iter()
@@ -86,9 +91,9 @@ async fn ask_owner(
     turn: &str,
     title: &str,
     call: &ToolCallUpdate,
-    grant: &PermissionOption,
+    grant: &Choice,
 ) -> Result<bool> {
-    let lasting = grant.kind == PermissionOptionKind::AllowAlways;
+    let lasting = grant.kind == "allow_always";
     let warning = if lasting {
         "[the agent can only allow this for good] "
     } else {
@@ -100,8 +105,9 @@ async fn ask_owner(
         128 << 10,
     );
     let params = json!({"turn": turn, "action": action, "details": details});
-    let asked = link::call(&setup.dir, "ask_permission", params).await?;
+    let asked: Asked = link::call(&setup.dir, "ask_permission", params).await?;
     let wait = u64::try_from(setup.options.permission_timeout.as_millis())?;
-    let params = json!({"turn": turn, "permission": asked["permission"], "waitMs": wait});
-    Ok(link::call(&setup.dir, "await_permission", params).await?["allowed"] == true)
+    let params = json!({"turn": turn, "permission": asked.permission, "waitMs": wait});
+    let answered: Answered = link::call(&setup.dir, "await_permission", params).await?;
+    Ok(answered.allowed)
 }
