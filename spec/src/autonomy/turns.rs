@@ -190,6 +190,10 @@ fn pace_goal(mut it: Conversation, turn: &Turn, end: End, now: Timestamp) -> Out
         let autonomous = turn.origin != Origin::Human;
         alarm.awaited = autonomous && alarm.descends && end == End::Reported(Ending::Idle);
     }
+    if it.may_rest() && it.goal_delay.needless.is_some() {
+        // To wait on once the rest is over breaks its rule.
+        it.goal_delay.needless = Some("goal.rest");
+    }
     if turn.origin != Origin::Goal {
         return vec![Outcome::done(rule, it)];
     }
