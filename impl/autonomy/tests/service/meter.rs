@@ -161,7 +161,8 @@ fn a_call_that_is_cut_off_is_charged_what_it_is_known_to_have_used() {
             }
         }
         stage.owner.await_event("goal_status", 1);
-        stage.ended(1);
+        // A driver that ends waits for its charges.
+        stage.driver.0.signal(rustix::process::Signal::TERM);
         assert_eq!(stage.goal()[1], 31, "{by}");
     }
 }

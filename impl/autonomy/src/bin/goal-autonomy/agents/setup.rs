@@ -17,7 +17,8 @@ use super::preset::{self, Preset, Route};
 use crate::state_dir::{self, StateDir};
 use crate::terminal::warn;
 
-/// Long enough for `npx` to fetch an agent.
+/// The bounds of the time that an agent gets to start. The longer is enough for `npx` to fetch one.
+const SHORTEST_START: Duration = Duration::from_secs(5);
 const LONGEST_START: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Args)]
@@ -116,7 +117,9 @@ impl Setup {
     }
 
     pub fn start_timeout(&self) -> Duration {
-        self.options.hang_timeout.min(LONGEST_START)
+        self.options
+            .hang_timeout
+            .clamp(SHORTEST_START, LONGEST_START)
     }
 
     pub fn cannot_start(&self) -> String {

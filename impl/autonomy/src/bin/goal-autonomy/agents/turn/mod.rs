@@ -110,7 +110,10 @@ impl Play<'_> {
         if let Some(meter) = &agent.meter {
             meter.open(&self.tab);
         }
-        let opening = timeout(setup.options.hang_timeout, agent.session(setup, self.offer));
+        let opening = timeout(
+            setup.options.hang_timeout.max(setup.start_timeout()),
+            agent.session(setup, self.offer),
+        );
         let opened = opening
             .await
             .ok()
