@@ -70,13 +70,6 @@ impl Sandbox {
     pub fn lay_down(&self, tree: &Tree) -> io::Result<()> {
         lay_down(&self.path, tree)
     }
-
-    /// Makes the sandbox hold `tree` and nothing else.
-    pub fn reset(&self, tree: &Tree) -> io::Result<()> {
-        remove(&self.path)?;
-        fs::create_dir(&self.path)?;
-        self.lay_down(tree)
-    }
 }
 
 impl Drop for Sandbox {

@@ -71,6 +71,18 @@ impl Search {
         }
     }
 
+    /// At most `limit` of `all`, in their order.
+    pub fn sample<T>(&self, all: Vec<T>) -> Vec<T> {
+        let chosen: HashSet<usize> = Rng::with_seed(self.seed)
+            .choose_multiple(0..all.len(), self.limit)
+            .into_iter()
+            .collect();
+        let numbered = all.into_iter().enumerate();
+        numbered
+            .filter_map(|(index, item)| chosen.contains(&index).then_some(item))
+            .collect()
+    }
+
     /// A kill loses nothing that has reached the kernel, so it leaves the disk as it was after some change.
     pub fn crashes(&self, steps: &[Step]) -> States {
         let (moments, left_out) = self.moments(steps);

@@ -23,7 +23,9 @@ fn services_with_the_other_choices_pass_strictly() {
     assert_passes(&conform("run", &["--strict"], witness(&[])));
     assert_passes(&conform(
         "run",
-        &["--strict", "--skip", "crash"],
+        &[
+            "--strict", "--skip", "crash", "--skip", "power", "--skip", "io",
+        ],
         witness(&habits()),
     ));
 }
@@ -49,7 +51,7 @@ fn fuzzing_finds_nothing_in_a_conforming_service() {
 fn a_service_that_ignores_every_should_only_gets_warnings() {
     let run = conform(
         "run",
-        &["--skip", "crash"],
+        &["--skip", "crash", "--skip", "power", "--skip", "io"],
         witness(&faults::should_faults()),
     );
     assert_passes(&run);
@@ -61,7 +63,10 @@ fn names_of_its_own_cost_a_service_only_the_rules_on_names() {
     let foreign = witness(&["foreign-codes", "foreign-events", "bare-tool-results"]);
     let run = conform(
         "run",
-        &["--skip", "crash", "--skip", "restart", "--skip", "model"],
+        &[
+            "--skip", "crash", "--skip", "power", "--skip", "io", "--skip", "restart", "--skip",
+            "model",
+        ],
         foreign,
     );
     assert_passes(&run);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use goal_spec::autonomy::Socket;
 use serde_json::{Value, json};
 
-use super::service::{Bench, EPOCH};
+use super::service::{EPOCH, Service};
 use super::stop::{Stop, check, require};
 use super::wire::{Connection, request_line};
 use crate::helper::context::Context;
@@ -85,26 +85,28 @@ fn status_line(id: impl Into<Value>) -> String {
 fn harms_nobody<T>(
     context: &Context,
     rule: &str,
-    mischief: impl FnOnce(&mut Bench) -> Result<T, Stop>,
+    mischief: impl FnOnce(&mut Service) -> Result<T, Stop>,
 ) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
-    bench
+    let mut service = Service::new(context, Some(EPOCH))?;
+    service
         .owner
         .result("send", json!({"conversation": "a", "text": "Hello"}))?;
-    let turn = bench.agent.result("next_turn", json!({}))?;
+    let turn = service.agent.result("next_turn", json!({}))?;
     let step = json!({"turn": turn["turn"], "tokens": 0});
-    bench.agent.result("step", step.clone())?;
+    service.agent.result("step", step.clone())?;
     let carry_on = || {
-        let _still_connected = mischief(&mut bench)?;
+        let _still_connected = mischief(&mut service)?;
         // Enough round trips for the service to have reached the bad client too.
         for _ in 0..20 {
-            bench.owner.result("status", json!({"conversation": "a"}))?;
-            bench.agent.result("step", step.clone())?;
+            service
+                .owner
+                .result("status", json!({"conversation": "a"}))?;
+            service.agent.result("step", step.clone())?;
         }
-        bench
+        service
             .connect(Socket::Owner)?
             .result("send", json!({"conversation": "a", "text": "More"}))?;
-        bench
+        service
             .connect(Socket::Agent)?
             .result("step", step.clone())
             .map(drop)
@@ -112,9 +114,9 @@ fn harms_nobody<T>(
     carry_on().map_err(|stop: Stop| stop.under(rule, "for another client"))
 }
 
-fn on_each_socket(bench: &Bench, bytes: &[u8]) -> Result<Vec<Connection>, Stop> {
+fn on_each_socket(service: &Service, bytes: &[u8]) -> Result<Vec<Connection>, Stop> {
     let send = |socket| {
-        let mut client = bench.connect(socket)?;
+        let mut client = service.connect(socket)?;
         // The service may hang up on such a client.
         let _ = client.write(bytes);
         Ok(client)
@@ -126,8 +128,8 @@ fn on_each_socket(bench: &Bench, bytes: &[u8]) -> Result<Vec<Connection>, Stop> 
 }
 
 fn bad_line(context: &Context, line: &[u8]) -> Result<(), Stop> {
-    harms_nobody(context, BAD_CLIENT, |bench| {
-        on_each_socket(bench, &[line, b"\n"].concat())
+    harms_nobody(context, BAD_CLIENT, |service| {
+        on_each_socket(service, &[line, b"\n"].concat())
     })
 }
 
@@ -146,33 +148,35 @@ fn odd_params(context: &Context) -> Result<(), Stop> {
             .map(move |params| request_line(1, method, params))
     });
     let lines: String = lines.collect();
-    harms_nobody(context, BAD_CLIENT, |bench| {
-        on_each_socket(bench, lines.as_bytes())
+    harms_nobody(context, BAD_CLIENT, |service| {
+        on_each_socket(service, lines.as_bytes())
     })
 }
 
 fn stops_mid_line(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, BAD_CLIENT, |bench| {
-        on_each_socket(bench, br#"{"jsonrpc": "2.0", "id": 1, "#)?;
-        on_each_socket(bench, br#"{"jsonrpc": "2.0", "id": 1, "#)
+    harms_nobody(context, BAD_CLIENT, |service| {
+        on_each_socket(service, br#"{"jsonrpc": "2.0", "id": 1, "#)?;
+        on_each_socket(service, br#"{"jsonrpc": "2.0", "id": 1, "#)
     })
 }
 
 fn stops_reading(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, SLOW_CLIENT, |bench| {
-        bench.owner.result(
+    harms_nobody(context, SLOW_CLIENT, |service| {
+        service.owner.result(
             "set_goal",
             json!({"conversation": "large", "objective": "x".repeat(16_000)}),
         )?;
         // The replies come to 3 MB, which no socket buffers.
         let requests = request_line(1, "status", &json!({"conversation": "large"})).repeat(200);
-        let mut deaf = bench.connect(Socket::Owner)?;
+        let mut deaf = service.connect(Socket::Owner)?;
         deaf.offer(requests.as_bytes())?;
         // A service blocks only once the socket is full, so the other clients go on until the replies stop coming.
         let (mut unread, mut quiet_since, mut quiet_trips) = (0, Instant::now(), 0);
         let deadline = deaf.deadline();
         while (quiet_trips < 100 || quiet_since.elapsed() < QUIET) && Instant::now() < deadline {
-            bench.owner.result("status", json!({"conversation": "a"}))?;
+            service
+                .owner
+                .result("status", json!({"conversation": "a"}))?;
             quiet_trips += 1;
             if std::mem::replace(&mut unread, deaf.unread()?) != unread {
                 (quiet_since, quiet_trips) = (Instant::now(), 0);
@@ -183,16 +187,17 @@ fn stops_reading(context: &Context) -> Result<(), Stop> {
 }
 
 fn leaves_before_the_reply(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, BAD_CLIENT, |bench| {
-        (0..5)
-            .try_for_each(|_| on_each_socket(bench, status_line(1).repeat(20).as_bytes()).map(drop))
+    harms_nobody(context, BAD_CLIENT, |service| {
+        (0..5).try_for_each(|_| {
+            on_each_socket(service, status_line(1).repeat(20).as_bytes()).map(drop)
+        })
     })
 }
 
 fn many_connections(context: &Context) -> Result<(), Stop> {
-    harms_nobody(context, BAD_CLIENT, |bench| {
+    harms_nobody(context, BAD_CLIENT, |service| {
         let served = |_| {
-            let mut client = bench.connect(Socket::Owner)?;
+            let mut client = service.connect(Socket::Owner)?;
             client
                 .result("status", json!({"conversation": "a"}))
                 .map(|_| client)
@@ -203,8 +208,8 @@ fn many_connections(context: &Context) -> Result<(), Stop> {
 
 fn split_writes(context: &Context) -> Result<(), Stop> {
     let objective = "Caf\u{e9} \u{1f600}";
-    let mut bench = Bench::new(context, Some(EPOCH))?;
-    let mut slow = bench.connect(Socket::Owner)?;
+    let mut service = Service::new(context, Some(EPOCH))?;
+    let mut slow = service.connect(Socket::Owner)?;
     for byte in request_line(
         1,
         "set_goal",
@@ -216,7 +221,9 @@ fn split_writes(context: &Context) -> Result<(), Stop> {
             "the service hung up in mid-request".into()
         })?;
         // A round trip elsewhere, so that the service reads this byte by itself.
-        bench.owner.result("status", json!({"conversation": "b"}))?;
+        service
+            .owner
+            .result("status", json!({"conversation": "b"}))?;
     }
     let (id, reply) = slow.any_reply("set_goal")?;
     let whole = id == 1
@@ -229,7 +236,7 @@ fn split_writes(context: &Context) -> Result<(), Stop> {
 }
 
 fn many_in_one_write(context: &Context) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
+    let mut service = Service::new(context, Some(EPOCH))?;
     let mut awaited = vec![
         json!(0),
         json!(-7),
@@ -237,7 +244,7 @@ fn many_in_one_write(context: &Context) -> Result<(), Stop> {
         json!("caf\u{e9}"),
         json!(9_007_199_254_740_991_u64),
     ];
-    bench.owner.write(
+    service.owner.write(
         awaited
             .iter()
             .cloned()
@@ -246,7 +253,9 @@ fn many_in_one_write(context: &Context) -> Result<(), Stop> {
             .as_bytes(),
     )?;
     while !awaited.is_empty() {
-        let (id, reply) = bench.owner.any_reply("one of five requests in one write")?;
+        let (id, reply) = service
+            .owner
+            .any_reply("one of five requests in one write")?;
         let fits = reply.is_ok() && awaited.contains(&id);
         require(fits, "rpc.envelope", || {
             format!("of five requests in one write, one got {reply:?} with the id {id}")
@@ -257,16 +266,16 @@ fn many_in_one_write(context: &Context) -> Result<(), Stop> {
 }
 
 fn two_agents(context: &Context) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
-    let mut rival = bench.connect(Socket::Agent)?;
-    bench.owner.result(
+    let mut service = Service::new(context, Some(EPOCH))?;
+    let mut rival = service.connect(Socket::Agent)?;
+    service.owner.result(
         "set_goal",
         json!({"conversation": "a", "objective": "Ship"}),
     )?;
     for _ in 0..10 {
-        bench.agent.ask("next_turn", &json!({}))?;
+        service.agent.ask("next_turn", &json!({}))?;
         rival.ask("next_turn", &json!({}))?;
-        let replies = [bench.agent.reply("next_turn")?, rival.reply("next_turn")?];
+        let replies = [service.agent.reply("next_turn")?, rival.reply("next_turn")?];
         let turns = Vec::from_iter(replies.into_iter().flatten().filter(|turn| !turn.is_null()));
         require(turns.len() < 2, "turn.single", || {
             "two agents that asked at once each got a turn".into()
@@ -280,10 +289,10 @@ fn two_agents(context: &Context) -> Result<(), Stop> {
 
 fn codes_for_bad_lines(context: &Context) -> Result<(), Stop> {
     let rule = "rpc.error-codes";
-    let bench = Bench::new(context, Some(EPOCH))?;
+    let service = Service::new(context, Some(EPOCH))?;
     for (name, line, code) in BAD_LINES {
         let circumstance = format!("for the bad line {name:?}");
-        let mut client = bench
+        let mut client = service
             .connect(Socket::Owner)
             .map_err(|stop| stop.under(rule, &circumstance))?;
         let _ = client.write(&[&line()[..], b"\n"].concat());

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use goal_spec::autonomy::Socket;
 use serde_json::json;
 
-use super::service::{Bench, EPOCH, STATE_FILE, StateDir};
+use super::service::{EPOCH, STATE_FILE, Service, StateDir};
 use super::stop::{Stop, check, require};
 use crate::helper::context::Context;
 use crate::helper::process::{Call, Exit};
@@ -55,7 +55,7 @@ pub(super) fn cases() -> Vec<Case> {
 
 /// Any reply in JSON-RPC's form shows a working service. The other cases judge what it says.
 fn starts_and_answers(context: &Context) -> Result<(), Stop> {
-    Bench::new(context, Some(EPOCH))?
+    Service::new(context, Some(EPOCH))?
         .owner
         .call("status", &json!({"conversation": "a"}))
         .map(drop)
@@ -86,7 +86,7 @@ fn sockets_are_private(context: &Context) -> Result<(), Stop> {
 
 fn second_service_refuses(context: &Context) -> Result<(), Stop> {
     let rule = "service.single";
-    let mut first = Bench::new(context, Some(EPOCH))?;
+    let mut first = Service::new(context, Some(EPOCH))?;
     first
         .owner
         .result("send", json!({"conversation": "a", "text": "Hello"}))?;
@@ -113,11 +113,11 @@ fn second_service_refuses(context: &Context) -> Result<(), Stop> {
 }
 
 fn directories_are_independent(context: &Context) -> Result<(), Stop> {
-    let mut first = Bench::new(context, Some(EPOCH))?;
+    let mut first = Service::new(context, Some(EPOCH))?;
     first
         .owner
         .result("set_enabled", json!({"enabled": false}))?;
-    let status = Bench::new(context, Some(EPOCH))?
+    let status = Service::new(context, Some(EPOCH))?
         .owner
         .result("status", json!({"conversation": "a"}))?;
     require(status["enabled"] == true, "service.start", || {
@@ -126,23 +126,25 @@ fn directories_are_independent(context: &Context) -> Result<(), Stop> {
 }
 
 fn starts_after_kills(context: &Context) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
+    let mut service = Service::new(context, Some(EPOCH))?;
     for _ in 0..2 {
-        bench.owner.result("status", json!({"conversation": "a"}))?;
-        bench = Bench::start(context, bench.kill(), Some(EPOCH), "service.restart")
+        service
+            .owner
+            .result("status", json!({"conversation": "a"}))?;
+        service = Service::start(context, service.kill(), Some(EPOCH), "service.restart")
             .map_err(|stop| stop.under("service.restart", "after a kill"))?;
     }
-    bench.agent.result("next_turn", json!({})).map(drop)
+    service.agent.result("next_turn", json!({})).map(drop)
 }
 
 fn works_without_owner(context: &Context) -> Result<(), Stop> {
-    let Bench {
+    let Service {
         mut owner,
         mut agent,
         running: _running,
         dir: _dir,
         ..
-    } = Bench::new(context, Some(EPOCH))?;
+    } = Service::new(context, Some(EPOCH))?;
     owner.result(
         "set_goal",
         json!({"conversation": "a", "objective": "Ship"}),
@@ -180,7 +182,7 @@ fn invalid_text_fails_closed(context: &Context) -> Result<(), Stop> {
 
 fn fails_closed(context: &Context, dir: StateDir) -> Result<(), Stop> {
     let rule = "store.fail-closed";
-    let status = Bench::start(context, dir, Some(EPOCH), rule)?
+    let status = Service::start(context, dir, Some(EPOCH), rule)?
         .owner
         .result("status", json!({"conversation": "a"}))?;
     require(

@@ -1,7 +1,7 @@
 //! The autonomy suite: it plays owner, agent and clock to any service, and the model judges.
 
 mod clients;
-mod crash;
+mod faults;
 mod golden;
 mod lifetime;
 mod memory;
@@ -32,7 +32,7 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
         Ok(scripts) => {
             cases.extend(scripts.iter().cloned().map(golden::case));
             cases.extend(restart::cases(&scripts, settings));
-            cases.extend(crash::cases(&scripts, settings));
+            cases.extend(faults::cases(&scripts, settings));
         }
         Err(error) => cases.push(Case::new("golden/load", ["rpc.envelope"], move |_| {
             Err(error.clone().into())

@@ -1,127 +1,134 @@
-//! Runs a service under the tracer, and keeps what a kill at each of its file calls would leave.
-//!
-//! A kill loses nothing that has reached the kernel, so the directory as it stands while the service is stopped
-//! before a call is what a kill there leaves. Reading the files also sees stores through `mmap`.
+//! Runs a service under the tracer, and notes what the runner knew at each of its calls.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::anyhow;
-use fs_faults::{Event, Killer, Trace};
+use fs_faults::{Disk, Event, Injection, Journal, Killer, Mirror, Step, Trace};
 use goal_spec::autonomy::Action;
 
 use super::memory::Memory;
 use super::service::StateDir;
 use super::stop::Stop;
 use crate::helper::context::Context;
-use crate::helper::process::Call;
-use crate::helper::sandbox::{self, Tree};
+use crate::helper::process::{Call, Running};
 
-/// The most bytes of directory copies to hold for one story.
-const MEMORY_LIMIT: usize = 256 << 20;
+const WAY_OUT: &str = "run it where tracing works, or add --skip crash --skip power --skip io";
 
-/// What the runner knew when the service was in some state. After a reply it is filled in once that is judged.
+/// What the runner knew during a phase. After a reply it is filled in once that is judged.
 #[derive(Clone, Default)]
-pub(super) struct Moment(Arc<OnceLock<(Memory, Option<Action>)>>);
+pub(super) struct Knowledge(Arc<OnceLock<(Memory, Option<Action>)>>);
 
-impl Moment {
-    pub fn knowing(&self, memory: &Memory) {
+impl Knowledge {
+    pub fn set(&self, memory: &Memory) {
         let _ = self.0.set((memory.clone(), None));
     }
 
     /// The memory, and the action that was under way.
-    pub fn knowledge(&self) -> Option<&(Memory, Option<Action>)> {
+    pub fn get(&self) -> Option<&(Memory, Option<Action>)> {
         self.0.get()
     }
 }
 
-pub(super) struct CrashState {
-    pub files: Tree,
-    pub moment: Moment,
-    /// Such as "before rename autonomy.json".
-    pub place: String,
+/// The time from a request to its reply, or from there to the next request.
+pub(super) struct Phase {
+    pub knowledge: Knowledge,
+    pub steps: Range<usize>,
+    /// The disk at its start.
+    pub disk: Disk,
+    /// Which start of the service it belongs to, from 1.
+    pub life: usize,
+    /// If it follows a reply: whether that was a result, and no error.
+    pub acknowledges: Option<bool>,
+    /// Whether the runner itself changed the files just before it.
+    pub is_fresh_start: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Recording {
-    /// Each differs from the one before.
-    pub states: Vec<CrashState>,
-    pub calls: u64,
-    pub overflowed: bool,
-    bytes: usize,
-    moment: Moment,
+    pub mirror: Mirror,
+    pub steps: Vec<Step>,
+    pub phases: Vec<Phase>,
+    /// The steps of the service that is running.
+    journal: Journal,
+    life: usize,
 }
 
 type Traced = (Killer, JoinHandle<fs_faults::Result<()>>);
 
 pub(super) struct Recorder {
-    root: std::path::PathBuf,
     recording: Arc<Mutex<Recording>>,
     traced: Mutex<Option<Traced>>,
+    /// For the life with this number.
+    fault: Option<(usize, Injection)>,
 }
 
 impl Recorder {
-    pub fn new(dir: &StateDir) -> Recorder {
-        Recorder {
-            root: dir.path().to_owned(),
-            recording: Arc::default(),
+    pub fn new(dir: &StateDir, fault: Option<(usize, Injection)>) -> anyhow::Result<Recorder> {
+        let recording = Recording {
+            mirror: Mirror::open(dir.path())?,
+            steps: Vec::new(),
+            phases: Vec::new(),
+            journal: Journal::default(),
+            life: 0,
+        };
+        Ok(Recorder {
+            recording: Arc::new(recording.into()),
             traced: Mutex::default(),
-        }
+            fault,
+        })
     }
 
     /// Starts the service and waits for its line.
     pub fn serve(&self, context: &Context, dir: &StateDir, clock: &str) -> Result<(), Stop> {
+        let life = lock(&self.recording).begin_life()?;
+        let mut trace = Trace::new(dir.path());
+        if let Some((aimed_at, fault)) = &self.fault
+            && *aimed_at == life
+        {
+            trace = trace.inject(fault.clone());
+        }
         let call = Call {
-            trace: Some(Trace::everything(&self.root)),
+            trace: Some(trace),
             ..dir.call(Some(clock))
         };
-        let mut running = context.spawn(&call).map_err(no_tracing)?;
-        let killer = running.killer().unwrap_or_default();
-        let (root, recording) = (self.root.clone(), Arc::clone(&self.recording));
+        let running = context.spawn(&call).map_err(no_tracing)?;
+        let (killer, recording) = (
+            running.killer().unwrap_or_default(),
+            Arc::clone(&self.recording),
+        );
         let (announce, announced) = mpsc::channel();
-        let follow = move || {
-            loop {
-                match running.next_event()? {
-                    Event::Call(call) => {
-                        // Held through the call, so that the player too copies the directory only between calls.
-                        let mut recording = lock(&recording);
-                        recording.calls += 1;
-                        recording.copy(
-                            &root,
-                            format!("before {} {}", call.op, call.path.display()),
-                            false,
-                        );
-                        running.perform(None)?;
-                    }
-                    Event::Announced => _ = announce.send(()),
-                    Event::Outlived => {}
-                    Event::Ended => return running.kill().map(drop),
-                }
-            }
-        };
-        *lock(&self.traced) = Some((killer, thread::Builder::new().spawn(follow)?));
+        let follower =
+            thread::Builder::new().spawn(move || follow(running, &recording, &announce))?;
+        *lock(&self.traced) = Some((killer, follower));
         if announced.recv().is_ok() {
             return Ok(());
         }
         self.kill()?;
-        Err(anyhow!(
-            "the service does not start under the tracer; raise --timeout, or --skip crash"
+        Err(
+            anyhow!("the service does not start under the tracer; raise --timeout, or {WAY_OUT}")
+                .into(),
         )
-        .into())
     }
 
-    /// From here on, a kill may leave the state before or after `action`.
+    /// From here on, a fault may leave the state before or after `action`.
     pub fn begin(&self, memory: &Memory, action: &Action) {
-        lock(&self.recording).moment =
-            Moment(Arc::new((memory.clone(), Some(action.clone())).into()));
+        let knowledge = Knowledge(Arc::new((memory.clone(), Some(action.clone())).into()));
+        lock(&self.recording).begin_phase(knowledge, None);
     }
 
-    /// From here on, a kill must leave the state after it.
-    pub fn acknowledge(&self) -> Moment {
-        let mut recording = lock(&self.recording);
-        recording.moment = Moment::default();
-        recording.copy(&self.root, "just after the reply".into(), true);
-        recording.moment.clone()
+    /// From here on, a fault must leave the state after it.
+    pub fn acknowledge(&self, succeeded: bool) -> Knowledge {
+        let knowledge = Knowledge::default();
+        lock(&self.recording).begin_phase(knowledge.clone(), Some(succeeded));
+        knowledge
+    }
+
+    /// Whether the fault has met its call.
+    pub fn has_struck(&self) -> bool {
+        let recording = lock(&self.recording);
+        let mut steps = recording.steps.iter().chain(recording.journal.steps());
+        steps.any(|step| step.fault.is_some())
     }
 
     pub fn kill(&self) -> anyhow::Result<()> {
@@ -129,15 +136,23 @@ impl Recorder {
             return Ok(());
         };
         killer.kill();
-        follower
-            .join()
-            .map_err(|_| anyhow!("the tracer failed"))?
+        let followed = follower.join().map_err(|_| anyhow!("the tracer failed"))?;
+        followed
+            .and_then(|()| lock(&self.recording).end_life())
             .map_err(no_tracing)
     }
 
     pub fn finish(self) -> anyhow::Result<Recording> {
         self.kill()?;
-        Ok(std::mem::take(&mut lock(&self.recording)))
+        let mut shared = lock(&self.recording);
+        shared.end_phase();
+        Ok(Recording {
+            mirror: shared.mirror.clone(),
+            steps: std::mem::take(&mut shared.steps),
+            phases: std::mem::take(&mut shared.phases),
+            journal: Journal::default(),
+            life: shared.life,
+        })
     }
 }
 
@@ -147,45 +162,70 @@ impl Drop for Recorder {
     }
 }
 
-impl Recording {
-    /// With `stricter`, a state that is already known is kept for this moment in place of the earlier one.
-    fn copy(&mut self, root: &std::path::Path, place: String, stricter: bool) {
-        // It fails only if a name vanishes meanwhile, by a call that the tracer does not stop.
-        let Ok(files) = sandbox::snapshot(root) else {
-            return;
-        };
-        let contents =
-            |tree: &'_ Tree| Vec::from_iter(tree.iter().map(|(path, it)| (path.clone(), it.mode)));
-        let same = |last: &&mut CrashState| {
-            contents(&last.files) == contents(&files)
-                && last
-                    .files
-                    .values()
-                    .zip(files.values())
-                    .all(|(old, new)| old.content == new.content)
-        };
-        match self.states.last_mut().filter(same) {
-            Some(last) if stricter => (last.moment, last.place) = (self.moment.clone(), place),
-            Some(_) => {}
-            None if self.bytes > MEMORY_LIMIT => self.overflowed = true,
-            None => {
-                let size = |entry: &sandbox::Entry| match &entry.content {
-                    sandbox::Content::File(bytes) => bytes.len(),
-                    _ => 0,
-                };
-                self.bytes += files.values().map(size).sum::<usize>();
-                self.states.push(CrashState {
-                    files,
-                    moment: self.moment.clone(),
-                    place,
-                });
+fn follow(
+    mut running: Running,
+    recording: &Mutex<Recording>,
+    announce: &mpsc::Sender<()>,
+) -> fs_faults::Result<()> {
+    loop {
+        match running.next_event()? {
+            Event::Call(call) => {
+                // Held through the call, so that a phase begins only between calls.
+                let Recording {
+                    journal, mirror, ..
+                } = &mut *lock(recording);
+                journal.perform(mirror, &mut running, call)?;
             }
+            Event::Announced => _ = announce.send(()),
+            Event::Outlived => {}
+            Event::Ended => return running.kill().map(drop),
         }
     }
 }
 
+impl Recording {
+    fn end_phase(&mut self) -> usize {
+        // A failure shows again at the next call, or at the end of the life.
+        let _ = self.journal.note_stores(&mut self.mirror, false);
+        let position = self.steps.len() + self.journal.steps().len();
+        if let Some(last) = self.phases.last_mut() {
+            last.steps.end = position;
+        }
+        position
+    }
+
+    fn begin_phase(&mut self, knowledge: Knowledge, acknowledges: Option<bool>) {
+        let position = self.end_phase();
+        self.phases.push(Phase {
+            knowledge,
+            steps: position..position,
+            disk: self.mirror.disk().clone(),
+            life: self.life,
+            acknowledges,
+            is_fresh_start: false,
+        });
+    }
+
+    fn begin_life(&mut self) -> fs_faults::Result<usize> {
+        self.life += 1;
+        self.mirror.scan()?;
+        if let Some(phase) = self.phases.last_mut() {
+            let disk = self.mirror.disk().clone();
+            phase.is_fresh_start = !disk.changes_since(&phase.disk).is_empty();
+            (phase.disk, phase.life) = (disk, self.life);
+        }
+        Ok(self.life)
+    }
+
+    fn end_life(&mut self) -> fs_faults::Result<()> {
+        let journal = std::mem::take(&mut self.journal);
+        self.steps.extend(journal.finish(&mut self.mirror)?);
+        self.mirror.verify()
+    }
+}
+
 fn no_tracing(cause: impl std::fmt::Display) -> anyhow::Error {
-    anyhow!("{cause}; run it where tracing works, or leave it out with --skip crash")
+    anyhow!("{cause}; {WAY_OUT}")
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -98,7 +98,7 @@ fn no_line(rule: &str, call: &Call, output: &Output) -> Finding {
 }
 
 /// A fresh service and a connection to each socket, for checks that need no model.
-pub(super) struct Bench<'a> {
+pub(super) struct Service<'a> {
     pub owner: Connection,
     pub agent: Connection,
     pub running: Running,
@@ -106,9 +106,9 @@ pub(super) struct Bench<'a> {
     context: &'a Context,
 }
 
-impl<'a> Bench<'a> {
-    pub fn new(context: &'a Context, clock: Option<&str>) -> Result<Bench<'a>, Stop> {
-        Bench::start(context, StateDir::new(context)?, clock, "service.start")
+impl<'a> Service<'a> {
+    pub fn new(context: &'a Context, clock: Option<&str>) -> Result<Service<'a>, Stop> {
+        Service::start(context, StateDir::new(context)?, clock, "service.start")
     }
 
     pub fn start(
@@ -116,13 +116,13 @@ impl<'a> Bench<'a> {
         dir: StateDir,
         clock: Option<&str>,
         rule: &str,
-    ) -> Result<Bench<'a>, Stop> {
+    ) -> Result<Service<'a>, Stop> {
         let running = dir.serve(context, clock, rule)?;
         let (owner, agent) = (
             dir.connect(context, Socket::Owner)?,
             dir.connect(context, Socket::Agent)?,
         );
-        Ok(Bench {
+        Ok(Service {
             owner,
             agent,
             running,

@@ -1,4 +1,4 @@
-//! Why a case ends early: through the service's fault, or the runner's.
+//! Why a case ends early: through a finding, or the runner's own trouble.
 
 use goal_spec::autonomy::Violation;
 

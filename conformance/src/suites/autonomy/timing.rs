@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::player::Player;
-use super::service::{Bench, EPOCH, StateDir};
+use super::service::{EPOCH, Service, StateDir};
 use super::stop::{Stop, check, require};
 use super::wire::Connection;
 use crate::helper::context::Context;
@@ -19,31 +19,33 @@ const WAIT: &str = "rpc.wait";
 const LONG_WAIT: u64 = 20_000;
 const SHORT_WAIT: Duration = Duration::from_millis(60);
 
-/// Makes a turn ready. It is given the bench and a turn that is in flight in the conversation `a`.
-type Trigger = fn(&mut Bench, &Value) -> Result<Value, Stop>;
+/// Makes a turn ready. It is given the service and a turn that is in flight in the conversation `a`.
+type Trigger = fn(&mut Service, &Value) -> Result<Value, Stop>;
 
 const TRIGGERS: [(&str, Trigger); 5] = [
-    ("message", |bench, _| {
-        bench
+    ("message", |service, _| {
+        service
             .owner
             .result("send", json!({"conversation": "b", "text": "Hi"}))
     }),
-    ("goal", |bench, _| {
-        bench.owner.result(
+    ("goal", |service, _| {
+        service.owner.result(
             "set_goal",
             json!({"conversation": "b", "objective": "Ship"}),
         )
     }),
-    ("clock", |bench, _| {
-        bench
+    ("clock", |service, _| {
+        service
             .owner
             .result("set_clock", json!({"now": "2026-08-25T11:00:00.000Z"}))
     }),
-    ("switch", |bench, _| {
-        bench.owner.result("set_enabled", json!({"enabled": true}))
+    ("switch", |service, _| {
+        service
+            .owner
+            .result("set_enabled", json!({"enabled": true}))
     }),
-    ("end-of-turn", |bench, turn| {
-        bench
+    ("end-of-turn", |service, turn| {
+        service
             .agent
             .result("end_turn", json!({"turn": turn, "outcome": "ok"}))
     }),
@@ -73,11 +75,11 @@ pub(super) fn cases() -> Vec<Case> {
     cases
 }
 
-fn human_turn(bench: &mut Bench) -> Result<Value, Stop> {
-    bench
+fn human_turn(service: &mut Service) -> Result<Value, Stop> {
+    service
         .owner
         .result("send", json!({"conversation": "a", "text": "Hello"}))?;
-    Ok(bench.agent.result("next_turn", json!({}))?["turn"].clone())
+    Ok(service.agent.result("next_turn", json!({}))?["turn"].clone())
 }
 
 fn schedule(turn: &Value, at: &str) -> Value {
@@ -86,51 +88,51 @@ fn schedule(turn: &Value, at: &str) -> Value {
 
 /// A connection whose request waits. A few round trips elsewhere let the service get to it.
 fn waiter(
-    bench: &mut Bench,
+    service: &mut Service,
     socket: Socket,
     method: &str,
     params: Value,
 ) -> Result<Connection, Stop> {
-    let mut waiter = bench.connect(socket)?;
+    let mut waiter = service.connect(socket)?;
     waiter.ask(method, &params)?;
     for _ in 0..5 {
-        let status = bench.owner.result("status", json!({"conversation": "a"}));
+        let status = service.owner.result("status", json!({"conversation": "a"}));
         status.map_err(|stop| stop.under("rpc.bad-client", "while another client waits"))?;
     }
     Ok(waiter)
 }
 
 fn wait_ends(context: &Context, name: &str, trigger: Trigger) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
-    let turn = human_turn(&mut bench)?;
-    bench
+    let mut service = Service::new(context, Some(EPOCH))?;
+    let turn = human_turn(&mut service)?;
+    service
         .agent
         .result("tool", schedule(&turn, "2026-08-25T11:00:00.000Z"))?;
     if name == "end-of-turn" {
-        bench
+        service
             .owner
             .result("send", json!({"conversation": "a", "text": "More"}))?;
     } else {
-        bench
+        service
             .agent
             .result("end_turn", json!({"turn": turn, "outcome": "ok"}))?;
     }
     if name == "switch" {
-        bench
+        service
             .owner
             .result("set_enabled", json!({"enabled": false}))?;
-        bench.owner.result(
+        service.owner.result(
             "set_goal",
             json!({"conversation": "b", "objective": "Ship"}),
         )?;
     }
     let mut waiter = waiter(
-        &mut bench,
+        &mut service,
         Socket::Agent,
         "next_turn",
         json!({"waitMs": LONG_WAIT}),
     )?;
-    trigger(&mut bench, &turn)?;
+    trigger(&mut service, &turn)?;
     let reply = waiter
         .reply("next_turn")
         .map_err(|stop| stop.under(WAIT, "though a turn was ready"))?;
@@ -140,19 +142,19 @@ fn wait_ends(context: &Context, name: &str, trigger: Trigger) -> Result<(), Stop
 }
 
 fn wait_for_events(context: &Context) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
+    let mut service = Service::new(context, Some(EPOCH))?;
     let params = json!({"conversation": "a", "after": 0, "waitMs": LONG_WAIT});
-    let mut waiter = waiter(&mut bench, Socket::Owner, "events", params)?;
-    bench
+    let mut waiter = waiter(&mut service, Socket::Owner, "events", params)?;
+    service
         .owner
         .result("send", json!({"conversation": "b", "text": "Elsewhere"}))?;
-    let elsewhere = bench.agent.result("next_turn", json!({}))?;
-    bench.agent.result(
+    let elsewhere = service.agent.result("next_turn", json!({}))?;
+    service.agent.result(
         "end_turn",
         json!({"turn": elsewhere["turn"], "outcome": "ok"}),
     )?;
-    let turn = human_turn(&mut bench)?;
-    bench
+    let turn = human_turn(&mut service)?;
+    service
         .agent
         .result("end_turn", json!({"turn": turn, "outcome": "ok"}))?;
     let reply = waiter
@@ -167,9 +169,9 @@ fn wait_for_events(context: &Context) -> Result<(), Stop> {
 }
 
 fn wait_runs_out(context: &Context) -> Result<(), Stop> {
-    let mut bench = Bench::new(context, Some(EPOCH))?;
+    let mut service = Service::new(context, Some(EPOCH))?;
     let wait = SHORT_WAIT.as_millis() as u64;
-    let so_far = bench
+    let so_far = service
         .owner
         .result("events", json!({"conversation": "a", "after": 0}))?;
     let last = so_far["events"]
@@ -177,8 +179,8 @@ fn wait_runs_out(context: &Context) -> Result<(), Stop> {
         .and_then(|events| events.last()?["seq"].as_u64());
     let events = json!({"conversation": "a", "after": last.unwrap_or(0), "waitMs": wait});
     for (client, method, params) in [
-        (&mut bench.agent, "next_turn", json!({"waitMs": wait})),
-        (&mut bench.owner, "events", events),
+        (&mut service.agent, "next_turn", json!({"waitMs": wait})),
+        (&mut service.owner, "events", events),
     ] {
         let asked = Instant::now();
         let result = client
@@ -200,22 +202,22 @@ fn wait_runs_out(context: &Context) -> Result<(), Stop> {
 /// The service may hand one turn to the waiter before it notices, and that turn fails. The next must run.
 fn waiter_leaves(context: &Context) -> Result<(), Stop> {
     let rule = "rpc.bad-client";
-    let mut bench = Bench::new(context, Some(EPOCH))?;
+    let mut service = Service::new(context, Some(EPOCH))?;
     drop(waiter(
-        &mut bench,
+        &mut service,
         Socket::Agent,
         "next_turn",
         json!({"waitMs": LONG_WAIT}),
     )?);
     let mut carry_on = || {
-        bench
+        service
             .owner
             .result("send", json!({"conversation": "a", "text": "One"}))?;
-        bench.owner.result(
+        service.owner.result(
             "send",
             json!({"conversation": "a", "text": "Two", "delivery": "queue"}),
         )?;
-        bench
+        service
             .agent
             .result("next_turn", json!({"waitMs": LONG_WAIT}))
     };
@@ -226,7 +228,7 @@ fn waiter_leaves(context: &Context) -> Result<(), Stop> {
 }
 
 fn real_clock_cannot_be_set(context: &Context) -> Result<(), Stop> {
-    let reply = Bench::new(context, None)?
+    let reply = Service::new(context, None)?
         .owner
         .call("set_clock", &json!({"now": "2999-01-01T00:00:00.000Z"}))?;
     require(reply.is_err(), "service.clock", || {
@@ -236,14 +238,14 @@ fn real_clock_cannot_be_set(context: &Context) -> Result<(), Stop> {
 
 fn real_clock_wakes(context: &Context) -> Result<(), Stop> {
     let rule = "wake.due";
-    let mut bench = Bench::new(context, None)?;
-    let turn = human_turn(&mut bench)?;
+    let mut service = Service::new(context, None)?;
+    let turn = human_turn(&mut service)?;
     let mut lead = SignedDuration::from_millis(120);
     // On a busy machine the time may have passed when the request is read.
     let due = loop {
         let at = format!("{:.3}", Timestamp::now() + lead);
         let due: Timestamp = at.parse().context("the system's clock is out of range")?;
-        match bench.agent.call("tool", &schedule(&turn, &at))? {
+        match service.agent.call("tool", &schedule(&turn, &at))? {
             Ok(_) => break due,
             Err(_) if Timestamp::now() >= due && lead.unsigned_abs() < context.timeout => lead *= 2,
             Err(error) => {
@@ -254,10 +256,10 @@ fn real_clock_wakes(context: &Context) -> Result<(), Stop> {
             }
         }
     };
-    bench
+    service
         .agent
         .result("end_turn", json!({"turn": turn, "outcome": "ok"}))?;
-    let woken = bench
+    let woken = service
         .agent
         .result("next_turn", json!({"waitMs": LONG_WAIT}));
     let woken = woken.map_err(|stop| stop.under(rule, "when a wake fell due on the real clock"))?;

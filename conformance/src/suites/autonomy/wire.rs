@@ -98,9 +98,9 @@ impl Connection {
                 }
                 _ => None,
             };
-            return match reply.filter(|_| message["jsonrpc"] == "2.0") {
-                Some(reply) => Ok((message["id"].clone(), reply)),
-                None => {
+            return match reply {
+                Some(reply) if message["jsonrpc"] == "2.0" => Ok((message["id"].clone(), reply)),
+                _ => {
                     let shown = visible::clip(&visible::line(line.trim_ascii_end()), 300);
                     Err(Stop::broken(
                         RULE,

@@ -81,12 +81,7 @@ impl<'a> Trials<'a> {
             return all;
         }
         self.report.leave_out((all.len() - limit) as f64, noun);
-        let mut random = fastrand::Rng::with_seed(self.args.seed);
-        let chosen = BTreeSet::from_iter(random.choose_multiple(0..all.len(), limit));
-        let numbered = all.into_iter().enumerate();
-        numbered
-            .filter_map(|(index, item)| chosen.contains(&index).then_some(item))
-            .collect()
+        Search::new(limit, self.args.seed).sample(all)
     }
 
     pub fn note_left_out(&mut self, states: &States, noun: &str) {

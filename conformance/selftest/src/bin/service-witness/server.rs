@@ -118,7 +118,10 @@ impl Server<'_> {
         let before = (core.state.clone(), core.manual_clock);
         let result = action(core);
         core.state.settle();
-        if core.state != before.0 && store::save(self.directory, &before.0, &core.state).is_err() {
+        if core.state != before.0
+            && store::save(self.directory, &before.0, &core.state).is_err()
+            && !on("ignores-failed-save")
+        {
             std::process::exit(1);
         }
         if core.state != before.0 || core.manual_clock != before.1 {

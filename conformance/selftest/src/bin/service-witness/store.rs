@@ -2,6 +2,7 @@
 //! and at a start `autonomy.json` tells which of them holds.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
 use std::path::Path;
 use std::{fs, io};
 
@@ -29,7 +30,13 @@ fn render(state: &State) -> Value {
 pub fn save(directory: &Path, before: &State, after: &State) -> io::Result<()> {
     let replace = |name: &str, text: String, in_place: bool| {
         let temporary = directory.join(if in_place { name } else { "next.tmp" });
-        fs::write(&temporary, text).and_then(|()| fs::rename(temporary, directory.join(name)))
+        let is_flushed = !(on("no-flush") || on("ledger-unflushed") && name == LEDGER);
+        write(&temporary, text.as_bytes(), is_flushed)?;
+        fs::rename(temporary, directory.join(name))?;
+        if on("directory-unflushed") {
+            return Ok(());
+        }
+        fs::File::open(directory)?.sync_all()
     };
     let changes_file = render(before) != render(after) || before.unreadable != after.unreadable;
     let ledger = serde_json::to_string(&[after, before][..1 + usize::from(changes_file)])?;
@@ -41,6 +48,15 @@ pub fn save(directory: &Path, before: &State, after: &State) -> io::Result<()> {
         replace(FILE, render(after).to_string(), on("file-in-place"))?;
     }
     Ok(())
+}
+
+fn write(path: &Path, bytes: &[u8], is_flushed: bool) -> io::Result<()> {
+    let mut file = fs::File::create(path)?;
+    file.write_all(bytes)?;
+    match is_flushed.then(|| file.sync_all()) {
+        Some(Err(error)) if !on("ignores-failed-flush") => Err(error),
+        _ => Ok(()),
+    }
 }
 
 pub fn load(directory: &Path, now: i64) -> io::Result<State> {
@@ -67,7 +83,11 @@ pub fn load(directory: &Path, now: i64) -> io::Result<State> {
                 bytes.hash(&mut hash);
             }
             if !on("overwrites-damage") {
-                fs::write(directory.join(format!("damaged-{}", hash.finish())), bytes)?;
+                write(
+                    &directory.join(format!("damaged-{}", hash.finish())),
+                    &bytes,
+                    true,
+                )?;
             }
         }
     }

@@ -144,6 +144,7 @@ pub fn make_directory(path: &Path) -> Result {
         let is_used = defect("existing-directory-trusted")
             || defect("history-made-last")
             || defect("new-directory-unflushed")
+            || defect("forbidden-workspace-unflushed")
             || path.join("current.md").is_file()
             || names(path)?
                 .iter()

@@ -213,7 +213,9 @@ impl<'a> Player<'a> {
         let reply = self
             .connection(request.socket, via)?
             .call(&request.method, &request.params)?;
-        let acknowledged = self.recorder.map(Recorder::acknowledge);
+        let acknowledged = self
+            .recorder
+            .map(|recorder| recorder.acknowledge(reply.is_ok()));
         self.note(&reply.as_ref().map_or_else(
             |error| format!("  refused {error}"),
             |result| format!("  = {result}"),
@@ -224,7 +226,7 @@ impl<'a> Player<'a> {
             self.remember(via, &request, result);
         }
         self.judge(&action, Some(&reply))?;
-        acknowledged.inspect(|moment| moment.knowing(&self.memory));
+        acknowledged.inspect(|knowledge| knowledge.set(&self.memory));
         Ok(reply)
     }
 

@@ -53,16 +53,16 @@ impl Player<'_> {
         if !abandoned.is_empty() || file.is_some() || now.is_some() {
             self.last_refusal = None;
         }
-        self.memory
-            .damaged
-            .extend(file.filter(|_| damage.is_some()));
+        if damage.is_some() {
+            self.memory.damaged.extend(file);
+        }
         self.judge(&action, None).map_err(|stop| match &damage {
             Some(damage) => stop.under(rule, &format!("with a damaged file ({})", damage.message)),
             None => stop,
         })?;
         self.recorder
-            .map(Recorder::acknowledge)
-            .inspect(|moment| moment.knowing(&self.memory));
+            .map(|recorder| recorder.acknowledge(true))
+            .inspect(|knowledge| knowledge.set(&self.memory));
         if restarts {
             self.reread_events()?;
         }
