@@ -77,6 +77,7 @@ impl Running {
     /// Makes the stopped call with `fault`, or else with the launch's, and stops again as it returns.
     pub fn perform(&mut self, fault: Option<Fault>) -> Result<Performed> {
         self.begin_call(fault);
+        let time_left = self.time_left;
         let outcome = loop {
             match self.position {
                 Position::After(outcome, _) => break outcome,
@@ -85,6 +86,8 @@ impl Running {
             };
             self.advance()?;
         };
+        // A call that returned spent nearly all of its time in the tracer.
+        self.time_left = time_left;
         Ok(Performed {
             fault: self.fault,
             outcome,

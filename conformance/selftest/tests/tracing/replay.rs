@@ -120,3 +120,32 @@ fn the_command_can_be_left_stopped_at_the_call_for_a_debugger() {
             .starts_with(b"null")
     );
 }
+
+#[test]
+fn a_saved_case_holds_its_fault() {
+    let place = tempfile::tempdir().unwrap();
+    let path = place.path().join("saved.toml");
+    let goal = r#"{"title": "t", "objective": "o", "next_action": "n", "criteria": [{"text": "c", "done": false, "evidence": []}]}"#;
+    for (fault, defect, rule) in [
+        (
+            "kill at create .use-goal/*.md",
+            "write-in-place",
+            "crash.atomic",
+        ),
+        (
+            "ENOSPC at write .use-goal/.tmp-*",
+            "write-error-ignored",
+            "io.honest",
+        ),
+    ] {
+        let case = format!(
+            "format = 1\n[[case]]\nid = 'fuzz/saved'\nrules = ['{rule}']\nrun = 'start --input -'\n\
+             fault = '{fault}'\nstdin = '{goal}'\nexit = 'any'\n"
+        );
+        std::fs::write(&path, case).unwrap();
+        let arguments = ["run", "--cases", path.to_str().unwrap()];
+        let run = conform(&arguments, witness(&["--fault", defect]));
+        assert_eq!(run.rules("fail"), [rule], "{}", run.output);
+        assert_eq!(conform(&arguments, witness(&[])).exit_code, 0);
+    }
+}

@@ -12,7 +12,7 @@ use fs_faults::{Errno, Fault, Injection, Op};
 use super::atomicity::Atomicity;
 use super::recording::Recording;
 use super::recovery::{Interrupted, Verdicts};
-use super::scenario::Scenario;
+use super::scenario::{Scenario, StartingState};
 use super::tally::{self, Tally, Trial};
 use super::testbed::{Testbed, Tracing};
 use super::timeline::{describe, quote};
@@ -62,10 +62,14 @@ fn check(
     verdicts: &Verdicts,
     tally: &mut Tally,
 ) -> Result<()> {
-    let tracing = if plan.errors == Errors::Twice {
-        Tracing::default()
-    } else {
-        Tracing::everything(false)
+    let tracing = match (plan.errors, scenario.start) {
+        (Errors::Twice, _) => Tracing::default(),
+        // Stopping at each call on each archive would cost more than all of the case's faults.
+        (_, StartingState::ManyArchives) if !thorough => Tracing {
+            passive: vec![Op::List],
+            ..Tracing::default()
+        },
+        _ => Tracing::everything(false),
     };
     let (testbed, clean) = Testbed::rehearse(context, scenario, &tracing)?;
     let atomicity = Atomicity::of(&testbed.normalizer, &clean, tally)?;

@@ -144,7 +144,7 @@ pub(super) fn all(thorough: bool) -> Vec<Scope> {
             "-many-archives",
             READING_RULES,
             Errors::Few,
-            |_, call| call.site.op == Op::List || call.site.op == Op::Open && call.site.nth > 500,
+            |_, call| call.site.op == Op::List,
         );
     }
     add(
