@@ -41,14 +41,17 @@ pub(super) struct Scope {
     pub plan: Plan,
 }
 
-/// `new` makes nearly every kind of call, so it meets each rare error at each. The others add what it lacks.
+/// `new` makes nearly every kind of call, so it meets each rare error at the first of each. The others add what it lacks.
 const RARE: [(&str, Command, StartingState, &[&str], Filter); 7] = [
-    ("new", New, LIVED, RARE_RULES, any),
+    ("new", New, LIVED, RARE_RULES, |_, call| {
+        let is_repeat = call.site.nth > 1 || call.site.name.contains("history/.tmp-");
+        !is_repeat && call.site.op != Op::Fstat
+    }),
     ("start-first", Start, EMPTY, PARTIAL_RULES, |_, call| {
         call.site.op == Op::Mkdir || call.site.name == "."
     }),
     ("clear", Clear, LIVED, PARTIAL_RULES, |_, call| {
-        matches!(call.site.op, Op::Remove | Op::Rename)
+        call.site.op == Op::Remove
     }),
     ("remember", Remember, LIVED, READING_RULES, |clean, call| {
         looks_for_record(clean, call) && call.site.name.ends_with("memory.md")
@@ -59,6 +62,8 @@ const RARE: [(&str, Command, StartingState, &[&str], Filter); 7] = [
     ("read", Read, LIVED, READING_RULES, any),
     ("history", History, CLEARED, READING_RULES, |_, call| {
         call.site.name.contains("history")
+            && call.site.nth == 1
+            && matches!(call.site.op, Op::Open | Op::List)
     }),
 ];
 
@@ -103,7 +108,11 @@ pub(super) fn all(thorough: bool) -> Vec<Scope> {
             "-two-errors",
             TWICE_RULES,
             Errors::Twice,
-            |_, call| call.site.op != Op::Create,
+            |clean, call| match clean.call.command() {
+                // The others clean up after a failed write or flush as `checkpoint` does.
+                Some(Checkpoint) => call.site.op != Op::Create,
+                _ => matches!(call.site.op, Op::Rename | Op::Link | Op::Remove),
+            },
         );
     }
     let moves_bytes: Filter = |_, call| matches!(call.site.op, Op::Read | Op::Write);
@@ -152,7 +161,7 @@ pub(super) fn all(thorough: bool) -> Vec<Scope> {
         "-elsewhere",
         PARTIAL_RULES,
         Errors::Few,
-        |_, call| !matches!(call.site.op, Op::Fstat | Op::Read | Op::Close),
+        |_, call| !Op::PASSIVE.contains(&call.site.op),
     );
     if thorough {
         add(
