@@ -27,7 +27,8 @@ pub(crate) struct Condition {
     pub check: Option<Check>,
 }
 
-/// A second `checkpoint` is refused, and a second `start` is the first in its workspace.
+/// A second `checkpoint` is refused, and a second `start` is the first in its workspace. A third has to make the
+/// state directory's parents too.
 pub(super) const EVERY_COMMAND: &[Command] = &[
     Read, Memory, History, Previous, Checkpoint, Checkpoint, Remember, New, Clear, Start, Start,
     Migrate,

@@ -79,6 +79,9 @@ pub(super) const TABLE: &[Condition] = &[
         setup.disturb(&format!(r#"chown -hR {OTHER}:{OTHER} "$0""#));
     })
     .needing(Needs::Root)
+    .on(&[
+        Read, History, Checkpoint, Remember, New, Clear, Start, Start, Start, Migrate,
+    ])
     .checking(taken_from_owner),
     Condition::new("umask=0", &["files.mode"], |setup| setup.shell("umask 0")).on(&[Start, Start]),
     Condition::new("links=two", ATTRIBUTES, link_twice),

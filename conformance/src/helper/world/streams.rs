@@ -6,6 +6,7 @@ use fs_faults::{Sink, Source};
 use goal_spec::state::Command::{self, *};
 
 use super::condition::{Condition, Needs, Setup, Tolerance};
+use crate::text::shell;
 
 const SENDING: &[Command] = &[Checkpoint, Remember];
 const PRINTING: &[Command] = &[Checkpoint, Checkpoint, Read, History];
@@ -50,6 +51,9 @@ pub(super) const TABLE: &[Condition] = &[
     .allowing(Tolerance::WriterRefuses)
     .on(&[Checkpoint, Read]),
     Condition::new("stdin=by-path", INPUT, by_path).on(SENDING),
+    Condition::new("stdin=named-pipe", INPUT, named_pipe)
+        .slow()
+        .on(&[Checkpoint]),
     Condition::new("stdin=non-blocking", NON_BLOCKING, |setup| {
         setup.call.source = Source::NonBlocking(SOON.min(setup.timeout / 4));
     })
@@ -95,5 +99,21 @@ fn by_path(setup: &mut Setup<'_>) {
         && setup.call.args[input] == "-"
     {
         setup.call.args[input] = "/dev/stdin".into();
+    }
+}
+
+/// The input is a FIFO that nobody has opened for writing when the helper starts.
+fn named_pipe(setup: &mut Setup<'_>) {
+    if let Some(input) = setup.position("--input")
+        && setup.call.args[input] == "-"
+    {
+        let pipe = setup.outside.join("input");
+        let quoted = shell::quote(&pipe);
+        let wait = SOON.min(setup.timeout / 4).as_secs_f32();
+        setup.shell(&format!(
+            "mkfifo {quoted}; ({{ sleep {wait}; cat <&3 >{quoted}; }} &) 3<&0 >/dev/null 2>&1"
+        ));
+        setup.redirect("</dev/null");
+        setup.call.args[input] = pipe.into();
     }
 }

@@ -73,6 +73,11 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
             long_lived,
         ),
     ];
+    cases.push(Case::new(
+        "memory/grows-without-end",
+        ["write.reads-back", "open.limits"],
+        grow_memory,
+    ));
     for measure in MEASURES {
         let most = if settings.thorough {
             measure.most_if_thorough
@@ -318,6 +323,53 @@ fn live_on(
         }));
     }
     Ok(None)
+}
+
+/// Memory grows past any limit on one input. Whatever a helper lets it reach, it has to read again.
+fn grow_memory(context: &Context) -> anyhow::Result<CaseResult> {
+    /// An entry's text is stored twice, so this passes 16 MiB.
+    const TEXT_IN_ALL: usize = 9_000_000;
+    const ALWAYS_TAKEN: usize = 1_000_000;
+    let mut session = Session::new(context)?;
+    session.edit(|files| Scene::Goal.build(files))?;
+    let first = scenes::call(session.files(), Remember, "grown");
+    let read = scenes::call(session.files(), Memory, "");
+    let (mut size, mut grown, mut revision) = (TEXT_IN_ALL / 2, 0, 0);
+    while grown < TEXT_IN_ALL {
+        let input = first
+            .stdin
+            .replacen("grown", format!("grown-{revision}"), 1);
+        let mut call = first
+            .clone()
+            .with_stdin(input.replacen("Learnt", "x".repeat(size), 1));
+        if let Some(option) = call
+            .args
+            .iter()
+            .position(|word| word == "--expected-revision")
+        {
+            call.args[option + 1] = revision.to_string();
+        }
+        match run(&mut session, &call)?.0.exit {
+            Exit::Code(0) => (grown, revision) = (grown + size, revision + 1),
+            Exit::TimedOut(_) => return Ok(CaseResult::default()),
+            _ if size > ALWAYS_TAKEN => size = ALWAYS_TAKEN,
+            _ => break,
+        }
+    }
+    let (output, evidence) = run(&mut session, &read)?;
+    if revision == 0 || matches!(output.exit, Exit::TimedOut(_)) {
+        return Ok(CaseResult::default());
+    }
+    let is_whole = output.exit == Exit::Code(0) && output.stdout.len() >= grown;
+    let message = format!(
+        "`remember` took {grown} bytes of text in {revision} calls, but `memory` does not print them"
+    );
+    Ok(CaseResult::whole(Vec::from_iter((!is_whole).then_some(
+        Finding {
+            message,
+            ..evidence
+        },
+    ))))
 }
 
 /// Also gives a finding on `write.reads-back` that lacks only its message.

@@ -76,11 +76,13 @@ pub(crate) fn add_archives(files: &mut Files, count: usize) {
             "{:08x}-0a1c-4e5f-8a70-{number:012}",
             (number as u32 + 1).wrapping_mul(0x9e37_79b9)
         );
+        // Past the few that any sort keeps in order, they tie in threes.
+        let second = if number < 12 { number } else { number / 3 * 3 };
         let time = format!(
             "2023-07-14T{:02}:{:02}:{:02}.500000Z",
-            number / 3600 % 24,
-            number / 60 % 60,
-            number % 60
+            second / 3600 % 24,
+            second / 60 % 60,
+            second % 60
         );
         let previous = if number == 0 {
             Json::Null

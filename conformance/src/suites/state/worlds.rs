@@ -122,7 +122,11 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
     for (turn, &command) in commands.iter().enumerate() {
         let is_repeat = turn > 0 && commands[turn - 1] == command;
         session.edit(|files| make_fit(files, command, is_repeat, turn as u8))?;
-        let call = call(session.files(), command, turn, length);
+        let mut call = call(session.files(), command, turn, length);
+        if commands[..=turn].ends_with(&[Start; 3]) {
+            let nested = ["--state-dir", "made/on/the-way"].map(String::from);
+            call.args.splice(..0, nested);
+        }
         let judged = session.run_in(&call, world, false)?;
         for finding in judged.findings() {
             if findings.iter().all(|earlier| earlier.rule != finding.rule) {
