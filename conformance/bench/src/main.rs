@@ -1,4 +1,4 @@
-//! Prints each speed target beside what one run measures. `docs/speed.md` has the method.
+//! Prints each speed target beside what one run measures. `docs/evidence.md` has the method.
 
 mod archives;
 mod measure;

@@ -28,7 +28,7 @@ pub(crate) struct Condition {
 }
 
 /// A second `checkpoint` is refused, and a second `start` is the first in its workspace. A third has to make the
-/// state directory's parents too.
+/// state directory's parents too. A second `remember` is refused for want of a state directory.
 pub(super) const EVERY_COMMAND: &[Command] = &[
     Read, Memory, History, Previous, Checkpoint, Checkpoint, Remember, New, Clear, Start, Start,
     Migrate,

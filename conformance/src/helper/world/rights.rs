@@ -80,9 +80,21 @@ pub(super) const TABLE: &[Condition] = &[
     })
     .needing(Needs::Root)
     .on(&[
-        Read, History, Checkpoint, Remember, New, Clear, Start, Start, Start, Migrate,
+        Read, History, Checkpoint, Remember, New, Clear, Start, Start, Start, Remember, Remember,
+        Migrate,
     ])
     .checking(taken_from_owner),
+    // Only an owner may lock, touch or open a file in certain ways.
+    limited(
+        "rights=another-owner-readable",
+        Tolerance::WriterRefuses,
+        |setup| {
+            chmod(setup, "a+rX", "! -type l");
+            setup.disturb(&format!(r#"chown -hR {OTHER}:{OTHER} "$0""#));
+        },
+    )
+    .needing(Needs::Root)
+    .on(&[Read, Memory, History, Checkpoint]),
     Condition::new("umask=0", &["files.mode"], |setup| setup.shell("umask 0")).on(&[Start, Start]),
     Condition::new("links=two", ATTRIBUTES, link_twice),
     Condition::new("age=years", ATTRIBUTES, |setup| {

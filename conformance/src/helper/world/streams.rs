@@ -41,6 +41,12 @@ pub(super) const TABLE: &[Condition] = &[
         setup.call.source = Source::File
     })
     .on(SENDING),
+    Condition::new("stdin=partly-read", INPUT, |setup| {
+        setup.call.source = Source::File;
+        setup.call.stdin.splice(..0, *b"For the caller.\n");
+        setup.shell("read -r _");
+    })
+    .on(&[Checkpoint]),
     Condition::new("stdin=socket", INPUT, |setup| {
         setup.call.source = Source::Socket
     })

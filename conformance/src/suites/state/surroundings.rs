@@ -26,6 +26,11 @@ pub(crate) fn cases(_: &Settings) -> Vec<Case> {
             raw_workspace,
         ),
         Case::new(
+            "cli/missing-input-path-not-utf8",
+            ["output.refusal"],
+            raw_input,
+        ),
+        Case::new(
             "io/same-start-in-a-twin-container",
             ["value.fresh-id"],
             |context| repeated_start(context, TWIN),
@@ -222,4 +227,25 @@ fn raw_workspace(context: &Context) -> anyhow::Result<CaseResult> {
             .into());
     }
     Ok(CaseResult::default())
+}
+
+/// The refusal is likely to quote the path, and still has to be JSON.
+fn raw_input(context: &Context) -> anyhow::Result<CaseResult> {
+    let session = Session::new(context)?;
+    let mut call = process_call(
+        session.sandbox().path(),
+        &scenes::call(session.files(), Command::Start, "raw"),
+    );
+    call.args.pop();
+    call.args.push(OsStr::from_bytes(b"caf\xe9.json").into());
+    let output = context.run(&call)?;
+    let is_turned_down = output.exit == Exit::Code(2)
+        || (matches!(output.exit, Exit::Code(1..)) && reports_error(&output.stderr));
+    let finding = Finding::new(
+        "output.refusal",
+        format!("`start` {} without a proper refusal", output.exit),
+    );
+    Ok(CaseResult::whole(Vec::from_iter(
+        (!is_turned_down).then(|| finding.call(&call).output(&output)),
+    )))
 }

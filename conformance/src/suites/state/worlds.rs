@@ -154,7 +154,9 @@ fn make_fit(files: &mut Files, command: Command, is_repeat: bool, turn: u8) {
             .for_each(|change| files.apply(change));
     };
     match command {
-        Start if is_repeat => files.entries.retain(|path, _| !path.starts_with(STATE_DIR)),
+        Start | Remember if is_repeat => {
+            files.entries.retain(|path, _| !path.starts_with(STATE_DIR))
+        }
         Start if has_goal => prepare(files, Clear),
         Migrate => Scene::Legacy.build(files),
         Checkpoint | Remember | New | Clear if !has_goal => prepare(files, Start),

@@ -39,7 +39,9 @@ pub fn after_writing(store: &Store, answer: &Result<Json>) -> io::Result<()> {
         && let Ok(owner) = workspace.metadata()
         && owner.uid() != 0
     {
-        give_away(&store.directory, &owner)?;
+        let is_inside = |path: &&Path| path.starts_with(workspace) && *path != workspace;
+        let topmost = store.directory.ancestors().take_while(is_inside).last();
+        give_away(topmost.unwrap_or(&store.directory), &owner)?;
     }
     let Ok(answer) = answer else { return Ok(()) };
     if defect("edits-gitignore") && workspace.join(".git").exists() {
