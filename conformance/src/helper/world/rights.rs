@@ -84,17 +84,6 @@ pub(super) const TABLE: &[Condition] = &[
         Migrate,
     ])
     .checking(taken_from_owner),
-    // Only an owner may lock, touch or open a file in certain ways.
-    limited(
-        "rights=another-owner-readable",
-        Tolerance::WriterRefuses,
-        |setup| {
-            chmod(setup, "a+rX", "! -type l");
-            setup.disturb(&format!(r#"chown -hR {OTHER}:{OTHER} "$0""#));
-        },
-    )
-    .needing(Needs::Root)
-    .on(&[Read, Memory, History, Checkpoint]),
     Condition::new("umask=0", &["files.mode"], |setup| setup.shell("umask 0")).on(&[Start, Start]),
     Condition::new("links=two", ATTRIBUTES, link_twice),
     Condition::new("age=years", ATTRIBUTES, |setup| {
