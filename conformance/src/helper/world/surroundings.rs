@@ -39,6 +39,11 @@ pub(super) const TABLE: &[Condition] = &[
         setup.set_variables(&[("LC_ALL", "fa_IR.UTF-8")])
     })
     .on(&[New]),
+    // Danish sorts "aa" after "z".
+    Condition::new("locale=other-order", LOCALE, |setup| {
+        setup.set_variables(&[("LC_ALL", "da_DK.UTF-8")])
+    })
+    .on(&[History]),
     Condition::new("locale=other-calendar", LOCALE, |setup| {
         setup.set_variables(&[("LC_ALL", "th_TH.UTF-8")])
     })

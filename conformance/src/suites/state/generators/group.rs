@@ -1,7 +1,7 @@
 //! The group `model`: the first cases of the search, as part of an ordinary run.
 
+use super::fault::Faults;
 use super::generate::{ROUND, Theme};
-use super::kill::Kills;
 use super::{Helper, play};
 use crate::fuzz;
 use crate::run::case::{Case, Settings};
@@ -26,7 +26,7 @@ fn case(number: u64) -> Case {
         move |context| {
             let script = fuzz::generate(&Helper::default(), context.seed(), number)?;
             // The group `crash` does the tracing, so this one runs anywhere.
-            let mut result = play::play(context, &script, Kills::Staged)?.result;
+            let mut result = play::play(context, &script, Faults::Staged)?.result;
             let seed = context.seed();
             let hint = if number <= ROUND.len() as u64 {
                 format!(" (`goal-conform fuzz --seed {seed} --max-cases {number}` shrinks this)")

@@ -2,10 +2,10 @@
 
 mod behaviour;
 pub(crate) mod corpus;
+mod fault;
 mod form;
 mod generate;
 pub(crate) mod group;
-mod kill;
 mod play;
 mod reduce;
 mod save;
@@ -17,8 +17,8 @@ mod value;
 use fs_faults::Trace;
 use proptest::strategy::BoxedStrategy;
 
+use self::fault::Faults;
 use self::generate::Theme;
-use self::kill::Kills;
 use self::script::Script;
 use crate::fuzz::{self, Discovery, Target, shrink};
 use crate::helper::context::Context;
@@ -69,7 +69,7 @@ impl Target for Helper {
     }
 
     fn run(&self, context: &Context, script: &Script) -> anyhow::Result<CaseResult> {
-        Ok(play::play(context, script, Kills::Traced)?.result)
+        Ok(play::play(context, script, Faults::Traced)?.result)
     }
 
     fn shrink(&self, script: Script, fails: shrink::Test<Script>) -> Script {
@@ -89,7 +89,7 @@ impl Target for Helper {
         save::golden_case(
             id,
             &discovery.findings,
-            &play::play(context, &discovery.minimal, Kills::Traced)?,
+            &play::play(context, &discovery.minimal, Faults::Traced)?,
         )
     }
 }

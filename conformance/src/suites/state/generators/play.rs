@@ -8,8 +8,8 @@ use fs_faults::Injection;
 use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, legacy, record};
 
 use super::behaviour;
+use super::fault::{self, Faults};
 use super::form::{SANDBOX, STORED_GOAL_ID};
-use super::kill::{self, Kills};
 use super::script::{Action, IdGuard, LEGACY_HASH, Request, RevisionGuard, Script};
 use crate::helper::context::Context;
 use crate::helper::process::Exit;
@@ -45,7 +45,7 @@ pub(super) struct PlayedCall {
     pub after: Files,
 }
 
-pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Result<Played> {
+pub(super) fn play(context: &Context, script: &Script, faults: Faults) -> io::Result<Played> {
     let mut session = Session::new(context)?;
     let mut played = Played::default();
     let mut stage = Stage::default();
@@ -56,15 +56,15 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
             continue;
         };
         let fresh = fresh(index);
-        if let Some(changes) = manner.killed_after {
+        if let Some(changes) = manner.fault {
             let (before, known) = (session.files().clone(), played.result.findings.len());
-            kill::interrupt(
+            fault::interrupt(
                 context,
                 &mut session,
                 &call,
                 &fresh,
                 changes,
-                kills,
+                faults,
                 &mut played.result,
             )?;
             let rules = Vec::from_iter(
@@ -73,7 +73,7 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
                     .map(|it| it.rule.clone()),
             );
             if !rules.is_empty() {
-                let fault = kill::injection(changes);
+                let fault = fault::injection(changes);
                 played.faulted.push(FaultedCall {
                     call,
                     before,
@@ -90,7 +90,7 @@ pub(super) fn play(context: &Context, script: &Script, kills: Kills) -> io::Resu
         let after = session.files().clone();
         played.result.behaviours.push(behaviour::of(&call, &judged));
         for (mut finding, violation) in judged.findings().into_iter().zip(&judged.violations) {
-            if kills == Kills::Traced
+            if faults == Faults::Traced
                 && judged.world.is_plain()
                 && let Some(signature) = behaviour::signature(violation)
             {

@@ -129,7 +129,7 @@ fn manner(manner: Manner, fails: Test<Manner>) -> Manner {
     simplest(
         manner,
         [Manner {
-            killed_after: None,
+            fault: None,
             ..manner
         }],
         fails,

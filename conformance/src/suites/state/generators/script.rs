@@ -41,8 +41,8 @@ pub(crate) struct Manner {
     pub from_file: bool,
     /// If there is one.
     pub by_peer: bool,
-    /// The helper is killed after this one of the usual calls of a writer.
-    pub killed_after: Option<usize>,
+    /// The call meets this one of [`FAULTS`](super::fault::FAULTS).
+    pub fault: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

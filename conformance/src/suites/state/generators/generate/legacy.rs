@@ -40,7 +40,7 @@ fn migration(status: &'static str) -> Scripts {
     );
     let input = prop_oneof![7 => filling.goal(Form::FirstEdits, status), 1 => filling.goal_in_any_status(Form::FirstEdits)];
     let id = prop_oneof![9 => Just(IdGuard::Current), 1 => Just(IdGuard::LastDigitOff)];
-    let killed_after = proptest::option::weighted(0.1, 0..8_usize);
+    let fault = proptest::option::weighted(0.1, 0..8_usize);
     // What is added to the document to make a backup that is already there.
     let backup = proptest::option::weighted(0.25, select(vec![&b""[..], b"\n"]));
     let next = proptest::option::weighted(0.4, prop_oneof![bare(Read), bare(Clear), bare(History)]);
@@ -49,11 +49,11 @@ fn migration(status: &'static str) -> Scripts {
         input,
         record::style(),
         id,
-        killed_after,
+        fault,
         backup,
         next,
     )
-        .prop_map(|(document, input, style, id, killed_after, backup, next)| {
+        .prop_map(|(document, input, style, id, fault, backup, next)| {
             let request = Request {
                 command: Migrate,
                 input: Input::Json(input, style),
@@ -65,10 +65,10 @@ fn migration(status: &'static str) -> Scripts {
             };
             let mut script = vec![Action::Wipe, Action::Put("current.md", document.clone())];
             script.extend(backup.map(|more| Action::Put(BACKUP, [&document, more].concat())));
-            if killed_after.is_some() {
+            if fault.is_some() {
                 script.push(Action::Call(Request {
                     manner: Manner {
-                        killed_after,
+                        fault,
                         ..request.manner
                     },
                     ..request.clone()

@@ -30,9 +30,8 @@ pub(super) fn sequences() -> Scripts {
                 proptest::option::weighted(killed + f64::EPSILON, 0..10_usize),
             );
             vec(
-                (moves, mishap).prop_map(|(action, (guards, killed_after))| {
-                    troubled(action, guards, killed_after)
-                }),
+                (moves, mishap)
+                    .prop_map(|(action, (guards, fault))| troubled(action, guards, fault)),
                 LENGTH,
             )
         });
@@ -77,7 +76,7 @@ fn guards() -> impl Strategy<Value = (IdGuard, RevisionGuard)> {
 fn troubled(
     mut action: Action,
     guards: Option<(IdGuard, RevisionGuard)>,
-    killed_after: Option<usize>,
+    fault: Option<usize>,
 ) -> Action {
     if let Action::Call(request) = &mut action
         && request.command.is_writer()
@@ -86,7 +85,7 @@ fn troubled(
         request.manner = Manner {
             id,
             revision,
-            killed_after,
+            fault,
             ..request.manner
         };
     }

@@ -1,11 +1,13 @@
-//! Puts some calls of a script in a world.
+//! Puts some calls of a script in a world, and gives some a fault.
 
 use proptest::collection::vec;
+use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::Scripts;
 use crate::helper::world::{self, Needs, World};
+use crate::suites::state::generators::fault::FAULTS;
 use crate::suites::state::generators::script::{Action, Script};
 
 /// Half of all scripts stay plain, since some worlds excuse a refusal and so hide a wrong one.
@@ -29,14 +31,23 @@ pub(in crate::suites::state::generators) fn in_worlds(script: Script, can_trace:
         1 => worlds.clone().prop_map(move |world| vec![world; length]),
         1 => vec(worlds, length),
     ];
-    let place = move |worlds: Vec<World>| {
+    let faults = prop_oneof![
+        2 => Just(Vec::new()),
+        1 => vec(option::weighted(0.3, 0..FAULTS.len()), length),
+    ];
+    let place = move |(worlds, faults): (Vec<World>, Vec<Option<usize>>)| {
         let mut script = script.clone();
         for (action, world) in script.iter_mut().zip(worlds) {
             if let Action::Call(request) = action {
                 request.world = world;
             }
         }
+        for (action, fault) in script.iter_mut().zip(faults) {
+            if can_trace && let Action::Call(request) = action {
+                request.manner.fault = request.manner.fault.or(fault);
+            }
+        }
         script
     };
-    choices.prop_map(place).boxed()
+    (choices, faults).prop_map(place).boxed()
 }

@@ -1,9 +1,10 @@
-//! Cuts a command off part of the way, so that the rest of a script meets what a crash leaves.
+//! Injects a fault into one command, so that the rest of a script meets what it leaves.
 
 use std::io;
 
-use fs_faults::{Fault, Injection, Op, Site};
+use fs_faults::{Errno, Fault, Injection, Op, Site};
 use goal_spec::state::{Call, Content, Entry, Files, Fresh, record, step};
+use rustix::process::Signal;
 
 use crate::helper::context::Context;
 use crate::run::case::CaseResult;
@@ -11,33 +12,51 @@ use crate::suites::state::Session;
 use crate::suites::state::faults::single;
 use crate::suites::state::scenes::LOCK;
 
-/// The calls of a writer that keeps to the contract, in their usual order.
-const SITES: [(Op, &str); 10] = [
-    (Op::Lock, ".lock"),
-    (Op::Mkdir, "history"),
-    (Op::Create, "history/.tmp-*"),
-    (Op::Write, "history/.tmp-*"),
-    (Op::Rename, "history/*"),
-    (Op::Create, ".tmp-*"),
-    (Op::Write, ".tmp-*"),
-    (Op::Rename, "*.md"),
-    (Op::Remove, "*.md"),
-    (Op::Create, "*.md"),
+const NO_SPACE: Fault = Fault::Fail(Errno::ENOSPC);
+const BROKEN: Fault = Fault::Fail(Errno::EIO);
+const TERM: Fault = Fault::Signal(Signal::TERM.as_raw());
+
+/// Faults at the calls of a writer that keeps to the contract. The kills come first, in the calls' usual order.
+pub(super) const FAULTS: [(Fault, Op, &str); 25] = [
+    (Fault::Kill, Op::Lock, ".lock"),
+    (Fault::Kill, Op::Mkdir, "history"),
+    (Fault::Kill, Op::Create, "history/.tmp-*"),
+    (Fault::Kill, Op::Write, "history/.tmp-*"),
+    (Fault::Kill, Op::Rename, "history/*"),
+    (Fault::Kill, Op::Create, ".tmp-*"),
+    (Fault::Kill, Op::Write, ".tmp-*"),
+    (Fault::Kill, Op::Rename, "*.md"),
+    (Fault::Kill, Op::Remove, "*.md"),
+    (Fault::Kill, Op::Create, "*.md"),
+    (BROKEN, Op::Open, "current.md"),
+    (BROKEN, Op::Read, "memory.md"),
+    (BROKEN, Op::Read, "history/*"),
+    (NO_SPACE, Op::Mkdir, "history"),
+    (NO_SPACE, Op::Write, "history/.tmp-*"),
+    (Fault::Short, Op::Write, "history/.tmp-*"),
+    (BROKEN, Op::Flush, "history/.tmp-*"),
+    (BROKEN, Op::Rename, "history/*"),
+    (TERM, Op::Rename, "history/*"),
+    (NO_SPACE, Op::Write, ".tmp-*"),
+    (Fault::Short, Op::Write, ".tmp-*"),
+    (TERM, Op::Write, ".tmp-*"),
+    (BROKEN, Op::Flush, ".tmp-*"),
+    (BROKEN, Op::Rename, "*.md"),
+    (BROKEN, Op::Remove, "*.md"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kills {
-    /// The helper is really killed, where it can be traced.
+pub(super) enum Faults {
+    /// The helper really meets the fault, where it can be traced.
     Traced,
     /// The model makes the command's first changes in its place.
     Staged,
 }
 
-/// Kills the helper at the `point`th of the usual calls.
 pub(super) fn injection(point: usize) -> Injection {
-    let (op, name) = SITES[point % SITES.len()];
+    let (fault, op, name) = FAULTS[point % FAULTS.len()];
     let name = format!(".use-goal/{name}");
-    Injection::once(Fault::Kill, Site { op, name, nth: 1 })
+    Injection::once(fault, Site { op, name, nth: 1 })
 }
 
 /// Stops `call` at one of its calls.
@@ -47,14 +66,18 @@ pub(super) fn interrupt(
     call: &Call,
     fresh: &Fresh,
     point: usize,
-    kills: Kills,
+    faults: Faults,
     result: &mut CaseResult,
 ) -> io::Result<()> {
     let before = session.files().clone();
-    if kills == Kills::Traced {
+    if faults == Faults::Traced {
         match single::run(context, session, call, &injection(point)) {
             Ok(faulted) => {
-                result.count("kills", faulted.fired.into());
+                let is_kill = injection(point).fault == Fault::Kill;
+                result.count(
+                    if is_kill { "kills" } else { "faults" },
+                    faulted.fired.into(),
+                );
                 if faulted.findings.is_empty() {
                     return Ok(());
                 }
