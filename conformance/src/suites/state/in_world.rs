@@ -1,11 +1,12 @@
 //! Runs a call in a world, and works out which of its conditions is behind anything that goes wrong.
 
 use std::io;
+use std::path::Path;
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
 use goal_spec::rules::Level;
-use goal_spec::state::{Call, Command, Files, Symptom, Violation};
+use goal_spec::state::{Call, Command, Files, Symptom, Violation, reports_error};
 
 use super::session::{self, Judged, Session, process_call};
 use crate::helper::process::{self, Exit, Output};
@@ -57,11 +58,16 @@ impl Session<'_> {
 
         self.reset(&start)?;
         let failed = judged.output.exit != Exit::Code(0);
-        let is_runtime = failed && self.runtime_cannot_start(&judged.world, by_peer)?;
+        let is_runtime = failed
+            && !reports_error(&judged.output.stderr)
+            && self.runtime_cannot_start(&judged.world, by_peer)?;
         // Later calls go on from the plain call, so that this one's trouble has no echo.
         self.reset(&plain_result)?;
         if is_runtime {
-            return Ok(plain);
+            return Ok(Judged {
+                could_not_start: true,
+                ..plain
+            });
         }
         blame(&mut judged);
         Ok(judged)
@@ -90,6 +96,14 @@ impl Session<'_> {
         )?;
         let (now, disturbs_files) = (setup.now, setup.disturbs_files);
         self.reset(&files)?;
+        if started.unprivileged {
+            let program = self.context.argv(&process::Call {
+                peer: by_peer,
+                ..Default::default()
+            });
+            let paths = program.iter().map(Path::new).chain([self.sandbox().path()]);
+            world::ensure_reachable(paths)?;
+        }
 
         let began = SystemTime::now();
         let output = self.context.run(&started)?;
@@ -143,7 +157,7 @@ impl Session<'_> {
         let mut own_files = own_words
             .iter()
             .skip(1)
-            .filter(|word| std::path::Path::new(word).is_file());
+            .filter(|word| Path::new(word).is_file());
         let reached =
             own_files.any(|file| there.output.stderr.contains_str(file.as_encoded_bytes()));
         Ok(there.output.exit != plain.output.exit && !reached)

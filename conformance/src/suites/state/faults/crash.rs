@@ -120,7 +120,7 @@ fn watch_large_write(context: &Context, scenario: &Scenario, tally: &mut Tally) 
         verdicts: None,
         twice: false,
     };
-    for start in [scenario.start, scenario::HUGE] {
+    for start in [scenario.start, scenario::VAST] {
         let clean = crashes.check(
             context,
             &Scenario { start, ..*scenario },

@@ -9,7 +9,7 @@ use goal_spec::state::{Entry, Files, Json, answers, record};
 use crate::suites::state::scenes::WORKSPACE;
 
 /// From the workspace: the default one, and the one that cases name with `--state-dir`.
-pub(super) const STATE_DIRS: [&str; 2] = [".use-goal", "var/goals"];
+pub(super) const STATE_DIRS: [&str; 2] = [".use-goal", "var/lib/goals"];
 const CONTRACT_NAMES: [&str; 5] = ["", "history", "current.md", "memory.md", ".lock"];
 /// With more ids and times than this, calls on archives count as one series.
 const MOST_NAMED: usize = 100;

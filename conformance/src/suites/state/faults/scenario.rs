@@ -38,6 +38,8 @@ pub(super) const LIVED: StartingState = StartingState::Scene(Scene::Lived);
 pub(super) const CLEARED: StartingState = StartingState::Scene(Scene::Cleared);
 pub(super) const LEGACY: StartingState = StartingState::Scene(Scene::Legacy);
 const PAST_A_BUFFER: StartingState = StartingState::Large(5_000);
+/// Enough to set off a garbage collector, which may close a lock that nothing refers to.
+pub(super) const VAST: StartingState = StartingState::Large(900_000);
 pub(super) const HUGE: StartingState = StartingState::Large(70_000);
 
 impl StartingState {

@@ -149,6 +149,7 @@ impl Meeting {
             violations,
             world: Default::default(),
             excused: false,
+            could_not_start: false,
         }
     }
 
