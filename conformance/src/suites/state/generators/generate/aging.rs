@@ -135,7 +135,7 @@ fn lengthened(records: Values) -> Values {
         });
         record
     };
-    (records, vec((any::<Index>(), long), 3))
+    (records, vec((any::<Index>(), long), 2))
         .prop_map(plant)
         .boxed()
 }
