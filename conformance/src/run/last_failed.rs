@@ -128,7 +128,8 @@ impl LastFailed {
     /// A failure stays on record until its case is repeated without failing. A cache that cannot be written
     /// is no error.
     pub fn update(mut self, cases: &[CaseReport], now: &Conditions) {
-        for case in cases.iter().filter(|case| case.outcome != Outcome::NotRun) {
+        let tells = |case: &&CaseReport| !matches!(case.outcome, Outcome::NotRun | Outcome::Known);
+        for case in cases.iter().filter(tells) {
             self.failures
                 .retain(|failure| failure.case != case.id || !now.repeat(&failure.conditions));
             if case.outcome == Outcome::Fail {

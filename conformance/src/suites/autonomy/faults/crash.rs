@@ -28,9 +28,7 @@ pub(super) fn check(context: &Context, steps: &[Step], _: bool) -> anyhow::Resul
         }
         let found = Search::new(MOST_KILLS, 0).crashes(&recording.steps[phase.steps.clone()]);
         if found.left_out > 0.0 {
-            story
-                .result
-                .count("unsampled states", found.left_out as u64);
+            story.result.count("searches that were sampled", 1);
         }
         all.extend(found.states.into_iter().map(|crash| Remains {
             disk: crash.disk,

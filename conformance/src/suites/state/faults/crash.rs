@@ -83,7 +83,7 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
         tally::case(
             format!("crash/{}-settles", scenario.name),
             &["write.settled"],
-            "exits",
+            "exits watched",
             |context, tally| watch_exit(context, scenario, tally),
         )
     }));

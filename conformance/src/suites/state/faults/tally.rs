@@ -124,9 +124,7 @@ impl Tally<'_> {
     /// Notes that a sample stood for this many more states.
     pub fn left_out(&mut self, count: f64) {
         if count >= 1.0 {
-            // A sum of such counts has to fit too.
-            self.result
-                .count("unsampled states", count.min(1e12) as u64);
+            self.result.count("searches that were sampled", 1);
         }
     }
 

@@ -14,6 +14,7 @@ use crate::helper::process::Exit;
 use crate::helper::world::World;
 use crate::run::case::{Case, CaseResult};
 use crate::run::finding::Finding;
+use crate::run::replay::{Act, Replay};
 use crate::suites::state::scenes::{self, LOCK, Scene};
 use crate::suites::state::{Judged, Session, worlds};
 
@@ -214,9 +215,19 @@ fn attempt_in(
         findings.insert(0, judged.with_evidence(Finding::new("lock.kept", message)));
     }
     if hold.is_some() {
-        findings
-            .iter_mut()
-            .for_each(|finding| finding.message += &format!(" (while the runner held {LOCK})"));
+        for finding in &mut findings {
+            finding.message += &format!(" (while the runner held {LOCK})");
+            if let (Some(call), Some((root, files))) = (&finding.call, &finding.files)
+                && matches!(hold, Some(EXCLUSIVE))
+            {
+                finding.replay = Some(Replay {
+                    root: root.clone(),
+                    files: files.clone(),
+                    acts: vec![Act::Hold(root.join(LOCK)), Act::Run(call.clone())],
+                    ..Replay::default()
+                });
+            }
+        }
     }
     Ok(Attempt {
         judged,
