@@ -2,8 +2,8 @@
 //!
 //!     cargo build --release --workspace && cargo run --release -p goal-selftest --example derive-order
 //!
-//! Each defect meets the cases on its own rule. The order then takes, again and again, the case that catches the
-//! most of what is still uncaught for the calls that it makes.
+//! Each defect meets the cheapest cases on its own rule, and if none fails, the others up to the first that does.
+//! The order then takes, again and again, the case that catches the most of what is still uncaught for its calls.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,9 +11,12 @@ use std::fs;
 use goal_selftest::{Run, binary, catalogue, conform};
 use goal_spec::rules::{self, Consequence, Level};
 use rayon::prelude::*;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 /// They need the tracer, which not every machine has, so they come after the calls of `--smoke`.
 const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
+const CALLS_FOR_A_DEFECT: u64 = 24;
 const SMOKE_CALLS: u64 = 100;
 /// A case that catches one planted defect is likely to catch its relatives, but a second case may catch others.
 const WORTH_ONCE_CAUGHT: f64 = 0.05;
@@ -76,19 +79,52 @@ impl Witness {
 
     fn order(&self) -> String {
         let sound = self.run(&[], None);
-        let cost = |case: &serde_json::Value| {
+        let cost = |case: &Value| {
             (
                 case["id"].as_str().unwrap_or_default().to_owned(),
                 case["invocations"].as_u64().unwrap_or(1).max(1),
             )
         };
         let costs: BTreeMap<String, u64> = sound.cases("pass").into_iter().map(cost).collect();
+        let cheapest = |rule: &str| {
+            let is_aimed = |case: &&Value| {
+                case["rules"]
+                    .as_array()
+                    .is_some_and(|rules| rules.contains(&rule.into()))
+            };
+            let mut cases: Vec<_> = sound
+                .cases("pass")
+                .into_iter()
+                .filter(is_aimed)
+                .map(cost)
+                .collect();
+            // Cases of one cost are taken from all over the suite, in an order that never changes.
+            cases.sort_by_key(|(id, calls)| (*calls, Sha256::digest(id)));
+            let mut spent = 0;
+            cases.retain(|(_, calls)| {
+                spent += calls;
+                spent <= CALLS_FOR_A_DEFECT
+            });
+            cases
+        };
         let catchers = |&(rule, switch): &(&str, &str)| {
-            let run = self.run(
-                &["--only", rule, "--jobs", "1", "--timeout", "3s"],
-                Some(switch),
-            );
-            BTreeSet::from_iter(run.cases("fail").into_iter().map(|case| cost(case).0))
+            let failed = |selection: &[&str]| {
+                let options = [selection, &["--jobs", "1", "--timeout", "3s"]].concat();
+                let run = self.run(&options, Some(switch));
+                BTreeSet::from_iter(run.cases("fail").into_iter().map(|case| cost(case).0))
+            };
+            let cases = cheapest(rule);
+            let selection: Vec<_> = cases.iter().flat_map(|(id, _)| ["--only", id]).collect();
+            let caught = if cases.is_empty() {
+                BTreeSet::new()
+            } else {
+                failed(&selection)
+            };
+            if caught.is_empty() {
+                failed(&["--only", rule, "--fail-fast"])
+            } else {
+                caught
+            }
         };
         let caught: Vec<BTreeSet<String>> = self
             .defects

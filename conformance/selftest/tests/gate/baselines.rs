@@ -217,3 +217,29 @@ fn a_baseline_is_read_as_editors_save_it() {
         assert_exit(&port.run_readers(&GATE), 0);
     }
 }
+
+#[test]
+fn only_a_case_that_is_newer_than_the_baseline_is_no_regression() {
+    let port = Port::with(HISTORY_IS_WRONG);
+    let cases = [
+        "--only",
+        "history/order-by-day",
+        "--only",
+        "history/order-past-nanoseconds",
+    ];
+    let excused = |header: &str| {
+        fs::write(port.path("known.txt"), header).unwrap();
+        let run = port.run(&[&cases[..], &GATE].concat());
+        assert_exit(&run, 1);
+        let failed = run.cases("fail").into_iter();
+        let excused = failed.filter(|case| case["no_regression"].is_string());
+        Vec::from_iter(excused.map(|case| case["id"].as_str().unwrap().to_owned()))
+    };
+    let header = |suite: &str| {
+        format!(
+            "# goal-conform baseline, version 1{suite}: a case and a rule that it is known to break on each line.\n"
+        )
+    };
+    assert_eq!(excused(&header("")), [cases[3]]);
+    assert_eq!(excused(&header(", suite 0.2.0")), [""; 0]);
+}

@@ -148,3 +148,41 @@ fn the_smoke_selection_is_small_and_reaches_every_untraced_group() {
     ];
     assert_eq!(groups, untraced.into());
 }
+
+#[test]
+fn a_refusal_in_a_world_counts_even_before_the_arguments_are_read() {
+    let case = ["--strict", "--only", "cli/world-variables-few"];
+    let refuses = r#"[ -n "$HOME" ] || { echo '{"error": "no home"}' >&2; exit 1; }"#;
+    assert_eq!(
+        Port::with(refuses).run(&case).rules("fail"),
+        ["cli.surroundings"]
+    );
+
+    let dies = Port::with(r#"[ -n "$HOME" ] || exit 70"#).run(&case);
+    assert_exit(&dies, 0);
+    assert!(
+        dies.output
+            .contains("1 worlds in which its runtime cannot start"),
+        "{}",
+        dies.output
+    );
+}
+
+#[test]
+fn a_directory_that_root_cannot_enter_with_limited_rights_gives_no_verdict() {
+    let theirs = tempfile::tempdir().unwrap();
+    std::fs::set_permissions(&theirs, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    // Only root can give it away, and its owner gets a verdict.
+    let is_root = std::os::unix::fs::chown(&theirs, Some(1234), Some(1234)).is_ok();
+    let options = [
+        "--strict",
+        "--only",
+        "cli/world-rights-read-only",
+        "--tmp-dir",
+        theirs.path().to_str().unwrap(),
+    ];
+    assert_exit(
+        &Port::with(NO_DEFECT).run(&options),
+        if is_root { 3 } else { 0 },
+    );
+}

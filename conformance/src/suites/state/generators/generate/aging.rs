@@ -115,9 +115,13 @@ pub(super) fn long_lived() -> Scripts {
 /// Gives a few of the record's texts a length at which a buffer, a column or a line limit might end.
 fn lengthened(records: Values) -> Values {
     let piece = select(&["a", "a", "a ", "é", "€", "😀", "\"", "\n", "line\n"][..]);
-    let long = (piece, 0..4_usize, near_round(131_072)).prop_map(|(piece, offset, length)| {
-        "x".repeat(offset + 1) + &piece.repeat(length.div_ceil(piece.len()))
-    });
+    let long = |most| {
+        let text =
+            (piece.clone(), 0..4_usize, near_round(most)).prop_map(|(piece, offset, length)| {
+                "x".repeat(offset + 1) + &piece.repeat(length.div_ceil(piece.len()))
+            });
+        (any::<Index>(), text)
+    };
     let plant = |(mut record, texts): (Value, Vec<(Index, String)>)| {
         let mut count = 0;
         record.visit(&mut |value| count += usize::from(matches!(value, Value::Text(_))));
@@ -135,7 +139,8 @@ fn lengthened(records: Values) -> Values {
         });
         record
     };
-    (records, vec((any::<Index>(), long), 2))
+    // Even with every character escaped, these stay within `input.capacity`.
+    (records, vec![long(131_072), long(16_384), long(4_096)])
         .prop_map(plant)
         .boxed()
 }
