@@ -88,7 +88,7 @@ fn two_defects_are_reported_once_each_and_alike_on_any_number_of_cores() {
 
 #[test]
 fn two_defects_under_one_rule_are_two_findings() {
-    let helper = witness(&["paragraph-separator-unescaped", "html-escaped"]);
+    let helper = witness(&["astral-escaped", "html-escaped"]);
     let search = Search::of(&helper, CASES, &["--only", "unicode"]);
     let causes = search
         .run

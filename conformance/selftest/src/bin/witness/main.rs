@@ -130,7 +130,7 @@ fn answer(args: &Args) -> Result<Json> {
         && let Ok(Some(goal)) = store.current()
     {
         require(
-            goal["updated"].text() <= values::now().text(),
+            goal["started"].text() <= values::now().text(),
             "the clock has stepped back",
         )?;
     }
