@@ -118,7 +118,7 @@ fn long_lives_long_values_and_repeats_are_reached() {
 #[cfg(target_os = "linux")]
 fn a_defect_that_needs_a_world_is_saved_with_that_condition_alone() {
     let helper = witness(&["clock-must-advance"]);
-    let search = Search::of(&helper, 12, &["--only", "repeats"]);
+    let search = Search::of(&helper, 60, &["--only", "repeats"]);
     let cases = search.saved_cases();
     assert!(!cases.is_empty(), "{}", search.run.output);
     for case in cases {
