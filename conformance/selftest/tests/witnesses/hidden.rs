@@ -30,7 +30,11 @@ const GOLDEN: [&str; 8] = [
 #[test]
 fn they_pass_every_golden_case() {
     let only = GOLDEN.into_iter().flat_map(|group| ["--only", group]);
-    let arguments: Vec<_> = ["run", "--strict"].into_iter().chain(only).collect();
+    // The worlds are in `cli` too, and show a write in place through a second link.
+    let arguments: Vec<_> = ["run", "--strict", "--skip", "*/world-*"]
+        .into_iter()
+        .chain(only)
+        .collect();
     // Writing in place leaves the other slips of a write nothing to act on, so it runs apart from them.
     let (in_place, others) = DEFECTS.split_at(1);
     for defects in [in_place, others] {

@@ -63,9 +63,9 @@ fn refusal(reason: &str) -> ExitCode {
         () if defect("error-unescaped") => format!("{{\"error\": \"{reason}\"}}"),
         () if defect("empty-error") => object(""),
         () if defect("text-after-error") => object(reason) + "\nexit status 1",
-        () if habit("odd-wording") => {
-            object("Nein \u{2014} {\"error\": \"\"}\nTraceback: panicked at }")
-        }
+        () if habit("odd-wording") => object(&format!(
+            "Nein \u{2014} {{\"error\": \"\"}}\nTraceback: panicked at }} {reason}"
+        )),
         () => object(reason),
     };
     match text.as_bytes().get(..200) {
