@@ -103,7 +103,11 @@ impl ObservedCall<'_> {
         if self.is_writer() || self.step.may_refuse() || refusal.rule == "damage.legacy" {
             return None;
         }
-        let stderr = String::from_utf8_lossy(self.seen.stderr);
+        // JSON may escape any character of the name.
+        let object = ERROR.find(self.seen.stderr).map(|found| found.as_bytes());
+        let object = object.and_then(|bytes| crate::state::Json::parse(bytes).ok());
+        let decoded = object.as_ref().and_then(|object| object["error"].as_str());
+        let stderr = String::from_utf8_lossy(self.seen.stderr) + decoded.unwrap_or_default();
         let may_be_named = |name: &String| {
             let stem = name.trim_end_matches(".md");
             // A message may spell any other character in many ways.
