@@ -8,14 +8,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use goal_selftest::{Run, binary, catalogue, conform};
+use goal_selftest::{Run, TRACED, binary, catalogue, conform};
 use goal_spec::rules::{self, Consequence, Level};
 use rayon::prelude::*;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-/// They need the tracer, which not every machine has, so they come after the calls of `--smoke`.
-const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
 const CALLS_FOR_A_DEFECT: u64 = 24;
 const SMOKE_CALLS: u64 = 100;
 /// A case that catches one planted defect is likely to catch its relatives, but a second case may catch others.
@@ -150,6 +148,7 @@ impl Witness {
                 .to_owned();
         let mut spent = 0;
         while !uncaught.is_empty() {
+            // Not every machine has the tracer, so those cases come after the calls of `--smoke`.
             let is_due = |case: &str| {
                 spent > SMOKE_CALLS
                     || !TRACED

@@ -14,6 +14,9 @@ use std::{env, fs};
 
 use serde_json::Value;
 
+/// The groups that need a tracer.
+pub const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
+
 /// The path of one of the workspace's binaries, built with the same profile as the running test.
 pub fn binary(name: &str) -> PathBuf {
     let test = env::current_exe().expect("a running test has a path");

@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub waits: Arc<Waits>,
     /// The working directory of every call, in place of the one that it names.
     pub forced_cwd: Option<PathBuf>,
+    /// A finding on one of these rules ends the run, so the case need not look further.
+    pub decisive_rules: Vec<String>,
     calls: AtomicU64,
     seeded: AtomicBool,
     shared: Arc<Shared>,
@@ -80,6 +82,7 @@ impl Context {
             timeout: args.timeout,
             waits: Arc::default(),
             forced_cwd: None,
+            decisive_rules: Vec::new(),
             calls: AtomicU64::new(0),
             seeded: AtomicBool::new(false),
             shared: Arc::new(shared),
@@ -92,6 +95,7 @@ impl Context {
             timeout: self.timeout,
             waits: self.waits.for_case(aim),
             forced_cwd: self.forced_cwd.clone(),
+            decisive_rules: self.decisive_rules.clone(),
             calls: AtomicU64::new(0),
             seeded: AtomicBool::new(false),
             shared: Arc::clone(&self.shared),
@@ -150,12 +154,16 @@ impl Context {
 
     /// The whole command line of `call`.
     pub fn argv(&self, call: &Call) -> Vec<OsString> {
-        let program = if call.peer {
-            self.peer().unwrap_or_default()
-        } else {
-            self.helper()
-        };
-        [&call.wrapper[..], program, &call.args].concat()
+        [&call.wrapper[..], self.program(call), &call.args].concat()
+    }
+
+    /// The words that start whoever makes `call`.
+    pub fn program<'a>(&'a self, call: &'a Call) -> &'a [OsString] {
+        match &call.stand_in {
+            Some(words) => words,
+            None if call.peer => self.peer().unwrap_or_default(),
+            None => self.helper(),
+        }
     }
 
     pub fn helper(&self) -> &[OsString] {

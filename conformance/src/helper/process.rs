@@ -11,6 +11,9 @@ use fs_faults::{Launch, Source, Trace};
 
 use super::timeouts::TimeLimit;
 
+/// How shells and `env` exit when they cannot find or run a program.
+pub(crate) const CANNOT_START: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Call {
     /// What follows the helper's own command.
@@ -25,6 +28,8 @@ pub(crate) struct Call {
     pub unprivileged: bool,
     /// Runs the `--peer` in place of the helper.
     pub peer: bool,
+    /// Runs these words in place of either.
+    pub stand_in: Option<Vec<OsString>>,
     /// Words before the helper's command, such as `sh -c 'umask 0; exec "$@"' sh`.
     pub wrapper: Vec<OsString>,
     /// For a long-lived process. Its stderr goes to a file, which cannot fill up while nobody reads it.

@@ -1,30 +1,26 @@
 //! Runs the trial, and then the selected cases in parallel.
 
-use std::collections::BTreeSet;
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use anyhow::Context as _;
 use fs_faults::interrupt;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::helper::context::Context;
-use crate::helper::process::Exit;
-use crate::report::{self, CaseReport, Outcome};
+use crate::helper::process::{CANNOT_START, Exit};
+use crate::report::{CaseReport, Outcome};
 use crate::run::STACK_SIZE;
 use crate::run::case::{Case, CaseResult};
 use crate::run::confirm::{self, Attempt, INTERRUPTED};
 use crate::run::grade::Grader;
+use crate::run::progress::Progress;
 use crate::text::{shell, visible};
 
 const STOPPED: &str = "--fail-fast stopped the run";
 /// Keeps the cores busy while other cases wait for a flush.
 const SPARE_JOBS: usize = 2;
-/// How shells and `env` exit when they cannot find or run a program.
-const CANNOT_START: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
 
 pub(crate) struct Executor<'a> {
     pub context: &'a Context,
@@ -107,7 +103,7 @@ impl Executor<'_> {
                 let Some((case, slot)) = cases.get(index).zip(reports.get(index)) else {
                     break;
                 };
-                progress.bar.set_message(case.id.clone());
+                progress.started(&case.id);
                 progress.finished(slot.get_or_init(|| self.run_case(case)));
             }
         };
@@ -135,11 +131,13 @@ impl Executor<'_> {
             return case.not_run(why_cancelled());
         }
         let started = Instant::now();
-        self.report(
-            case,
-            confirm::run(self.context, case.aim(), |context| case.run(context)),
-            started,
-        )
+        let mut context = self.context.for_case(case.aim());
+        if self.fail_fast {
+            let is_decisive = |rule: &&String| self.grader.outcome(case, rule) == Outcome::Fail;
+            context.decisive_rules = case.rules.iter().filter(is_decisive).cloned().collect();
+        }
+        let attempt = confirm::run(&context, case.aim(), |context| case.run(context));
+        self.report(case, attempt, started)
     }
 
     fn report(
@@ -173,43 +171,5 @@ fn why_cancelled() -> &'static str {
         INTERRUPTED
     } else {
         STOPPED
-    }
-}
-
-/// Tells of each cause on stderr as soon as it shows, and draws a bar if that is a terminal.
-struct Progress {
-    bar: ProgressBar,
-    /// The rules and the causes that have had their line.
-    told: Mutex<BTreeSet<String>>,
-}
-
-impl Progress {
-    fn new(cases: usize) -> anyhow::Result<Self> {
-        let bar = ProgressBar::new(cases as u64)
-            .with_style(ProgressStyle::with_template(
-                "{bar:30} {pos}/{len} {wide_msg}",
-            )?)
-            .with_finish(ProgressFinish::AndClear);
-        Ok(Self {
-            bar,
-            told: Mutex::default(),
-        })
-    }
-
-    fn finished(&self, case: &CaseReport) {
-        self.bar.inc(1);
-        let Some(finding) = case
-            .findings
-            .first()
-            .filter(|finding| finding.outcome != Outcome::Known)
-        else {
-            return;
-        };
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if !told.contains(&finding.rule) && !told.contains(&finding.cause) {
-            told.extend([finding.rule.clone(), finding.cause.clone()]);
-            let line = report::one_line(case, finding);
-            let _ = self.bar.suspend(|| writeln!(io::stderr(), "found: {line}"));
-        }
     }
 }

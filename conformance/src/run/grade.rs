@@ -83,7 +83,7 @@ impl Grader {
         }
     }
 
-    fn outcome(&self, case: &Case, rule: &str) -> Outcome {
+    pub fn outcome(&self, case: &Case, rule: &str) -> Outcome {
         let advisory = rules::find(rule).is_some_and(|rule| rule.level == Level::Should);
         // Whoever keeps a case on a rule wants that rule held.
         let demanded = self.strict || (case.own && case.rules.iter().any(|named| named == rule));

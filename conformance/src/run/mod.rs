@@ -8,6 +8,7 @@ pub(crate) mod finding;
 pub(crate) mod grade;
 pub(crate) mod last_failed;
 pub(crate) mod order;
+mod progress;
 pub(crate) mod releases;
 pub(crate) mod replay;
 pub(crate) mod repro;

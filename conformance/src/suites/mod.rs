@@ -23,6 +23,7 @@ const STATE_GROUPS: &[Group] = &[
     state::recovery::cases,
     state::worlds::cases,
     state::scale::cases,
+    state::limits::cases,
     state::faults::turns::cases,
     state::faults::cases,
     state::generators::group::cases,

@@ -136,7 +136,7 @@ fn the_smoke_selection_is_small_and_wide_and_needs_no_tracer() {
     );
     assert!(groups.len() >= 8, "{groups:?}");
     assert!(
-        groups.is_disjoint(&["crash", "io", "power", "race"].into()),
+        groups.is_disjoint(&goal_selftest::TRACED.into()),
         "{groups:?}"
     );
 }
@@ -154,9 +154,51 @@ fn a_refusal_in_a_world_counts_even_before_the_arguments_are_read() {
     assert_exit(&dies, 0);
     assert!(
         dies.output
-            .contains("1 worlds in which its runtime cannot start"),
+            .contains("1 worlds in which its runtime cannot start (variables=few)"),
         "{}",
         dies.output
+    );
+}
+
+#[test]
+fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
+    const DIES: &str = r#"[ -n "$HOME" ] || exit 70"#;
+    for (runtime, script, exit_code) in [(DIES, NO_DEFECT, 0), (NO_DEFECT, DIES, 1)] {
+        let port = Port::with(script);
+        let reference = goal_selftest::binary("goal-state");
+        let text = format!(
+            "#!/bin/sh\n{runtime}\nfile=$1; shift; set -- '{}' \"$@\"; . \"$file\"",
+            reference.display()
+        );
+        // A child writes it, so that no other test's fork holds it open for writing.
+        fs::write(port.path("runtime.txt"), text).unwrap();
+        let install = std::process::Command::new("install")
+            .args([port.path("runtime.txt"), port.path("runtime")])
+            .status();
+        assert!(install.unwrap().success());
+        let run = port.conform(
+            &["run", "--strict", "--only", "cli/world-variables-few"],
+            &["--".into(), "./runtime".into(), "port.sh".into()],
+        );
+        assert_exit(&run, exit_code);
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn fail_fast_ends_a_case_at_its_first_failure_but_not_at_a_warning() {
+    let faults = |defect: &str, options: &[&str]| {
+        let run = goal_selftest::conform(
+            &[&["run", "--only", "io/checkpoint"], options].concat(),
+            [env!("CARGO_BIN_EXE_witness"), "--fault", defect],
+        );
+        assert_ne!(run.report["cases"][0]["outcome"], "pass", "{defect}");
+        run.report["counters"]["faults"].as_u64().unwrap()
+    };
+    assert!(faults("fsync-error-ignored", &["--fail-fast"]) < faults("fsync-error-ignored", &[]));
+    assert_eq!(
+        faults("directory-flush-error-ignored", &["--fail-fast"]),
+        faults("directory-flush-error-ignored", &[])
     );
 }
 

@@ -5,7 +5,7 @@ mod defects;
 mod habits;
 mod hidden;
 
-use goal_selftest::{Run, conform};
+use goal_selftest::{Run, TRACED, conform};
 
 /// Runs `goal-conform ARGUMENTS` on the witness, with `flag` before each of the switches.
 fn judge(arguments: &[&str], flag: &str, switches: &[&str]) -> Run {
@@ -15,9 +15,6 @@ fn judge(arguments: &[&str], flag: &str, switches: &[&str]) -> Run {
         [env!("CARGO_BIN_EXE_witness")].into_iter().chain(switches),
     )
 }
-
-/// The groups that need a tracer.
-const TRACED: [&str; 4] = ["crash", "io", "power", "race"];
 
 /// `run`, without the groups that cannot run on this system.
 fn run_here() -> Vec<&'static str> {

@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use bstr::ByteSlice;
 use goal_spec::rules::Level;
 use goal_spec::state::{Call, Command, Files, Symptom, Violation, reports_error};
 
@@ -17,17 +16,18 @@ impl Session<'_> {
     /// What the helper also gets wrong in the plain world is reported as such. Anything else names the fewest
     /// conditions that bring it about.
     pub fn run_in(&mut self, call: &Call, world: &World, by_peer: bool) -> io::Result<Judged> {
+        let by_whom = |started: &mut process::Call| started.peer = by_peer;
         if world.is_plain() {
-            return self.run_adjusted(call, |started| started.peer = by_peer);
+            return self.run_adjusted(call, by_whom);
         }
         let start = self.files().clone();
-        let mut judged = self.attempt(call, world, by_peer, &[])?;
+        let mut judged = self.attempt(call, world, &by_whom, &[])?;
         if judged.violations.is_empty() {
             return Ok(judged);
         }
 
         self.reset(&start)?;
-        let plain = self.run_adjusted(call, |started| started.peer = by_peer)?;
+        let plain = self.run_adjusted(call, by_whom)?;
         let plain_result = self.files().clone();
         let is_new = |violation: &Violation| {
             plain
@@ -37,7 +37,7 @@ impl Session<'_> {
         };
         if judged.excused && !plain.violations.is_empty() {
             self.reset(&start)?;
-            judged = self.attempt(call, world, by_peer, &plain.violations)?;
+            judged = self.attempt(call, world, &by_whom, &plain.violations)?;
             self.reset(&plain_result)?;
         }
         if !judged.violations.iter().any(is_new) {
@@ -49,7 +49,7 @@ impl Session<'_> {
                 continue;
             }
             self.reset(&start)?;
-            let attempt = self.attempt(call, &smaller, by_peer, &plain.violations)?;
+            let attempt = self.attempt(call, &smaller, &by_whom, &plain.violations)?;
             if attempt.violations.iter().any(is_new) {
                 judged = attempt;
             }
@@ -60,12 +60,12 @@ impl Session<'_> {
         let failed = judged.output.exit != Exit::Code(0);
         let is_runtime = failed
             && !reports_error(&judged.output.stderr)
-            && self.runtime_cannot_start(&judged.world, by_peer)?;
+            && self.runtime_cannot_start(self.context.program(&judged.call), &judged.world)?;
         // Later calls go on from the plain call, so that this one's trouble has no echo.
         self.reset(&plain_result)?;
         if is_runtime {
             return Ok(Judged {
-                could_not_start: true,
+                could_not_start: Some(judged.world),
                 ..plain
             });
         }
@@ -74,18 +74,16 @@ impl Session<'_> {
     }
 
     /// `known` is what the call gets wrong in the plain world too. It does not make finished work unfinished.
-    fn attempt(
+    pub(super) fn attempt(
         &mut self,
         call: &Call,
         world: &World,
-        by_peer: bool,
+        adjust: &dyn Fn(&mut process::Call),
         known: &[Violation],
     ) -> io::Result<Judged> {
         let plain = self.files().clone();
-        let mut started = process::Call {
-            peer: by_peer,
-            ..process_call(self.sandbox().path(), call)
-        };
+        let mut started = process_call(self.sandbox().path(), call);
+        adjust(&mut started);
         let mut files = plain.clone();
         let outside = self.context.sandbox()?;
         let setup = world.apply(
@@ -97,10 +95,7 @@ impl Session<'_> {
         let (now, disturbs_files) = (setup.now, setup.disturbs_files);
         self.reset(&files)?;
         if started.unprivileged {
-            let program = self.context.argv(&process::Call {
-                peer: by_peer,
-                ..Default::default()
-            });
+            let program = self.context.program(&started);
             let paths = program.iter().map(Path::new).chain([self.sandbox().path()]);
             world::ensure_reachable(paths)?;
         }
@@ -141,26 +136,6 @@ impl Session<'_> {
         judged.violations.extend(checked);
         self.edit(|after| take_down(after, &plain, &files))?;
         Ok(judged)
-    }
-
-    /// Some runtimes cannot start in some worlds, whatever the program. That shows in a call with bad arguments,
-    /// which goes otherwise than in the plain world before any file of the helper's own is reached.
-    fn runtime_cannot_start(&mut self, world: &World, by_peer: bool) -> io::Result<bool> {
-        let workspace = self.files().root.clone();
-        let control = Call::new(["--workspace", &workspace, "no-such-command"]);
-        let plain = self.run_adjusted(&control, |started| started.peer = by_peer)?;
-        let there = self.attempt(&control, world, by_peer, &[])?;
-        let own_words = self.context.argv(&process::Call {
-            peer: by_peer,
-            ..Default::default()
-        });
-        let mut own_files = own_words
-            .iter()
-            .skip(1)
-            .filter(|word| Path::new(word).is_file());
-        let reached =
-            own_files.any(|file| there.output.stderr.contains_str(file.as_encoded_bytes()));
-        Ok(there.output.exit != plain.output.exit && !reached)
     }
 }
 

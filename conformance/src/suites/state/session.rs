@@ -34,8 +34,8 @@ pub(crate) struct Judged {
     pub world: World,
     /// Whether the world allowed an outcome other than the model's.
     pub excused: bool,
-    /// The helper's runtime could not start in the world, so this is the plain call.
-    pub could_not_start: bool,
+    /// The helper's runtime could not start in this world, so this is the plain call.
+    pub could_not_start: Option<World>,
 }
 
 impl<'a> Session<'a> {
@@ -164,7 +164,7 @@ impl<'a> Session<'a> {
             violations,
             world: World::default(),
             excused: false,
-            could_not_start: false,
+            could_not_start: None,
         })
     }
 }

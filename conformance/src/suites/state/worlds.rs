@@ -119,7 +119,7 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         SHORT_TEXT
     };
     let mut findings: Vec<Finding> = Vec::new();
-    let mut counter = "worlds";
+    let mut counter = "worlds".to_owned();
     for (turn, &command) in commands.iter().enumerate() {
         let is_repeat = turn > 0 && commands[turn - 1] == command;
         session.edit(|files| make_fit(files, command, is_repeat, turn as u8))?;
@@ -129,8 +129,8 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
             call.args.splice(..0, nested);
         }
         let judged = session.run_in(&call, world, false)?;
-        if judged.could_not_start {
-            counter = "worlds in which its runtime cannot start";
+        if let Some(cause) = &judged.could_not_start {
+            counter = format!("worlds in which its runtime cannot start ({cause})");
         }
         for finding in judged.findings() {
             if findings.iter().all(|earlier| earlier.rule != finding.rule) {
@@ -145,7 +145,7 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         }
     }
     let mut result = CaseResult::whole(findings);
-    result.count(counter, 1);
+    result.count(&counter, 1);
     Ok(result)
 }
 

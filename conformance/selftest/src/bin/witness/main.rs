@@ -74,6 +74,9 @@ fn main() -> ExitCode {
         Ok(words) => words,
         Err(stop) => return output::report(Err(stop)),
     };
+    if defect("home-unwrapped") && env::var_os("HOME").is_none() {
+        return ExitCode::from(101);
+    }
     if habit("slow-start") {
         thread::sleep(Duration::from_millis(15));
     }

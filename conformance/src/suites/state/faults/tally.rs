@@ -57,14 +57,15 @@ pub(super) fn case(
             marks: BTreeMap::new(),
         };
         let checked = check(context, &mut tally);
+        let has_enough = tally.has_enough();
         let mut result = tally.result;
         match checked {
             Ok(()) if result.counters.contains_key(counter) => result.checked = Checked::All,
             Ok(()) => {
                 result.not_run = Some("the command made no call at which to place a fault".into())
             }
-            // The hang is the finding. The case's other rules stay unchecked.
-            Err(_) if context.waits.hung() && !result.findings.is_empty() => {}
+            // The case's other rules stay unchecked.
+            Err(_) if has_enough => {}
             Err(error) => {
                 result.not_run = Some(match untraceable(&error) {
                     Some(cause) => format!("the helper cannot be traced: {cause}; {WAY_OUT}"),
@@ -100,7 +101,15 @@ impl Tally<'_> {
         }
     }
 
-    /// An error ends the case: after a hang, every further trial could cost the whole time limit.
+    /// After a hang, every further trial could cost the whole time limit.
+    fn has_enough(&self) -> bool {
+        let is_last = |finding: &Finding| {
+            self.context.waits.hung() || self.context.decisive_rules.contains(&finding.rule)
+        };
+        self.result.findings.iter().any(is_last)
+    }
+
+    /// An error ends the case.
     pub fn tried(&mut self, trial: Trial, findings: Vec<Finding>) -> Result<()> {
         self.result.count(self.counter, 1);
         let mark = Mark {
@@ -115,7 +124,7 @@ impl Tally<'_> {
             }
         }
         ensure!(
-            !self.context.waits.hung() && !self.context.cancelled(),
+            !self.has_enough() && !self.context.waits.hung() && !self.context.cancelled(),
             "the case was cut short"
         );
         Ok(())

@@ -149,7 +149,7 @@ impl Meeting {
             violations,
             world: Default::default(),
             excused: false,
-            could_not_start: false,
+            could_not_start: None,
         }
     }
 
