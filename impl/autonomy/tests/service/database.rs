@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Stdio;
 
 use assert_cmd::prelude::*;
 use predicates::str::contains;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::Site;
+use crate::harness::{Running, Site};
 
 /// Queues 50 messages, and ends the service with the signal.
 fn filled(bytes: usize, signal: Signal) -> Site {
@@ -48,7 +49,7 @@ fn a_stop_leaves_one_whole_file_in_proportion_to_its_messages() {
 fn a_store_that_is_missing_or_has_lost_its_tail_is_reported_and_can_be_restored() {
     for (signal, name, keep, cause) in [
         (Signal::KILL, "autonomy.db-wal", Some(2), "lost its tail"),
-        (Signal::KILL, "autonomy.db-wal", None, "lost its tail"),
+        (Signal::KILL, "autonomy.db-wal", None, "missing or empty"),
         (Signal::KILL, "autonomy.db", None, "missing"),
         (Signal::TERM, "autonomy.db", None, "missing"),
         (Signal::TERM, "autonomy.db", Some(2), "malformed"),
@@ -87,20 +88,67 @@ fn a_mark_that_is_moved_away_or_torn_lets_the_service_go_on() {
 }
 
 /// `version-1/` is what release 0.1.0 left when it was stopped, and `events.json` what it had answered to `events`.
+fn version_1(name: &str) -> Vec<u8> {
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/service/version-1");
+    fs::read(dir.join(name)).unwrap()
+}
+
+fn first_release() -> Site {
+    let site = Site::new();
+    for name in ["autonomy.json", "autonomy.db", "autonomy.db-wal"] {
+        fs::write(site.dir().join(name), version_1(name)).unwrap();
+    }
+    site
+}
+
+/// What a service says as it starts.
+fn warnings(site: &Site) -> String {
+    let mut service = Running::until_ready(site.command(&["serve"]).stderr(Stdio::piped()));
+    service.signal(Signal::TERM);
+    std::io::read_to_string(service.0.stderr.take().unwrap()).unwrap()
+}
+
+#[test]
+fn a_loss_in_a_directory_of_the_first_release_is_reported() {
+    assert_eq!(warnings(&first_release()), "");
+    let log = version_1("autonomy.db-wal");
+    for left in [0, 5000] {
+        let site = first_release();
+        let path = site.dir().join("autonomy.db-wal");
+        fs::write(&path, &log[..left]).unwrap();
+        for _ in 0..2 {
+            site.command(&["serve"])
+                .assert()
+                .code(3)
+                .stderr(contains("missing or empty"));
+        }
+        fs::write(&path, &log[..log.len() - 1000]).unwrap();
+        assert!(warnings(&site).contains("cut short"));
+    }
+}
+
+#[test]
+fn a_first_start_that_was_cut_short_is_no_loss() {
+    let site = filled(1, Signal::KILL);
+    fs::remove_file(site.dir().join("autonomy.db-wal")).unwrap();
+    fs::write(site.dir().join("autonomy.mark"), "").unwrap();
+    assert_eq!(warnings(&site), "");
+}
+
+#[test]
+fn a_state_file_that_is_missing_is_reported() {
+    let site = first_release();
+    fs::remove_file(site.state_file()).unwrap();
+    assert!(warnings(&site).contains("autonomy.json is missing"));
+}
+
 #[test]
 fn a_directory_of_the_first_release_opens_whole() {
-    let (site, old) = (
-        Site::new(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/service/version-1"),
-    );
-    for name in ["autonomy.json", "autonomy.db", "autonomy.db-wal"] {
-        fs::write(site.dir().join(name), fs::read(old.join(name)).unwrap()).unwrap();
-    }
+    let site = first_release();
     site.serve().signal(Signal::KILL);
     let _service = site.serve();
     let (mut owner, mut agent) = (site.owner(), site.agent());
-    let events: Value =
-        serde_json::from_slice(&fs::read(old.join("events.json")).unwrap()).unwrap();
+    let events: Value = serde_json::from_slice(&version_1("events.json")).unwrap();
     for name in ["main", "side"] {
         assert!(
             owner
@@ -146,8 +194,6 @@ fn a_queued_text_comes_back_exactly() {
 #[test]
 fn a_request_that_is_refused_after_a_failed_flush_does_not_return() {
     use std::process::Command;
-
-    use crate::harness::Running;
 
     const SHIM: &str = r#"
         #include <errno.h>

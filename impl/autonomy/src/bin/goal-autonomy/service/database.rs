@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use goal_autonomy::{Change, Record};
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_FSYNC, SQLITE_IOERR_WRITE};
@@ -48,38 +48,46 @@ pub struct Database {
 impl Database {
     /// Opens the database, unless some of it is lost. Then its files stay as they are, to be restored.
     pub fn open(path: &Path) -> Result<Self> {
-        let mark = Mark::new(path.with_extension("mark"));
+        let mut mark = Mark::new(path.with_extension("mark"));
         let (expected, log) = (mark.read(), path.with_extension("db-wal"));
-        let log_size = size(&log)?;
-        if size(path)? == 0 && (expected > 0 || log_size > 0) {
-            bail!(
-                "it is missing or empty, though this directory has had one. Restore it, or move {} and any {} away \
-                 to go on without its messages, events and projects",
-                mark.path.display(),
+        let (log_size, mark_path) = (size(&log)?, mark.path.clone());
+        let nothing_left = || {
+            anyhow!(
+                "it is missing or empty, though this directory has had one. Restore it together with {}, or move \
+                 both and any {} away to go on without its messages, events and projects",
                 log.display(),
-            );
+                mark_path.display(),
+            )
+        };
+        if size(path)? == 0 {
+            ensure!(expected == 0 && log_size == 0, nothing_left());
+            // This tells a first start that was cut short from a database of version 1 that has lost its log.
+            mark.write(0)?;
         }
         let mut connection = connect(path)?;
-        match schema::commits(&connection)? {
-            found if found.unwrap_or(0) < expected => bail!(
-                "it has lost its tail: {} of its {expected} commits are left. Restore it together with {}, or move \
-                 {} away to go on with what is left",
-                found.unwrap_or(0),
-                log.display(),
-                mark.path.display(),
-            ),
-            None if ends_mid_page(log_size) => warn(format_args!(
-                "{} ends in the middle of a page; unless the disk was full, its last messages and events are lost",
+        let (version, found) = (schema::version(&connection)?, schema::commits(&connection)?);
+        if version == 0 && (expected > 0 || !mark_path.exists()) {
+            return Err(nothing_left());
+        }
+        ensure!(
+            found >= expected,
+            "it has lost its tail: {found} of its {expected} commits are left. Restore it together with {}, or move \
+             {} away to go on with what is left",
+            log.display(),
+            mark_path.display(),
+        );
+        if version == 1 && !has_whole_frames(log_size) {
+            warn(format_args!(
+                "{} is missing or cut short, so the last messages and events may be lost",
                 log.display()
-            )),
-            _ => {}
+            ));
         }
         let verdict: String =
             connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         ensure!(verdict == "ok", "it is damaged: {verdict}");
         schema::prepare(&mut connection)?;
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-        let commits = schema::commits(&connection)?.unwrap_or(0);
+        let commits = schema::commits(&connection)?;
         Ok(Self {
             connection,
             commits,
@@ -249,9 +257,9 @@ fn size(path: &Path) -> std::io::Result<u64> {
     }
 }
 
-/// The only sign of loss in version 1, which has no mark. A log is a header and whole frames.
-fn ends_mid_page(log_size: u64) -> bool {
+/// The only sign of loss in version 1, which has no mark and always left a log: a header and whole frames.
+fn has_whole_frames(log_size: u64) -> bool {
     const HEADER: u64 = 32;
     const FRAME: u64 = 24 + 4096;
-    log_size > 0 && log_size % FRAME != HEADER
+    log_size % FRAME == HEADER
 }

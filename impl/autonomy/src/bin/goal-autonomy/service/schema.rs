@@ -27,7 +27,7 @@ const COPY_VERSION_1: &str = "
     DROP TABLE events_1;
     DROP TABLE replacement;";
 
-fn version(connection: &Connection) -> Result<i64> {
+pub fn version(connection: &Connection) -> Result<i64> {
     match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
         version @ 0..=VERSION => Ok(version),
         version => {
@@ -37,12 +37,11 @@ fn version(connection: &Connection) -> Result<i64> {
 }
 
 /// How many commits the database has had. Earlier versions did not count them.
-pub fn commits(connection: &Connection) -> Result<Option<i64>> {
+pub fn commits(connection: &Connection) -> Result<i64> {
     if version(connection)? < VERSION {
-        return Ok(None);
+        return Ok(0);
     }
-    let commits = connection.query_row("SELECT commits FROM head", [], |row| row.get(0))?;
-    Ok(Some(commits))
+    Ok(connection.query_row("SELECT commits FROM head", [], |row| row.get(0))?)
 }
 
 /// Creates or migrates the tables, in one transaction.

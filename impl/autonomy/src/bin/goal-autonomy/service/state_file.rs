@@ -73,13 +73,21 @@ impl StateFileStore {
                 .as_ref()
                 .ok()
                 .map(|file| file.as_ref().map(|(_, bytes)| checksum(bytes)));
-            if last.is_some_and(|last| last.new == checksum(&staged) && Some(last.old) == present) {
+            if last.as_ref().is_some_and(|last| {
+                last.new == checksum(&staged) && Some(&last.old) == present.as_ref()
+            }) {
                 fs::rename(&store.staging, &store.path)?;
                 flush_directory(&store.dir)?;
                 found = read(&store.path);
             } else if present.is_some() {
                 fs::remove_file(&store.staging)?;
             }
+        }
+        if last.is_some() && matches!(found, Ok(None)) {
+            warn(
+                "autonomy.json is missing, though this directory has had one, so there are no goals or wakes and \
+                 autonomy is on; to get them back, stop the service and restore the file",
+            );
         }
         let state = match found {
             Ok(None) => Ok(StateFile::default()),
