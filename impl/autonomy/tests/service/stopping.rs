@@ -126,6 +126,7 @@ fn the_end_of_the_service_by_any_signal_leaves_no_command() {
         Signal::INT,
         Signal::TERM,
         Signal::USR1,
+        Signal::ALARM,
         Signal::KILL,
     ] {
         let site = scripted(&json!({"turns": [[detach(), "hang"]]}));
@@ -143,6 +144,18 @@ fn the_end_of_the_service_by_any_signal_leaves_no_command() {
     let command = Detached::open(&stage.site);
     stage.service.signal(Signal::KILL);
     command.assert_killed();
+}
+
+#[test]
+fn a_kill_of_every_process_with_the_programs_name_spares_the_keeper() {
+    let keeper =
+        "cd /proc/$(cut -d ' ' -f 4 /proc/$PPID/stat) && tr '\\0' ' ' < cmdline && cat comm";
+    let mut stage = Stage::new(json!({"turns": [[{"shell": keeper}]]}), &[]);
+    stage.send("go");
+    let reply = stage.ended(1)["reply"].take();
+    let (own_words, rest) = reply.as_str().unwrap().split_once(" keep -- ").unwrap();
+    assert_eq!(own_words, "agent-keeper --state-dir=.");
+    assert!(rest.ends_with(" agent-keeper"), "{rest}");
 }
 
 #[test]

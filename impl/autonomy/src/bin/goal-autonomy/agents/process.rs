@@ -47,8 +47,9 @@ impl Process {
         ours.set_nonblocking(true)?;
         let (errors, lifeline) = UnixStream::from_std(ours)?.into_split();
         let mut keeper = Command::new(&setup.program)
-            .arg(format!("--state-dir={}", setup.dir.path().display()))
-            .args(["keep", "--"])
+            // `pkill -f goal-autonomy` must leave the keeper to clean up, so that name is not among its words.
+            .arg0("agent-keeper")
+            .args(["--state-dir=.", "keep", "--"])
             .args(&setup.command)
             .envs(environment.iter().cloned())
             .env(BADGE_VARIABLE, &badge.0)
