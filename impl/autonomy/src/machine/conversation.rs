@@ -89,6 +89,12 @@ pub(super) struct Turn {
     /// The goal that it served was cleared.
     #[serde(default)]
     pub(super) orphaned: bool,
+    /// The tokens that it has been charged.
+    #[serde(default)]
+    pub(super) tokens: u64,
+    /// Those and what its calls under way have used so far, which is charged if its driver is lost.
+    #[serde(default)]
+    pub(super) known_tokens: u64,
 }
 
 /// A request for permission whose answer the agent has not yet collected.

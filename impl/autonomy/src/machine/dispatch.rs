@@ -66,9 +66,9 @@ impl Machine {
             Call::ChargeTurn {
                 conversation,
                 turn,
-                tokens,
+                total,
             } => edit(conversation, &|draft| {
-                draft.charge_turn(*turn, *tokens).map(|()| json!({}))
+                draft.charge_turn(*turn, *total).map(|()| json!({}))
             }),
             Call::AnswerPermission { permission, allow } => {
                 let asks = |name: &&String| {
@@ -188,7 +188,8 @@ impl Draft<'_> {
             Action::Step {
                 tokens,
                 accept_messages,
-            } => self.step(*tokens, *accept_messages),
+                known,
+            } => self.step(*tokens, *accept_messages, *known),
             Action::Tool(tool) => self.use_tool(tool),
             Action::End(report) => self.end_turn(report, None).map(|()| json!({})),
             Action::Watch { after, .. } => self.watch(*after),

@@ -17,7 +17,7 @@ impl Draft<'_> {
         };
         let report = Report {
             outcome: Outcome::Failed,
-            tokens: 0,
+            tokens: turn.known_tokens.saturating_sub(turn.tokens),
             reply: None,
             error: None,
             failure: None,
@@ -34,8 +34,7 @@ impl Draft<'_> {
         report: &Report,
         cause: Option<Cause>,
     ) -> Result<(), Refusal> {
-        let served_goal = self.turn()?.serves_goal;
-        self.charge(report.tokens, served_goal);
+        self.charge(report.tokens)?;
         let mut turn = self.state.turn.take().ok_or_else(not_in_flight)?;
         for permission in &turn.permissions {
             if permission.allowed.is_none() {
@@ -91,6 +90,7 @@ impl Draft<'_> {
             error: report.error.as_deref().map(excerpt),
             reply: report.reply.as_deref().map(excerpt),
             served_goal: turn.serves_goal,
+            tokens: turn.tokens,
         });
     }
 

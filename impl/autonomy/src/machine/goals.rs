@@ -131,29 +131,41 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Books the tokens of a turn, and charges them to the goal if the turn serves it.
-    pub(super) fn charge(&mut self, tokens: u64, serves_goal: bool) {
-        let add = |count: &mut u64| *count = count.saturating_add(tokens).min(MAX_COUNT);
-        add(&mut self.state.tally.tokens);
+    /// Charges the turn in flight.
+    pub(super) fn charge(&mut self, tokens: u64) -> Result<(), Refusal> {
+        let turn = self.turn()?;
+        add(&mut turn.tokens, tokens);
+        let serves_goal = turn.serves_goal;
+        self.book(tokens, serves_goal);
+        Ok(())
+    }
+
+    /// Raises the charge of the turn in flight or the last one to a total, so that a repeat charges nothing twice.
+    ///
+    /// A call may outlast a turn that its service ended.
+    pub(super) fn charge_turn(&mut self, id: TurnId, total: u64) -> Result<(), Refusal> {
+        let (charged, serves_goal) = match (&mut self.state.turn, &mut self.state.ended) {
+            (Some(turn), _) if turn.id == id => (&mut turn.tokens, turn.serves_goal),
+            (_, Some(ended)) if ended.turn == id => (&mut ended.tokens, ended.served_goal),
+            _ => return Err(not_in_flight()),
+        };
+        let tokens = total.saturating_sub(*charged);
+        add(charged, tokens);
+        self.book(tokens, serves_goal);
+        Ok(())
+    }
+
+    /// Counts the tokens of a turn, also against the goal if the turn serves it.
+    fn book(&mut self, tokens: u64, serves_goal: bool) {
+        add(&mut self.state.tally.tokens, tokens);
         if serves_goal
             && tokens > 0
             && let Some(goal) = &mut self.state.goal
         {
-            add(&mut goal.tokens_used);
+            add(&mut goal.tokens_used, tokens);
             goal.updated_at = self.now;
             self.enforce_budget();
         }
-    }
-
-    /// Charges the turn in flight or the last one, since a call may outlast a turn that its service ended.
-    pub(super) fn charge_turn(&mut self, id: TurnId, tokens: u64) -> Result<(), Refusal> {
-        let serves_goal = match (&self.state.turn, &self.state.ended) {
-            (Some(turn), _) if turn.id == id => turn.serves_goal,
-            (_, Some(ended)) if ended.turn == id => ended.served_goal,
-            _ => return Err(not_in_flight()),
-        };
-        self.charge(tokens, serves_goal);
-        Ok(())
     }
 
     pub(super) fn enforce_budget(&mut self) {
@@ -163,4 +175,8 @@ impl Draft<'_> {
             self.move_goal(Status::BudgetLimited, Cause::Budget);
         }
     }
+}
+
+fn add(count: &mut u64, tokens: u64) {
+    *count = count.saturating_add(tokens).min(MAX_COUNT);
 }

@@ -48,6 +48,8 @@ pub(super) struct LastTurn {
     pub(super) error: Option<String>,
     pub(super) reply: Option<String>,
     pub(super) served_goal: bool,
+    #[serde(default)]
+    pub(super) tokens: u64,
 }
 
 /// The start of a text, on one line.

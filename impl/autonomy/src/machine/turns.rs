@@ -101,6 +101,8 @@ impl Draft<'_> {
             unconfirmed: for_driver,
             stopped: false,
             orphaned: false,
+            tokens: 0,
+            known_tokens: 0,
         });
         self.emit(Happened::TurnStarted { turn: id, origin });
         offer["turn"] = json!(id);
@@ -109,9 +111,15 @@ impl Draft<'_> {
         present(offer)
     }
 
-    pub(super) fn step(&mut self, tokens: u64, accept_messages: bool) -> Answer {
-        let serves_goal = self.turn()?.serves_goal;
-        self.charge(tokens, serves_goal);
+    pub(super) fn step(
+        &mut self,
+        tokens: u64,
+        accept_messages: bool,
+        known: Option<u64>,
+    ) -> Answer {
+        let turn = self.turn()?;
+        turn.known_tokens = known.unwrap_or(turn.known_tokens);
+        self.charge(tokens)?;
         let proceed = self.state.interruption().is_none();
         // A turn that must stop could not act on a message, which therefore gets a turn of its own.
         let messages = if proceed && accept_messages {

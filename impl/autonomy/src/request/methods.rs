@@ -52,7 +52,7 @@ pub(super) fn global(role: Role, method: &str) -> Option<Reader<Call>> {
             Ok(Call::ChargeTurn {
                 conversation: p.required("conversation", non_empty)?,
                 turn: p.required("turn", choice)?,
-                tokens: p.required("tokens", count)?,
+                total: p.required("tokens", count)?,
             })
         },
         (Role::Agent, "turn_in_flight") => |p| {
@@ -107,6 +107,7 @@ pub(super) fn action(method: &str) -> Option<Reader<Action>> {
             Ok(Action::Step {
                 tokens: p.required("tokens", count)?,
                 accept_messages,
+                known: p.optional("knownTokens", count)?,
             })
         },
         "tool" => |p| {

@@ -63,7 +63,7 @@ pub(crate) enum Call {
     ChargeTurn {
         conversation: String,
         turn: TurnId,
-        tokens: u64,
+        total: u64,
     },
     TurnInFlight {
         conversation: Option<String>,
@@ -119,6 +119,8 @@ pub(crate) enum Action {
     Step {
         tokens: u64,
         accept_messages: bool,
+        /// All that the turn is known to have used, its calls under way included.
+        known: Option<u64>,
     },
     Tool(Tool),
     End(Report),

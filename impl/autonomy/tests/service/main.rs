@@ -5,6 +5,8 @@
 mod agents;
 #[cfg(feature = "agents")]
 mod api;
+#[cfg(feature = "agents")]
+mod charges;
 mod clients;
 mod commands;
 mod database;
@@ -14,6 +16,8 @@ mod harness;
 mod kills;
 #[cfg(feature = "agents")]
 mod meter;
+#[cfg(feature = "agents")]
+mod outages;
 mod pacing;
 mod permissions;
 #[cfg(feature = "agents")]

@@ -2,20 +2,26 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Frame};
+use hyper::header::CONTENT_ENCODING;
 use hyper::{Method, Response, StatusCode};
 use memchr::memmem;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
 
+use super::reader::Reader;
 use super::tab::{Rank, Tab, Trouble};
-use super::usage::Reader;
 use super::{Body, end_to_end, refusal};
 
 /// For an answer that gives no usage. Text has about four bytes a token, so this errs high.
 const BYTES_PER_TOKEN: u64 = 3;
+
+/// How often what a stream has used so far is put on disk, at most.
+const NOTE_EVERY: Duration = Duration::from_secs(1);
 
 type Chunks = mpsc::Sender<io::Result<Frame<Bytes>>>;
 
@@ -34,7 +40,9 @@ pub(super) struct Call {
     costs: bool,
     /// Only a call of one of the three APIs has a say in the turn's outcome.
     rank: Option<Rank>,
-    bytes: u64,
+    request_bytes: u64,
+    /// The tokens that the tab has as under way for it.
+    noted: u64,
     status: Option<StatusCode>,
     reader: Reader,
 }
@@ -53,7 +61,8 @@ impl Call {
             tab,
             costs,
             rank: if known { rank } else { None },
-            bytes: body.len() as u64,
+            request_bytes: body.len() as u64,
+            noted: 0,
             status: None,
             reader: Reader::default(),
         }
@@ -87,6 +96,10 @@ impl Call {
         *response.status_mut() = answer.status();
         *response.headers_mut() = end_to_end(answer.headers().clone());
         self.status = Some(answer.status());
+        let encoding = answer.headers().get(CONTENT_ENCODING);
+        if encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip")) {
+            self.reader = Reader::gzipped();
+        }
         // An agent may act on the status alone, and never read the rest.
         if !answer.status().is_success() {
             self.judge(self.trouble(&End::Whole(None)));
@@ -126,9 +139,16 @@ impl Call {
 
     /// Passes each chunk on as it comes, up to the one that completes the answer.
     async fn pass(&mut self, answer: &mut reqwest::Response, chunks: &Chunks) -> End {
-        let mut left = answer.content_length();
+        let (mut left, mut next_note) = (answer.content_length(), Instant::now());
         loop {
-            let chunk = match answer.chunk().await {
+            let next = tokio::select! {
+                next = answer.chunk() => next,
+                () = sleep_until(next_note), if self.has_news() => {
+                    next_note = self.note().await;
+                    continue;
+                }
+            };
+            let chunk = match next {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) => {
                     self.reader.finish();
@@ -137,12 +157,17 @@ impl Call {
                 Err(error) => return End::Broken(causes(error)),
             };
             self.tab.tally.send_modify(|_| ());
-            self.bytes += chunk.len() as u64;
+            let had_usage = self.reader.tokens() > 0;
             self.reader.read(&chunk);
             left = left.map(|left| left.saturating_sub(chunk.len() as u64));
             if self.reader.has_ended || left == Some(0) {
                 self.reader.finish();
                 return End::Whole(Some(chunk));
+            }
+            // The first usage holds the input, which is most of the cost.
+            let is_first_usage = !had_usage && self.reader.tokens() > 0;
+            if (is_first_usage || Instant::now() >= next_note) && self.has_news() {
+                next_note = self.note().await;
             }
             if chunks.send(Ok(Frame::data(chunk))).await.is_err() {
                 return End::CutOff;
@@ -150,16 +175,35 @@ impl Call {
         }
     }
 
+    /// What the call has used so far.
+    fn tokens(&self) -> u64 {
+        let accepted = self.status.is_some_and(|status| status.is_success());
+        let answered = self.reader.error.is_none() || self.reader.has_output();
+        match self.reader.tokens() {
+            _ if !self.costs => 0,
+            0 if accepted && answered => (self.request_bytes + self.reader.output_bytes())
+                .div_ceil(BYTES_PER_TOKEN)
+                .max(1),
+            tokens => tokens,
+        }
+    }
+
+    fn has_news(&self) -> bool {
+        self.reader.has_begun() && self.tokens() != self.noted
+    }
+
+    /// Returns from when the next note may be made.
+    async fn note(&mut self) -> Instant {
+        let now = self.tokens();
+        self.tab
+            .note(std::mem::replace(&mut self.noted, now), now)
+            .await;
+        Instant::now() + NOTE_EVERY
+    }
+
     async fn charge(&mut self) {
         self.reader.finish();
-        let succeeded =
-            self.status.is_some_and(|status| status.is_success()) && self.reader.error.is_none();
-        let tokens = match self.reader.tokens() {
-            _ if !self.costs => 0,
-            0 if succeeded => self.bytes.div_ceil(BYTES_PER_TOKEN).max(1),
-            tokens => tokens,
-        };
-        self.tab.charge(tokens).await;
+        self.tab.charge(self.tokens(), self.noted).await;
     }
 
     fn judge(&self, trouble: Option<Trouble>) {
@@ -169,7 +213,16 @@ impl Call {
     }
 
     fn trouble(&self, end: &End) -> Option<Trouble> {
-        let status = self.status?;
+        // Some gateways answer 200, and give the provider's status as the code of an error.
+        let code = self
+            .reader
+            .error
+            .as_ref()
+            .and_then(|code| code.parse().ok());
+        let status = match (self.status?, code) {
+            (StatusCode::OK, Some(code @ 400..600)) => StatusCode::from_u16(code).ok()?,
+            (status, _) => status,
+        };
         let answered = format!("the provider answered {status}");
         Some(match (status.as_u16(), &self.reader.error, end) {
             (401..=403, ..) => Trouble::SignIn(answered),

@@ -4,6 +4,7 @@
 //! nor answers.
 
 mod call;
+mod reader;
 mod tab;
 mod usage;
 
@@ -38,10 +39,12 @@ use super::{link, random_hex};
 const MAX_REQUEST_BYTES: usize = 128 << 20;
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
+/// For an agent that shows its API's address to other users: it gets the bare origin, and sends the address in this.
+const ADDRESS_HEADER: &str = "goal-autonomy-meter";
+
 type Body = BoxBody<Bytes, io::Error>;
 
 pub struct Meter {
-    url: String,
     relay: Arc<Relay>,
     /// The tokens of this agent's earlier turns.
     earlier_tokens: AtomicU64,
@@ -49,6 +52,8 @@ pub struct Meter {
 }
 
 struct Relay {
+    /// The origin and the prefix.
+    url: String,
     /// The start of every path that is served: a slash and the secret.
     prefix: String,
     upstream: Url,
@@ -61,14 +66,15 @@ impl Meter {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .await
             .context("the meter cannot listen on loopback")?;
+        let prefix = format!("/{}", random_hex()?);
         let relay = Arc::new(Relay {
-            prefix: format!("/{}", random_hex()?),
+            url: format!("http://{}{prefix}", listener.local_addr()?),
+            prefix,
             client: client(&upstream).context("the meter cannot make connections")?,
             upstream,
             tab: watch::Sender::new(None),
         });
         Ok(Self {
-            url: format!("http://{}{}", listener.local_addr()?, relay.prefix),
             earlier_tokens: AtomicU64::new(0),
             _listening: AbortOnDropHandle::new(tokio::spawn(listen(listener, relay.clone()))),
             relay,
@@ -76,7 +82,7 @@ impl Meter {
     }
 
     pub fn url(&self) -> &str {
-        &self.url
+        &self.relay.url
     }
 
     /// Puts calls on this tab from now on, until it is closed.
@@ -146,8 +152,9 @@ async fn listen(listener: TcpListener, relay: Arc<Relay>) {
 
 impl Relay {
     async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        let (parts, body) = request.into_parts();
-        let Some(url) = self.target(&parts.uri) else {
+        let (mut parts, body) = request.into_parts();
+        let address = parts.headers.remove(ADDRESS_HEADER);
+        let Some(url) = self.target(&parts.uri, address) else {
             return refusal(StatusCode::NOT_FOUND, "there is nothing at this address");
         };
         // What passed through a WebSocket could not be counted. Codex takes this answer to mean plain HTTP.
@@ -186,7 +193,7 @@ impl Relay {
         let mut headers = end_to_end(parts.headers);
         headers.remove(header::HOST);
         headers.remove(header::EXPECT);
-        // The usage could not be read from a compressed answer.
+        // The agent may accept encodings in which the usage could not be read.
         headers.insert(
             header::ACCEPT_ENCODING,
             HeaderValue::from_static("identity"),
@@ -205,15 +212,14 @@ impl Relay {
             .unwrap_or_else(|_| refusal(StatusCode::BAD_REQUEST, "the turn was cut short"))
     }
 
-    /// Where a request goes, if its path has the secret and stays below the upstream's.
-    fn target(&self, uri: &Uri) -> Option<Url> {
-        let (prefix, rest) = uri.path().split_at_checked(self.prefix.len())?;
-        // Every byte is compared, so that the time taken gives no part of the secret away.
-        let differences = prefix
-            .bytes()
-            .zip(self.prefix.bytes())
-            .fold(0, |all, (a, b)| all | (a ^ b));
-        if differences != 0 || !(rest.is_empty() || rest.starts_with('/')) {
+    /// Where a request goes, if it has the secret and its path stays below the upstream's.
+    fn target(&self, uri: &Uri, address: Option<HeaderValue>) -> Option<Url> {
+        let rest = match uri.path().split_at_checked(self.prefix.len()) {
+            Some((prefix, rest)) if is_same(prefix.as_bytes(), &self.prefix) => rest,
+            _ if is_same(address?.as_bytes(), &self.url) => uri.path(),
+            _ => return None,
+        };
+        if !(rest.is_empty() || rest.starts_with('/')) {
             return None;
         }
         let (mut url, base) = (
@@ -226,6 +232,12 @@ impl Relay {
         let below = url.path().strip_prefix(base)?;
         (below.is_empty() || below.starts_with('/')).then_some(url)
     }
+}
+
+/// Every byte is compared, so that the time taken gives no part of the secret away.
+fn is_same(given: &[u8], secret: &str) -> bool {
+    let pairs = given.iter().zip(secret.bytes());
+    given.len() == secret.len() && pairs.fold(0, |all, (a, b)| all | (a ^ b)) == 0
 }
 
 /// The headers without those that are about one connection.

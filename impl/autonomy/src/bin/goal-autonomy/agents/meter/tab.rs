@@ -36,6 +36,8 @@ pub(super) struct Rank {
 pub struct Tally {
     pub calls: u64,
     pub tokens: u64,
+    /// What the calls under way have used so far.
+    under_way: u64,
     /// Whether a call was turned away because the turn may not proceed.
     pub refused: bool,
     /// That of the last call of the main loop.
@@ -63,6 +65,10 @@ struct Step {
 }
 
 impl Tally {
+    fn replace_under_way(&mut self, before: u64, now: u64) {
+        self.under_way = self.under_way.saturating_sub(before).saturating_add(now);
+    }
+
     pub fn sign_in_has_failed(&self) -> bool {
         self.failed_sign_ins >= SIGN_IN_ATTEMPTS && matches!(self.trouble, Some(Trouble::SignIn(_)))
     }
@@ -104,7 +110,7 @@ impl Tab {
     /// Asks the service whether the turn may make another call.
     pub(super) async fn admit(&self) -> bool {
         drop(self.charging.lock().await);
-        let proceed = self.step(0).await.is_ok_and(|step| step.proceed);
+        let proceed = self.step(0, None).await.is_ok_and(|step| step.proceed);
         self.tally.send_modify(|tally| tally.refused |= !proceed);
         proceed && !self.calls.is_closed()
     }
@@ -130,24 +136,46 @@ impl Tab {
         });
     }
 
-    /// Returns once the tokens are on disk, even if the service has to come back for that.
-    pub async fn charge(&self, tokens: u64) {
+    /// Notes that a call under way has used `now`, where `before` was noted. The future puts that on disk, so that
+    /// the service can charge it if the driver is killed.
+    pub(super) fn note(&self, before: u64, now: u64) -> impl Future<Output = ()> {
+        self.tally
+            .send_modify(|tally| tally.replace_under_way(before, now));
+        async {
+            let _charging = self.charging.lock().await;
+            // If the service is gone, the call is about to be cut off and charged.
+            let _ = self.step(0, Some(self.known())).await;
+        }
+    }
+
+    /// Charges tokens in place of those that were `noted`. Returns once they are on disk, even if the service has to
+    /// come back for that.
+    pub async fn charge(&self, tokens: u64, noted: u64) {
         let tokens = tokens.min(MAX_TOKENS);
-        if tokens == 0 {
+        if tokens == 0 && noted == 0 {
             return;
         }
         let _charging = self.charging.lock().await;
-        self.tally
-            .send_modify(|tally| tally.tokens = tally.tokens.saturating_add(tokens));
-        if self.step(tokens).await.is_err() {
+        self.tally.send_modify(|tally| {
+            tally.replace_under_way(noted, 0);
+            tally.tokens = tally.tokens.saturating_add(tokens);
+        });
+        if self.step(tokens, Some(self.known())).await.is_err() {
+            // The step may have been stored all the same, so this gives the turn's total.
+            let total = self.tally.borrow().tokens.min(MAX_TOKENS);
             let params =
-                json!({"conversation": self.conversation, "turn": self.turn, "tokens": tokens});
+                json!({"conversation": self.conversation, "turn": self.turn, "tokens": total});
             link::insist(&self.dir, "charge_turn", params).await;
         }
     }
 
-    async fn step(&self, tokens: u64) -> anyhow::Result<Step> {
-        let params = json!({"turn": self.turn, "tokens": tokens, "acceptMessages": false});
+    fn known(&self) -> u64 {
+        let tally = self.tally.borrow();
+        tally.tokens.saturating_add(tally.under_way).min(MAX_TOKENS)
+    }
+
+    async fn step(&self, tokens: u64, known: Option<u64>) -> anyhow::Result<Step> {
+        let params = json!({"turn": self.turn, "tokens": tokens, "knownTokens": known, "acceptMessages": false});
         link::call(&self.dir, "step", params).await
     }
 }

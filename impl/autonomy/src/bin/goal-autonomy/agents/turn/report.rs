@@ -137,9 +137,9 @@ impl Play<'_> {
             if self.received {
                 let _ = link::tell(dir, "confirm_turn", json!({"turn": turn})).await;
             }
-            return self.tab.charge(unseen).await;
+            return self.tab.charge(unseen, 0).await;
         }
-        self.tab.charge(unseen).await;
+        self.tab.charge(unseen, 0).await;
 
         // An agent need not announce its calls, but the service has seen those of the five tools.
         let seen = link::call::<Watched>(dir, "watch_turn", json!({"turn": turn})).await;
