@@ -18,7 +18,7 @@ use agent_client_protocol::v1::schema::{
 use agent_client_protocol::{self as acp, Lines, UntypedMessage};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
@@ -27,6 +27,7 @@ pub use self::messages::{Answer, Choice, PermissionRequest, Steered};
 use self::wire::Inbox;
 use super::link::{self, Offer};
 use super::meter::Meter;
+use super::preset::Launch;
 use super::process::Process;
 use super::{Setup, mcp};
 use crate::terminal::warn;
@@ -59,7 +60,7 @@ pub struct Agent {
     connection: Connection,
     inbox: Arc<Inbox>,
     listener: watch::Sender<mpsc::UnboundedSender<Heard>>,
-    session_meta: Option<Map<String, Value>>,
+    launch: Launch,
     hello: Option<InitializeResponse>,
     session: Option<Session>,
 }
@@ -127,7 +128,7 @@ impl Agent {
             project: project.to_owned(),
             inbox,
             listener,
-            session_meta: launch.session_meta,
+            launch,
             hello: None,
             session: None,
         })
@@ -197,7 +198,7 @@ impl Agent {
             _ => {
                 let request = NewSessionRequest::new(&self.project)
                     .mcp_servers(tools)
-                    .meta(self.session_meta.clone());
+                    .meta(self.launch.session_meta.clone());
                 let answer = self.connection.send_request(request).block_task().await;
                 let id = answer.map_err(AgentError::from)?.session_id;
                 let params = json!({"turn": offer.turn, "session": id});
@@ -224,7 +225,7 @@ impl Agent {
         id: &SessionId,
         tools: &[McpServer],
     ) -> Result<bool> {
-        let (can, meta) = (&hello.agent_capabilities, self.session_meta.clone());
+        let (can, meta) = (&hello.agent_capabilities, self.launch.session_meta.clone());
         let answer = if can.load_session {
             let load = LoadSessionRequest::new(id.clone(), &self.project);
             let load = load.mcp_servers(tools.to_vec()).meta(meta);

@@ -1,18 +1,20 @@
 //! Known agents: how each is started, which API it would call, and how it is pointed at the meter instead.
 //!
-//! The presets are the data in `presets.toml`. They read the user's files and write none: all that they set goes
-//! through the agent's environment and its session.
+//! The presets are the data in `presets.toml`. They read the user's files and write none of them: all that they set goes
+//! through the agent's environment, its session and a temporary file.
 
 mod facts;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use tempfile::NamedTempFile;
 
 use self::facts::{Facts, merge};
 
@@ -52,7 +54,8 @@ struct Way {
     provider: Option<String>,
     when: Vec<String>,
     upstream: Vec<String>,
-    /// Like `always`, with the meter's address as `/meter`.
+    /// Like `always`, with the meter's address as `/meter`, and without its secret as `/origin`. `file` has the JSON
+    /// of a private file, whose path becomes `/file`.
     set: Value,
 }
 
@@ -67,6 +70,8 @@ pub struct Route {
 pub struct Launch {
     pub environment: Vec<(String, String)>,
     pub session_meta: Option<Map<String, Value>>,
+    /// It is deleted when dropped.
+    _file: Option<NamedTempFile>,
 }
 
 fn all() -> Result<BTreeMap<String, Preset>> {
@@ -85,6 +90,15 @@ fn outermost_first(project: &Path) -> Vec<&Path> {
     );
     dirs.reverse();
     dirs
+}
+
+fn private_file(contents: &Value) -> std::io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new()
+        .prefix("goal-autonomy-")
+        .suffix(".json")
+        .tempfile()?;
+    file.write_all(contents.to_string().as_bytes())?;
+    Ok(file)
 }
 
 pub fn address(text: &str) -> Result<Url, &'static str> {
@@ -198,6 +212,14 @@ impl Preset {
 impl Route {
     pub fn launch(mut self, meter: Option<&str>) -> Result<Launch> {
         self.facts.0["meter"] = meter.into();
+        self.facts.0["origin"] = meter
+            .and_then(|meter| Some(meter.rsplit_once('/')?.0))
+            .into();
+        let contents = self.settings.get("file");
+        let contents = contents.and_then(|contents| self.facts.fill_all(contents));
+        let file = (contents.as_ref().map(private_file).transpose())
+            .context("cannot write the agent's settings to a temporary file")?;
+        self.facts.0["file"] = file.as_ref().and_then(|file| file.path().to_str()).into();
         let facts = &self.facts;
         let mut settings = facts
             .fill_all(&self.settings)
@@ -230,6 +252,7 @@ impl Route {
         Ok(Launch {
             environment,
             session_meta: settings["session"].as_object().cloned(),
+            _file: file,
         })
     }
 }

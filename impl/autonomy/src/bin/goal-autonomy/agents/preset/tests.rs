@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
 
 use super::{Preset, address};
 
-const METER: &str = "http://127.0.0.1:1/s";
+const ORIGIN: &str = "http://127.0.0.1:1";
+const METER: &str = "http://127.0.0.1:1/SECRET";
 
 struct Launched {
     upstream: Option<String>,
     environment: BTreeMap<String, String>,
     session: Value,
+    file: Option<tempfile::NamedTempFile>,
 }
 
 impl Launched {
@@ -50,6 +53,7 @@ fn launch(
         upstream,
         environment: launch.environment.into_iter().collect(),
         session: json!(launch.session_meta),
+        file: launch._file,
     })
 }
 
@@ -155,7 +159,7 @@ fn each_agent_is_relayed_to_the_address_that_it_would_have_used() {
         let pointed = launched
             .environment
             .values()
-            .filter(|value| value.contains(METER));
+            .filter(|value| value.contains(ORIGIN));
         assert_eq!(
             pointed.count(),
             if upstream.is_some() { 2 } else { 0 },
@@ -164,6 +168,32 @@ fn each_agent_is_relayed_to_the_address_that_it_would_have_used() {
         let overridden = launch(name, &[file], variables, Some("http://c.test")).unwrap();
         assert_eq!(overridden.upstream.unwrap(), "http://c.test/");
     }
+}
+
+/// Codex's adapter puts `CODEX_CONFIG` on a command line, and Claude's the session's options.
+#[test]
+fn the_secret_is_in_nothing_that_reaches_a_command_line() {
+    let own = "model_provider = 'x'\nmodel_providers.x.base_url = 'https://a.test/'";
+    for (config, provider) in [(own, "x"), ("", "goal-autonomy")] {
+        let files = [(".codex/config.toml", config)];
+        let codex = launch("codex", &files, json!({"OPENAI_API_KEY": "k"}), None).unwrap();
+        assert!(!codex.environment["CODEX_CONFIG"].contains("SECRET"));
+        let provider = &codex.json("CODEX_CONFIG")["model_providers"][provider];
+        let variable = provider["env_http_headers"]["goal-autonomy-meter"].as_str();
+        assert_eq!(provider["base_url"], ORIGIN);
+        assert_eq!(codex.environment[variable.unwrap()], METER);
+    }
+
+    let settings = r#"{"env": {"ANTHROPIC_BASE_URL": "https://a.test/"}}"#;
+    let files = [(".claude/settings.json", settings)];
+    let claude = launch("claude", &files, json!({}), None).unwrap();
+    assert!(!claude.session.to_string().contains("SECRET"));
+    let path = &claude.session["claudeCode"]["options"]["extraArgs"]["settings"];
+    let path = path.as_str().unwrap();
+    assert!(fs::read_to_string(path).unwrap().contains(METER));
+    assert_eq!(fs::metadata(path).unwrap().mode() & 0o777, 0o600);
+    drop(claude.file);
+    assert!(!fs::exists(path).unwrap());
 }
 
 #[test]
@@ -179,7 +209,7 @@ fn a_preset_adds_to_the_users_settings_and_allows_only_the_five_tools() {
     let codex = launch("codex", &[], variables, None).unwrap();
     assert_eq!(
         codex.json("CODEX_CONFIG"),
-        json!({"model": "m", "features.goals": false})
+        json!({"model": "m", "features.goals": false, "features.enable_request_compression": false})
     );
     assert_eq!(codex.environment.get("INITIAL_AGENT_MODE"), None);
 
