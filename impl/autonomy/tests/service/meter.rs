@@ -147,14 +147,18 @@ fn the_address_may_come_in_a_header_which_the_provider_does_not_get() {
 }
 
 #[test]
-fn a_redirect_is_not_followed() {
+fn neither_the_meter_nor_the_agent_can_follow_a_redirect() {
     let (_stage, api, meter) = held_turn(1000);
     let (mut agent, elsewhere) = (ask_model(&meter), Api::new());
     api.answer(&format!(
         "HTTP/1.1 307 X\r\nlocation: {}/\r\ncontent-length: 0\r\n\r\n",
         elsewhere.url()
     ));
-    assert_eq!(agent.status(), 307);
+    let head = agent.message().unwrap();
+    assert!(
+        head.starts_with("HTTP/1.1 307") && !head.contains("location"),
+        "{head}"
+    );
     assert!(!elsewhere.has_request());
 }
 

@@ -107,7 +107,7 @@ fn a_failed_sign_in_stops_at_once_and_says_what_to_do() {
 
 #[test]
 fn a_status_within_a_successful_answer_counts_as_that_status() {
-    for (code, failure) in [(402, "sign_in"), (400, "agent"), (503, "outage")] {
+    for (code, failure) in [(401, "sign_in"), (400, "agent"), (503, "outage")] {
         let (mut stage, api, meter) = held_turn(1000);
         let mut agent = ask_model(&meter);
         api.answer(&format!(
@@ -117,5 +117,31 @@ fn a_status_within_a_successful_answer_counts_as_that_status() {
         agent.until("error").unwrap();
         stage.answer(1, true);
         assert_eq!(stage.ended(1)["failure"], failure);
+    }
+}
+
+#[test]
+fn a_refusal_that_is_no_fault_of_the_message_keeps_it() {
+    let invalid = |message| json!({"error": {"type": "invalid_request_error", "message": message}});
+    for (status, message, failure, cause, waiting) in [
+        (
+            400,
+            "Your credit balance is too low.",
+            "outage",
+            "credit",
+            1,
+        ),
+        (402, "", "outage", "credit", 1),
+        (404, "No such model.", "agent", "--upstream", 1),
+        (308, "", "agent", "--upstream", 1),
+        (400, "The prompt is too long.", "agent", "400", 0),
+    ] {
+        let (mut stage, api) = metered(json!({"turns": [[{"model": 1}]], "otherwise": ["hang"]}));
+        stage.send("Important");
+        api.answer(&whole(status, &invalid(message).to_string()));
+        let ended = stage.ended(1);
+        assert_eq!(ended["failure"], failure, "{ended}");
+        assert!(ended["error"].to_string().contains(cause), "{ended}");
+        assert_eq!(ended["messages"].as_array().unwrap().len(), 1 - waiting);
     }
 }

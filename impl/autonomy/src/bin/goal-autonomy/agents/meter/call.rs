@@ -7,14 +7,15 @@ use std::time::Duration;
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Frame};
-use hyper::header::CONTENT_ENCODING;
+use hyper::header::{CONTENT_ENCODING, LOCATION};
 use hyper::{Method, Response, StatusCode};
 use memchr::memmem;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use super::reader::Reader;
-use super::tab::{Rank, Tab, Trouble};
+use super::tab::{Rank, Tab};
+use super::trouble::Trouble;
 use super::{Body, end_to_end, refusal};
 
 /// For an answer that gives no usage. Text has about four bytes a token, so this errs high.
@@ -93,16 +94,21 @@ impl Call {
         let (chunks, mut receiver) = mpsc::channel(1);
         let body = StreamBody::new(stream::poll_fn(move |context| receiver.poll_recv(context)));
         let mut response = Response::new(body.boxed());
-        *response.status_mut() = answer.status();
+        let status = answer.status();
+        *response.status_mut() = status;
         *response.headers_mut() = end_to_end(answer.headers().clone());
-        self.status = Some(answer.status());
+        if status.is_redirection() {
+            // An agent that followed it would call the model past the meter.
+            response.headers_mut().remove(LOCATION);
+        }
+        self.status = Some(status);
         let encoding = answer.headers().get(CONTENT_ENCODING);
         if encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip")) {
             self.reader = Reader::gzipped();
         }
         // An agent may act on the status alone, and never read the rest.
-        if !answer.status().is_success() {
-            self.judge(self.trouble(&End::Whole(None)));
+        if !status.is_success() {
+            self.judge(Trouble::in_answer(status, &self.reader));
         }
         let _ = head.send(response);
 
@@ -111,9 +117,13 @@ impl Call {
             () = chunks.closed() => End::CutOff,
             () = cut.cancelled() => End::CutOff,
         };
-        let succeeded = answer.status().is_success();
-        if succeeded && !matches!(end, End::CutOff) {
-            self.judge(self.trouble(&end));
+        match &end {
+            End::CutOff => {}
+            End::Broken(why) if status.is_success() && self.reader.error.is_none() => {
+                let why = format!("the provider's answer broke off: {why}");
+                self.judge(Some(Trouble::Outage(why)));
+            }
+            _ => self.judge(Trouble::in_answer(status, &self.reader)),
         }
         let End::Whole(mut chunk) = end else {
             // The provider stops working when the connection closes.
@@ -210,42 +220,6 @@ impl Call {
         if let Some(rank) = self.rank {
             self.tab.judge(rank, trouble);
         }
-    }
-
-    fn trouble(&self, end: &End) -> Option<Trouble> {
-        // Some gateways answer 200, and give the provider's status as the code of an error.
-        let code = self
-            .reader
-            .error
-            .as_ref()
-            .and_then(|code| code.parse().ok());
-        let status = match (self.status?, code) {
-            (StatusCode::OK, Some(code @ 400..600)) => StatusCode::from_u16(code).ok()?,
-            (status, _) => status,
-        };
-        let answered = format!("the provider answered {status}");
-        Some(match (status.as_u16(), &self.reader.error, end) {
-            (401..=403, ..) => Trouble::SignIn(answered),
-            (407..=409 | 425 | 429 | 500.., ..) => Trouble::Outage(answered),
-            (400.., ..) => Trouble::Rejected(answered),
-            (_, Some(name), _) => {
-                let reported = format!("the provider reported {name}");
-                if name.contains("authentication") || name.contains("api_key") {
-                    Trouble::SignIn(reported)
-                } else if name.contains("invalid") || name.contains("context_length") {
-                    Trouble::Rejected(reported)
-                } else {
-                    Trouble::Outage(reported)
-                }
-            }
-            (.., End::Broken(why)) => {
-                Trouble::Outage(format!("the provider's answer broke off: {why}"))
-            }
-            _ if self.reader.broke_off() => {
-                Trouble::Outage("the provider's answer broke off".into())
-            }
-            _ => return None,
-        })
     }
 }
 

@@ -6,6 +6,7 @@
 mod call;
 mod reader;
 mod tab;
+mod trouble;
 mod usage;
 
 use std::convert::Infallible;
@@ -32,7 +33,8 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::call::Call;
-pub use self::tab::{Tab, Tally, Trouble};
+pub use self::tab::{Tab, Tally};
+pub use self::trouble::Trouble;
 use super::{link, random_hex};
 
 /// More than any of the three APIs takes.

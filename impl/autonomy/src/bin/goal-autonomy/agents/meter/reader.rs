@@ -33,6 +33,8 @@ pub struct Reader {
     pub has_ended: bool,
     /// The name or number of an error that the answer reports.
     pub error: Option<String>,
+    /// Anthropic says this only in words, under the name of any invalid request.
+    pub lacks_credit: bool,
 }
 
 /// An event or a whole answer, in any of the three formats.
@@ -219,6 +221,8 @@ impl Reader {
                     .bytes()
                     .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
         };
+        let words = error.and_then(|error| parse::<String>(error.message));
+        self.lacks_credit |= words.is_some_and(|words| words.contains("credit balance"));
         let name = error.and_then(|error| parse(error.code).or_else(|| parse(error.kind)));
         let number = error.and_then(|error| parse::<u16>(error.code));
         let name = number

@@ -1,5 +1,6 @@
 //! The model calls of one turn: which are let through, what they cost, and how they went.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -8,6 +9,7 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::trouble::Trouble;
 use crate::agents::link::{self, Offer};
 use crate::state_dir::StateDir;
 
@@ -15,15 +17,7 @@ use crate::state_dir::StateDir;
 const MAX_TOKENS: u64 = (1 << 53) - 1;
 
 /// An agent may get two refusals while it renews its token. After a third its sign-in has failed.
-const SIGN_IN_ATTEMPTS: u32 = 3;
-
-/// What went wrong with a call, in words for the owner.
-#[derive(Clone)]
-pub enum Trouble {
-    Outage(String),
-    SignIn(String),
-    Rejected(String),
-}
+const SIGN_IN_ATTEMPTS: usize = 3;
 
 /// A call's claim to stand for its turn. Side calls, such as for a title, rank below the main loop's.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -43,7 +37,8 @@ pub struct Tally {
     /// That of the last call of the main loop.
     pub trouble: Option<Trouble>,
     rank: Rank,
-    failed_sign_ins: u32,
+    /// The calls, by number, that were refused for their sign-in since the last that was not.
+    failed_sign_ins: BTreeSet<u64>,
 }
 
 pub struct Tab {
@@ -70,7 +65,8 @@ impl Tally {
     }
 
     pub fn sign_in_has_failed(&self) -> bool {
-        self.failed_sign_ins >= SIGN_IN_ATTEMPTS && matches!(self.trouble, Some(Trouble::SignIn(_)))
+        self.failed_sign_ins.len() >= SIGN_IN_ATTEMPTS
+            && matches!(self.trouble, Some(Trouble::SignIn(_)))
     }
 }
 
@@ -124,13 +120,15 @@ impl Tab {
         }
     }
 
+    /// A call may be judged twice: by its status, and then by its whole answer.
     pub(super) fn judge(&self, rank: Rank, trouble: Option<Trouble>) {
         self.tally.send_modify(|tally| {
-            tally.failed_sign_ins = match trouble {
-                Some(Trouble::SignIn(_)) => tally.failed_sign_ins + 1,
-                _ => 0,
-            };
-            if rank > tally.rank {
+            if let Some(Trouble::SignIn(_)) = trouble {
+                tally.failed_sign_ins.insert(rank.number);
+            } else {
+                tally.failed_sign_ins.clear();
+            }
+            if rank >= tally.rank {
                 (tally.rank, tally.trouble) = (rank, trouble);
             }
         });

@@ -58,7 +58,9 @@ impl Play<'_> {
         Some(match trouble? {
             Trouble::Outage(what) => Fault::new(Failure::Outage, what),
             Trouble::SignIn(what) => self.failed_sign_in(&what),
-            Trouble::Rejected(what) => Fault::new(Failure::Agent, what),
+            Trouble::Misdirected(what) | Trouble::Rejected(what) => {
+                Fault::new(Failure::Agent, what)
+            }
         })
     }
 
@@ -94,17 +96,12 @@ impl Play<'_> {
             self.agent_is_sound = false;
             return Ok(());
         }
-        match (self.providers_fault(), verdict) {
+        let rejected = matches!(self.tab.tally.borrow().trouble, Some(Trouble::Rejected(_)));
+        match self.providers_fault() {
             // The agent's words say more than the status does.
-            (
-                Some(Fault {
-                    failure: Some(Failure::Agent),
-                    ..
-                }),
-                Err(agents),
-            ) => Err(agents),
-            (Some(providers), _) => Err(providers),
-            (None, verdict) => verdict,
+            Some(_) if rejected && verdict.is_err() => verdict,
+            Some(providers) => Err(providers),
+            None => verdict,
         }
     }
 
@@ -147,7 +144,10 @@ impl Play<'_> {
         let unread = Fault::new(Failure::Start, "the agent never read its prompt");
         let fault = self.fault.as_ref().or((!self.received).then_some(&unread));
         let failure = fault.and_then(|fault| fault.failure);
-        let unanswered = !worked && matches!(failure, Some(Failure::Outage | Failure::SignIn));
+        let misdirected =
+            failure.is_some() && matches!(tally.trouble, Some(Trouble::Misdirected(_)));
+        let unanswered =
+            !worked && (misdirected || matches!(failure, Some(Failure::Outage | Failure::SignIn)));
 
         let nothing_counted = self.answer.is_some() && tally.calls == 0 && unseen == 0;
         // The owner's `/status` and the like never reach the model, and rightly cost nothing.
