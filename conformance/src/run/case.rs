@@ -89,6 +89,8 @@ pub(crate) enum Checked {
     UpToFirstFinding,
     /// It went on to its end, whatever it found.
     All,
+    /// Only those that it saw broken, even if there are none.
+    Findings,
 }
 
 /// The default is a pass.
@@ -119,6 +121,7 @@ impl CaseResult {
         let held = match &self.checked {
             Checked::UpToFirstFinding => self.findings.is_empty() && self.not_run.is_none(),
             Checked::All => self.not_run.is_none(),
+            Checked::Findings => false,
         };
         held || self.findings.iter().any(|finding| finding.rule == rule)
     }

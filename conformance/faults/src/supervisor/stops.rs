@@ -94,6 +94,14 @@ impl Running {
         })
     }
 
+    /// After [`Self::perform`]: the id of the task that made the call.
+    pub fn caller(&self) -> Option<i32> {
+        match self.position {
+            Position::After(_, tid) => Some(tid),
+            _ => None,
+        }
+    }
+
     /// Whether a traced program seems to wait for a lock: it has come up against one, and all of it is asleep.
     pub fn is_held_up(&self) -> bool {
         self.has_met_lock
@@ -111,9 +119,7 @@ impl Running {
     /// After [`Self::perform`] on a detachable program: leaves the caller of that call stopped by SIGSTOP and
     /// untraced, and gives its id. From here on there is no time limit.
     pub fn detach(&mut self) -> Option<i32> {
-        let Position::After(_, tid) = self.position else {
-            return None;
-        };
+        let tid = self.caller()?;
         self.tracer.take()?.detach();
         self.exit_notice = self.group.exit_notice();
         (self.position, self.time_left) = (Position::Running, Duration::MAX);

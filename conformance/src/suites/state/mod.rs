@@ -15,5 +15,6 @@ mod session;
 pub(crate) mod surroundings;
 pub(crate) mod trial;
 pub(crate) mod worlds;
+mod wrapped;
 
 pub(crate) use session::{Judged, Session, ending, finding, process_call, tree_of};

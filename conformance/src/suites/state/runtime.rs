@@ -8,7 +8,7 @@ use std::{env, fs, io};
 use bstr::ByteSlice;
 use goal_spec::state::Call;
 
-use super::Session;
+use super::{Session, wrapped};
 use crate::helper::process::{CANNOT_START, Exit, Output};
 use crate::helper::world::World;
 
@@ -26,10 +26,24 @@ impl Session<'_> {
         let Some(death) = self.early_death(command, world)? else {
             return Ok(false);
         };
+        if let Some(inner) = wrapped::innermost(self.context, command)
+            && let Some(death) = self.early_death(&inner, world)?
+        {
+            return Ok(!self.is_own_death(&inner, &death, world)?);
+        }
+        Ok(!self.is_own_death(command, &death, world)?)
+    }
+
+    fn is_own_death(
+        &mut self,
+        command: &[OsString],
+        death: &Output,
+        world: &World,
+    ) -> io::Result<bool> {
         let Some((position, file)) = own_file(command) else {
-            return Ok(true);
+            return Ok(false);
         };
-        let is_own = match fs::read_to_string(&file) {
+        Ok(match fs::read_to_string(&file) {
             _ if CANNOT_START.contains(&death.exit) => false,
             Ok(_)
                 if death
@@ -52,8 +66,7 @@ impl Session<'_> {
                 alone.is_ok_and(|exit| exit == Exit::Code(0))
                     && self.early_death(&command[position..], world)?.is_some()
             }
-        };
-        Ok(!is_own)
+        })
     }
 
     /// How a call with bad arguments ends in the world, if not as in the plain one.
@@ -83,10 +96,7 @@ fn own_file(command: &[OsString]) -> Option<(usize, PathBuf)> {
     if let Some(position) = command.iter().rposition(is_file) {
         return Some((position, PathBuf::from(&command[position])));
     }
-    let program = command.first()?;
-    let found = env::split_paths(&env::var_os("PATH")?)
-        .map(|directory| directory.join(program))
-        .find(|path| path.is_file());
+    let found = wrapped::find_program(command.first()?, &env::var_os("PATH")?);
     Some((0, found?))
 }
 
@@ -98,6 +108,7 @@ fn shebang(script: &str) -> &str {
 fn is_shell(command: &[OsString], script: &str) -> bool {
     let words = command.iter().filter_map(|word| word.to_str());
     words
+        .filter(|word| !word.contains('='))
         .chain(shebang(script).split_whitespace())
         .filter_map(|word| word.rsplit('/').next())
         .any(|name| {

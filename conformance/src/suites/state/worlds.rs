@@ -7,7 +7,7 @@ use super::Session;
 use super::scenes::{self, CURRENT, STATE_DIR, Scene};
 use crate::helper::context::Context;
 use crate::helper::world::{self, Needs, Tolerance, World};
-use crate::run::case::{Case, CaseResult, Settings};
+use crate::run::case::{Case, CaseResult, Checked, Settings};
 use crate::run::finding::Finding;
 
 /// Enough that their order by name, by time and on disk all differ.
@@ -119,7 +119,7 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         SHORT_TEXT
     };
     let mut findings: Vec<Finding> = Vec::new();
-    let mut counter = "worlds".to_owned();
+    let mut deadly = None;
     for (turn, &command) in commands.iter().enumerate() {
         let is_repeat = turn > 0 && commands[turn - 1] == command;
         session.edit(|files| make_fit(files, command, is_repeat, turn as u8))?;
@@ -129,9 +129,7 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
             call.args.splice(..0, nested);
         }
         let judged = session.run_in(&call, world, false)?;
-        if let Some(cause) = &judged.could_not_start {
-            counter = format!("worlds in which its runtime cannot start ({cause})");
-        }
+        deadly = deadly.or_else(|| judged.could_not_start.clone());
         for finding in judged.findings() {
             if findings.iter().all(|earlier| earlier.rule != finding.rule) {
                 findings.push(finding);
@@ -145,7 +143,13 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         }
     }
     let mut result = CaseResult::whole(findings);
-    result.count(&counter, 1);
+    if let Some(cause) = deadly {
+        result.checked = Checked::Findings;
+        let counter = format!("worlds in which its runtime or wrapper cannot start ({cause})");
+        result.count(&counter, 1);
+    } else {
+        result.count("worlds", 1);
+    }
     Ok(result)
 }
 
