@@ -78,7 +78,8 @@ pub struct Step {
     pub outcome: Result<Success, Refusal>,
     pub(super) command: Option<Command>,
     pub(super) allowed: AllowedRefusal,
-    /// The state directory's absolute path, if the arguments get far enough to name one.
+    /// The absolute paths of the workspace and the state directory, if the arguments get far enough to name them.
+    pub(super) workspace: Option<String>,
     pub(super) directory: Option<String>,
     /// The names of the damaged files in it.
     pub(super) damaged: Vec<String>,
@@ -121,7 +122,7 @@ pub(super) fn step_in_order(files: &Files, call: &Call, fresh: &Fresh, order: Ti
     let command = arguments.read(&call.args, &mut allowed);
     let cwd = files.resolve(&files.root, &call.cwd).path;
     let place = locate(files, &cwd, &arguments, &mut allowed);
-    let directory = place.as_ref().ok().map(|(_, directory)| directory.clone());
+    let (workspace, directory) = place.as_ref().ok().cloned().unzip();
     let mut damaged = Vec::new();
     let outcome = command.and_then(|command| {
         let (workspace, directory) = place?;
@@ -157,6 +158,7 @@ pub(super) fn step_in_order(files: &Files, call: &Call, fresh: &Fresh, order: Ti
         outcome,
         command: arguments.command,
         allowed,
+        workspace,
         directory,
         damaged,
     }

@@ -1,5 +1,7 @@
 //! Judges what a call did to the tree: the changes that were due, and all the others.
 
+use std::path::Path;
+
 use super::{Ending, ObservedCall, Violation};
 use crate::state::record::{Kind, decode, values};
 use crate::state::store::{CURRENT, HISTORY, LOCK, MEMORY, archive_name};
@@ -112,6 +114,7 @@ impl ObservedCall<'_> {
             Role::Lock if new.is_none() => "lock.kept",
             Role::Temporary if refused && old.is_none() => "files.refusal-tidy",
             Role::Lock | Role::Temporary => return None,
+            Role::Bystander if self.is_own_file_elsewhere(path) => "files.elsewhere",
             Role::Directory | Role::Bystander => "files.bystanders",
             Role::Backup if refused && old.is_none() => "files.refusal-tidy",
             Role::Archive if refused && self.is_only_provisional(path, old, new) => {
@@ -167,6 +170,19 @@ impl ObservedCall<'_> {
             (HISTORY, name) if name.ends_with(".md") && !name.starts_with('.') => Role::Archive,
             _ => Role::Bystander,
         }
+    }
+
+    /// Whether the helper itself made this file, outside both the workspace and the state directory.
+    fn is_own_file_elsewhere(&self, path: &str) -> bool {
+        let absolute = Path::new(&self.before.root).join(path);
+        let is_outside = |directory: &Option<String>| {
+            directory
+                .as_ref()
+                .is_some_and(|directory| !absolute.starts_with(directory))
+        };
+        let is_own =
+            !self.before.entries.contains_key(path) || self.before.own_writes.contains(path);
+        is_own && is_outside(&self.step.workspace) && is_outside(&self.step.directory)
     }
 
     /// Whether the current goal's archive was written where there was none, or over an earlier one.
