@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use fs_faults::{Supervisor, interrupt};
 
-use crate::helper::process::{Call, Output, Running};
+use crate::helper::process::{self, Call, Output, Running};
 use crate::helper::sandbox::{self, Sandbox};
 use crate::helper::timeouts::Waits;
 use crate::helper::{self, HelperArgs};
@@ -141,7 +141,18 @@ impl Context {
 
     /// Starts a call, traced or not. An error holds an [`fs_faults::Error`] where it has one.
     pub fn spawn(&self, call: &Call) -> io::Result<Running> {
-        let limit = self.waits.allow(&call.args, self.timeout)?;
+        self.spawn_within(call, self.timeout)
+    }
+
+    /// Runs calls at once. They may share a core or wait for each other, so each gets the time of all.
+    pub fn run_together(&self, calls: &[Call]) -> io::Result<Vec<Output>> {
+        let timeout = self.timeout.saturating_mul(calls.len() as u32);
+        let running = calls.iter().map(|call| self.spawn_within(call, timeout));
+        process::wait_all(running.collect::<io::Result<_>>()?)
+    }
+
+    fn spawn_within(&self, call: &Call, timeout: Duration) -> io::Result<Running> {
+        let limit = self.waits.allow(&call.args, timeout)?;
         let mut launch = call.launch(self.argv(call), limit.limit());
         if let Some(cwd) = &self.forced_cwd {
             launch.cwd.clone_from(cwd);

@@ -109,7 +109,7 @@ impl DerefMut for Running {
 }
 
 /// Waits for several helpers at once. Outputs come in the same order.
-pub(crate) fn wait_all(helpers: Vec<Running>) -> io::Result<Vec<Output>> {
+pub(super) fn wait_all(helpers: Vec<Running>) -> io::Result<Vec<Output>> {
     let (processes, limits): (Vec<_>, Vec<_>) = helpers
         .into_iter()
         .map(|helper| (helper.process, helper.limit))

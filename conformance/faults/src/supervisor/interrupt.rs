@@ -1,10 +1,11 @@
 //! Kills every supervised program when this process is told to stop.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustix::process::Pid;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::group;
@@ -23,6 +24,9 @@ pub fn received() -> bool {
 /// Takes over SIGINT, SIGTERM and SIGHUP. After one of them, every start and wait fails with
 /// [`Error::Interrupted`]. If the process is still there a few seconds later, it calls `last_resort` and dies.
 pub fn watch(last_resort: impl FnOnce() + Send + 'static) -> Result<()> {
+    // With a handler, a write past `ulimit -f` is an error that can be reported. Children do not inherit it.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())
+        .map_err(Error::machine("watch for signals"))?;
     let mut wanted = vec![SIGINT, SIGTERM];
     // Under nohup it must stay ignored.
     if !sys::is_ignored(SIGHUP) {

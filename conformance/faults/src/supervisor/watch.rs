@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::event::Timespec;
 
 use super::interrupt;
-use super::output::Output;
+use super::output::{Exit, Output};
 use super::running::Running;
 use crate::error::{Error, Result};
 
@@ -32,7 +32,8 @@ impl Running {
     pub fn wait_for_line(&mut self) -> Result<bool> {
         self.renew_time();
         run_until(slice::from_mut(self), Duration::MAX, Running::has_line)?;
-        Ok(self.has_line())
+        // The line may have come as the time ran out, and its writer is then dead.
+        Ok(self.has_line() && !matches!(self.exit, Some(Exit::TimedOut(_))))
     }
 
     pub(super) fn has_line(&self) -> bool {

@@ -190,6 +190,21 @@ fn a_killed_services_lock_is_free_at_once() {
 }
 
 #[test]
+fn a_service_that_is_killed_as_its_line_comes_has_not_started() {
+    let scratch = Scratch::new();
+    run(&scratch.script("mkfifo printed"));
+    let launch = Launch {
+        service: true,
+        timeout: Duration::ZERO,
+        ..scratch.script("echo up; : > printed; sleep 600")
+    };
+    let mut service = Supervisor::default().start(&launch).unwrap();
+    scratch.read("printed");
+    assert!(!service.wait_for_line().unwrap());
+    assert_eq!(service.wait().unwrap().exit, Exit::TimedOut(Duration::ZERO));
+}
+
+#[test]
 fn an_answer_that_is_relayed_late_is_heard() {
     let scratch = Scratch::new();
     for launch in scratch.each_way("echo warning >&2; (sleep 0.1; echo answer) &") {

@@ -83,8 +83,16 @@ fn a_failure_under_a_limit_of_the_machine_is_no_verdict() {
         runner.display(),
         reference.display()
     );
-    let limited = port.shell(&format!("trap '' XFSZ; ulimit -f 0; {run}"));
+    let limited = port.shell(&format!("ulimit -f 0; {run}"));
     let output = String::from_utf8_lossy(&limited.stdout);
     assert_eq!(limited.status.code(), Some(3), "{output}");
     assert!(output.contains("raise `ulimit -f`"), "{output}");
+}
+
+#[test]
+fn writers_that_run_together_get_the_time_of_all() {
+    let port = Port::with(r#"case " $* " in *" new "*) exec sleep 100;; esac"#);
+    let run = port.run(&["--timeout", "1s", "--only", "lock/one-winner-new"]);
+    assert_eq!(run.rules("fail"), ["output.finishes"], "{}", run.output);
+    assert!(run.output.contains(" 4s"), "{}", run.output);
 }

@@ -151,19 +151,85 @@ fn a_refusal_in_a_world_counts_even_before_the_arguments_are_read() {
     );
 
     let dies = Port::with(r#"[ -n "$HOME" ] || exit 70"#).run(&case);
-    assert_exit(&dies, 0);
+    assert_exit(&dies, 3);
     assert!(
-        dies.output
-            .contains("1 worlds in which its runtime cannot start (variables=few)"),
+        dies.output.contains("cannot start (variables=few)"),
         "{}",
         dies.output
     );
 }
 
 #[test]
+fn a_world_that_the_wrapper_cannot_start_in_leaves_the_verdict_to_the_others() {
+    let port = Port::with(r#"[ -n "$HOME" ] || exit 70"#);
+    assert_exit(
+        &port.run(&["--strict", "--only", "cli/world-variables-*"]),
+        0,
+    );
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_wrapper_does_not_hide_the_helpers_early_death() {
+    let witness = std::path::Path::new(env!("CARGO_BIN_EXE_witness"));
+    let directory = witness.parent().unwrap().display();
+    for start in [
+        format!("exec '{}'", witness.display()),
+        format!("cd '{directory}'; ./witness"),
+        format!("PATH='{directory}':$PATH witness"),
+    ] {
+        let port = Port::with(&format!(r#"{start} --fault home-unwrapped "$@"; exit"#));
+        let run = port.run(&["--strict", "--only", "cli/world-variables-few"]);
+        assert_eq!(run.rules("fail"), ["cli.surroundings"], "{start}");
+    }
+}
+
+#[test]
+fn a_warning_does_not_hide_a_written_result() {
+    let port = on_start(r#"echo '{"error": "no"}' >&2; exit 7"#);
+    let case = "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'input.syntax'\nrun = 'start --input -'\nstdout = 'null'";
+    fs::write(port.path("mine.toml"), case).unwrap();
+    let run = port.run(&["--cases", "mine.toml"]);
+    assert_exit(&run, 1);
+    assert!(
+        run.output.contains("the case expects `ok`"),
+        "{}",
+        run.output
+    );
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_fault_that_never_comes_is_no_pass_unless_the_exit_is_open() {
+    let port = Port::with(NO_DEFECT);
+    for (result, exit_code) in [("stdout = 'null'", 3), ("exit = 'any'", 0)] {
+        let case = format!(
+            "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'io.atomic'\nrun = 'read'\n\
+             fault = 'EIO at rename .use-goal/curent.md'\n{result}"
+        );
+        fs::write(port.path("mine.toml"), case).unwrap();
+        let run = port.run(&["--cases", "mine.toml"]);
+        assert_exit(&run, exit_code);
+        assert!(run.output.contains("never met"), "{}", run.output);
+    }
+}
+
+#[test]
+fn a_writers_file_outside_the_workspace_loses_no_data() {
+    for (file, outcome, rule) in [
+        ("calls.log", "warn", "files.elsewhere"),
+        ("ws/calls.log", "fail", "files.bystanders"),
+    ] {
+        let run = on_start(&format!(r#"echo "$*" >> {file}"#))
+            .run(&["--only", "lock/leftover-empty-lets-start-through"]);
+        assert_eq!(run.rules(outcome), [rule], "{}", run.output);
+    }
+}
+
+#[test]
 fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
     const DIES: &str = r#"[ -n "$HOME" ] || exit 70"#;
-    for (runtime, script, exit_code) in [(DIES, NO_DEFECT, 0), (NO_DEFECT, DIES, 1)] {
+    for (runtime, script, exit_code) in [(DIES, NO_DEFECT, 3), (NO_DEFECT, DIES, 1)] {
         let port = Port::with(script);
         let reference = goal_selftest::binary("goal-state");
         let text = format!(

@@ -182,6 +182,7 @@ fn wait_runs_out(context: &Context) -> Result<(), Stop> {
         (&mut service.agent, "next_turn", json!({"waitMs": wait})),
         (&mut service.owner, "events", events),
     ] {
+        client.allow_wait(SHORT_WAIT)?;
         let asked = Instant::now();
         let result = client
             .result(method, params)
@@ -259,6 +260,7 @@ fn real_clock_wakes(context: &Context) -> Result<(), Stop> {
     service
         .agent
         .result("end_turn", json!({"turn": turn, "outcome": "ok"}))?;
+    service.agent.allow_wait(lead.unsigned_abs())?;
     let woken = service
         .agent
         .result("next_turn", json!({"waitMs": LONG_WAIT}));

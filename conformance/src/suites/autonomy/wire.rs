@@ -33,14 +33,21 @@ impl Connection {
                 format!("{name} accepts no connection: {error}"),
             )
         })?;
-        let limit = time_limit.limit().max(Duration::from_millis(1));
-        stream.set_read_timeout(Some(limit))?;
-        stream.set_write_timeout(Some(limit))?;
-        Ok(Connection {
+        let connection = Connection {
             stream: BufReader::new(stream),
             time_limit,
             last_id: 0,
-        })
+        };
+        connection.allow_wait(Duration::ZERO)?;
+        Ok(connection)
+    }
+
+    /// A wait that the case itself asks of the service does not count against the time limit.
+    pub fn allow_wait(&self, wait: Duration) -> io::Result<()> {
+        let limit = self.time_limit.limit().saturating_add(wait);
+        let limit = limit.max(Duration::from_millis(1));
+        self.stream.get_ref().set_read_timeout(Some(limit))?;
+        self.stream.get_ref().set_write_timeout(Some(limit))
     }
 
     pub fn call(&mut self, method: &str, params: &Value) -> Result<Reply, Stop> {

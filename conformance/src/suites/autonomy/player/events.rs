@@ -1,6 +1,6 @@
 //! Follows each conversation's events, and awaits the one effect that has no reply.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use goal_spec::autonomy::{Action, Journal, Socket};
 use serde_json::{Value, json};
@@ -90,6 +90,7 @@ fn read_on(
     loop {
         let params =
             json!({"conversation": conversation, "after": journal.cursor(), "waitMs": wait});
+        owner.allow_wait(Duration::from_millis(wait))?;
         let result = owner.result("events", params)?;
         let events = result["events"].as_array();
         let events =

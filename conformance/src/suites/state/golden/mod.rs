@@ -202,6 +202,7 @@ fn play_steps(
     let mut findings: Vec<Finding> = Vec::new();
     let mut fresh_ids = Vec::<String>::new();
     let mut as_written = true;
+    let mut unmet_faults = 0;
     for mut step in steps {
         for (nth, id) in (1..).zip(&fresh_ids) {
             step.substitute(&fixtures::fresh_id(nth), id);
@@ -212,7 +213,20 @@ fn play_steps(
         adjust(&mut call);
         if let Some(fault) = fault_of(&step)? {
             let goal_before = current_id(session.files());
-            findings.extend(single::run(session.context, session, &call, &fault)?.findings);
+            let faulted = single::run(session.context, session, &call, &fault)?;
+            findings.extend(faulted.findings);
+            // A saved case leaves the exit open, and the mending of its finding may well remove the call.
+            if !faulted.fired && step.exit != Exit::Any {
+                let why = format!(
+                    "{}: the fault never met its call; `goal-conform trace` shows the helper's calls",
+                    step.location
+                );
+                return Ok(CaseResult {
+                    findings,
+                    ..CaseResult::not_run(why)
+                });
+            }
+            unmet_faults += u64::from(!faulted.fired);
             fresh_ids.extend(
                 current_id(session.files()).take_if(|id| Some(&*id) != goal_before.as_ref()),
             );
@@ -239,9 +253,24 @@ fn play_steps(
         let placeholder = fixtures::fresh_id(fresh_ids.len() + 1);
         let succeeded = judged.output.exit == process::Exit::Code(0);
         let other_way = step.exit != Exit::Any && succeeded != step.exit.has_result();
+        let new_id = (succeeded && makes_a_goal(&call)).then(|| {
+            let answer = Json::parse(&judged.output.stdout).unwrap_or(Json::Null);
+            answer["id"].as_str().unwrap_or_default().to_owned()
+        });
+        if let Some(id) = &new_id {
+            step.substitute(&placeholder, id);
+        }
+        as_written &= judged.violations.is_empty()
+            || (authority == Authority::Written && !judged.breaks_a_must());
+        if as_written
+            && let Err(mismatch) = expectation::check(&step, &judged.output, session.files())
+        {
+            findings
+                .push(judged.with_evidence(mismatch.finding(&fixture.rules[0], &step.location)));
+            as_written = false;
+        }
         if judged.breaks_a_must()
-            || (!judged.world.is_plain() && !judged.violations.is_empty())
-            || (other_way && !judged.violations.is_empty())
+            || (!judged.violations.is_empty() && (other_way || !judged.world.is_plain()))
         {
             let fresh = Fresh {
                 id: placeholder,
@@ -250,29 +279,19 @@ fn play_steps(
             if session.put_right(&judged, &call, &fresh)? && makes_a_goal(&call) {
                 fresh_ids.push(fresh.id);
             }
-            as_written = false;
             continue;
         }
-        if succeeded && makes_a_goal(&call) {
-            let answer = Json::parse(&judged.output.stdout).unwrap_or(Json::Null);
-            let id = answer["id"].as_str().unwrap_or_default().to_owned();
-            step.substitute(&placeholder, &id);
-            fresh_ids.push(id);
-        }
-        as_written &= judged.violations.is_empty() || authority == Authority::Written;
-        if as_written
-            && let Err(mismatch) = expectation::check(&step, &judged.output, session.files())
-        {
-            findings
-                .push(judged.with_evidence(mismatch.finding(&fixture.rules[0], &step.location)));
-            as_written = false;
-        }
+        fresh_ids.extend(new_id);
         if other_way {
             // The helper took the other way at an Open point, which the later steps do not provide for.
             break;
         }
     }
-    Ok(CaseResult::whole(findings))
+    let mut result = CaseResult::whole(findings);
+    if unmet_faults > 0 {
+        result.count("faults that never met their call", unmet_faults);
+    }
+    Ok(result)
 }
 
 fn fault_of(step: &Step) -> anyhow::Result<Option<Injection>> {

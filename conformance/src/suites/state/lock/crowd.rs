@@ -115,10 +115,8 @@ struct Meeting {
 impl Meeting {
     fn hold(context: &Context, session: &mut Session<'_>, calls: Vec<Call>) -> io::Result<Meeting> {
         let (before, began) = (session.files().clone(), SystemTime::now());
-        let running = calls
-            .iter()
-            .map(|call| context.spawn(&process_call(session.sandbox().path(), call)));
-        let outputs = process::wait_all(running.collect::<io::Result<_>>()?)?;
+        let started = |call| process_call(session.sandbox().path(), call);
+        let outputs = context.run_together(&Vec::from_iter(calls.iter().map(started)))?;
         let ended = SystemTime::now();
         session.refresh()?;
         Ok(Meeting {
@@ -163,6 +161,10 @@ impl Meeting {
         let mut findings = Vec::new();
         match winners[..] {
             [winner] => findings = self.alone(winner, &self.before).findings(),
+            // The one that would have won may be among those that hang.
+            [] if losers
+                .iter()
+                .any(|loser| matches!(loser.1.exit, Exit::TimedOut(_))) => {}
             // Whoever takes the lock first must win, so one of these refusals is wrongful.
             [] => findings.extend(losers.first().map(|loser| {
                 let message = format!("none of {} writers on one revision succeeded", losers.len());
