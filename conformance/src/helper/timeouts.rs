@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A command that hangs in cases on this many rules is taken to hang in all.
 const RULES_PER_COMMAND: usize = 3;
@@ -32,8 +32,8 @@ pub(crate) struct Waits {
     timeouts: Arc<Timeouts>,
     /// The rule that the case is aimed at.
     aim: String,
-    /// The first command that hung.
-    hung: OnceLock<OsString>,
+    /// The first command that hung, and when that was seen.
+    hung: OnceLock<(OsString, Instant)>,
     cut_short: AtomicBool,
 }
 
@@ -49,6 +49,10 @@ impl Waits {
 
     pub fn hung(&self) -> bool {
         self.hung.get().is_some()
+    }
+
+    pub fn hung_at(&self) -> Option<Instant> {
+        self.hung.get().map(|(_, time)| *time)
     }
 
     pub fn cut_short(&self) -> bool {
@@ -73,7 +77,10 @@ impl Waits {
     /// Whether the same command has hung before, alone, in a case on the same rule.
     pub fn hang_is_confirmed(&self) -> bool {
         let confirmed = lock(&self.timeouts.confirmed);
-        let aims = self.hung.get().and_then(|command| confirmed.get(command));
+        let aims = self
+            .hung
+            .get()
+            .and_then(|(command, _)| confirmed.get(command));
         aims.is_some_and(|aims| aims.contains(&self.aim))
     }
 
@@ -88,7 +95,7 @@ impl Waits {
     }
 
     fn add_hang_to(&self, hangs: &Mutex<Hangs>) {
-        if let Some(command) = self.hung.get() {
+        if let Some((command, _)) = self.hung.get() {
             lock(hangs)
                 .entry(command.clone())
                 .or_default()
@@ -111,7 +118,9 @@ impl TimeLimit {
     }
 
     pub fn note_timeout(&self) {
-        self.waits.hung.get_or_init(|| self.command.clone());
+        self.waits
+            .hung
+            .get_or_init(|| (self.command.clone(), Instant::now()));
     }
 }
 

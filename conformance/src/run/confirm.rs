@@ -18,7 +18,7 @@ pub(crate) struct Attempt {
 }
 
 /// Runs `check` beside other cases. If they could be the cause of its trouble, it runs again with nothing else
-/// running, and only that counts.
+/// running. Of the first attempt, only what it found before a hang then counts.
 pub(crate) fn run(run: &Context, aim: &str, check: impl Fn(&Context) -> CaseResult) -> Attempt {
     let beside_others = run.machine().read().unwrap_or_else(PoisonError::into_inner);
     let first = attempt(run, aim, &check);
@@ -34,9 +34,13 @@ pub(crate) fn run(run: &Context, aim: &str, check: impl Fn(&Context) -> CaseResu
     if first.context.waits.hang_is_confirmed() {
         return first;
     }
+    let mut certain = first.found_before_the_hang();
     if run.cancelled() {
         return Attempt {
-            result: CaseResult::not_run("the run ended before it could be repeated alone"),
+            result: CaseResult {
+                findings: certain,
+                ..CaseResult::not_run("the run ended before it could be repeated alone")
+            },
             ..first
         };
     }
@@ -48,6 +52,9 @@ pub(crate) fn run(run: &Context, aim: &str, check: impl Fn(&Context) -> CaseResu
     {
         second.result = CaseResult::not_run(lack);
     }
+    let again = &mut second.result.findings;
+    certain.retain(|finding| again.iter().all(|other| other.rule != finding.rule));
+    again.append(&mut certain);
     if second.result.findings.is_empty()
         && !first.result.findings.is_empty()
         && second.result.not_run.is_none()
@@ -80,12 +87,28 @@ impl Attempt {
                 && !self.context.cancelled()
                 && !self.context.waits.cut_short();
         }
-        // SIGKILL is how the kernel ends a process when memory runs out.
-        let killed = Some(Exit::Signal(rustix::process::Signal::KILL.as_raw()));
         self.context.waits.hung()
-            || findings
-                .iter()
-                .any(|finding| finding.timed || finding.exit == killed)
+            || findings.iter().any(may_come_of_load)
             || machine::is_tight(self.context.scratch())
     }
+
+    /// A defect that shows only now and then must not be excused along with the hang.
+    fn found_before_the_hang(&self) -> Vec<Finding> {
+        let hang = self.context.waits.hung_at();
+        if hang.is_none() || machine::is_tight(self.context.scratch()) {
+            return Vec::new();
+        }
+        let findings = self.result.findings.iter();
+        let earlier = findings.filter(|finding| finding.made < hang);
+        earlier
+            .take_while(|finding| !may_come_of_load(finding))
+            .cloned()
+            .collect()
+    }
+}
+
+fn may_come_of_load(finding: &Finding) -> bool {
+    // SIGKILL is how the kernel ends a process when memory runs out.
+    let killed = Exit::Signal(rustix::process::Signal::KILL.as_raw());
+    finding.timed || finding.exit == Some(killed)
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use regex_lite::Regex;
 
@@ -34,6 +35,8 @@ pub(crate) struct Finding {
     pub replay: Option<Replay>,
     /// Whether it rests on how long something took, which a busy machine distorts.
     pub timed: bool,
+    /// When it was made. One from before a hang cannot be an echo of that hang.
+    pub made: Option<Instant>,
 }
 
 impl Finding {
@@ -43,6 +46,7 @@ impl Finding {
             cause: rule.clone(),
             rule,
             message: message.into(),
+            made: Some(Instant::now()),
             ..Self::default()
         }
     }

@@ -243,3 +243,24 @@ fn only_a_case_that_is_newer_than_the_baseline_is_no_regression() {
     assert_eq!(excused(&header("")), [cases[3]]);
     assert_eq!(excused(&header(", suite 0.2.0")), [""; 0]);
 }
+
+#[test]
+fn a_known_failure_hides_no_written_result() {
+    let port = Port::with(MEMORY_LITTERS);
+    let write = |first: &str, second: &str| {
+        let case = format!(
+            "format = 1\n[[case]]\nid = 'mine/two'\nrules = 'history.lists'\nrun = 'memory'\nstdout = '{first}'\n\
+             then = [{{ run = 'history', stdout = '{second}' }}]"
+        );
+        fs::write(port.path("mine.toml"), case).unwrap();
+    };
+    write("null", "[]");
+    port.run(&["--cases", "mine.toml", "--write-baseline", "known"]);
+    for (first, second, exit_code) in [("null", "[]", 0), ("1", "[]", 1), ("null", "[1]", 1)] {
+        write(first, second);
+        assert_exit(
+            &port.run(&["--cases", "mine.toml", "--baseline", "known"]),
+            exit_code,
+        );
+    }
+}

@@ -96,3 +96,24 @@ fn writers_that_run_together_get_the_time_of_all() {
     assert_eq!(run.rules("fail"), ["output.finishes"], "{}", run.output);
     assert!(run.output.contains(" 4s"), "{}", run.output);
 }
+
+#[test]
+fn a_passing_hang_does_not_excuse_what_was_found_before_it() {
+    let port = Port::with(
+        r#"here=$(dirname "$0")
+        case " $* " in
+            *" memory "*) mkdir "$here/wrong" 2>/dev/null && { echo '{}'; exit; };;
+            *" history "*) mkdir "$here/slow" 2>/dev/null && exec sleep 100;;
+        esac"#,
+    );
+    let case = "format = 1\n[[case]]\nid = 'mine/two'\nrules = 'history.lists'\nrun = 'memory'\nexit = 'any'\n\
+                then = [{ run = 'history', exit = 'any' }]";
+    fs::write(port.path("mine.toml"), case).unwrap();
+    let run = port.run(&["--timeout", "2s", "--cases", "mine.toml"]);
+    assert_exit(&run, 1);
+    assert!(
+        !run.rules("fail").contains(&"output.finishes"),
+        "{}",
+        run.output
+    );
+}

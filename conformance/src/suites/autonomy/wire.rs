@@ -30,7 +30,7 @@ impl Connection {
             let name = socket.file_name().unwrap_or_default().display();
             Stop::broken(
                 "service.start",
-                format!("{name} accepts no connection: {error}"),
+                format!("{name} accepts no connection: {error}; any line on stdout, a wrapper's too, says that it does"),
             )
         })?;
         let connection = Connection {

@@ -91,7 +91,7 @@ pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Case>> {
         .collect())
 }
 
-/// What decides a step once the helper has broken a SHOULD, after which the written values may not apply.
+/// What decides a step once the helper has broken a rule, after which the written values may not apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Authority {
     /// A test holds the built-in cases to the model, so it can stand in for them.
@@ -260,13 +260,14 @@ fn play_steps(
         if let Some(id) = &new_id {
             step.substitute(&placeholder, id);
         }
-        as_written &= judged.violations.is_empty()
-            || (authority == Authority::Written && !judged.breaks_a_must());
+        as_written &= judged.violations.is_empty() || authority == Authority::Written;
         if as_written
             && let Err(mismatch) = expectation::check(&step, &judged.output, session.files())
         {
-            findings
-                .push(judged.with_evidence(mismatch.finding(&fixture.rules[0], &step.location)));
+            let finding = mismatch.finding(&fixture.rules[0], &step.location);
+            if findings.iter().all(|earlier| earlier.rule != finding.rule) {
+                findings.push(judged.with_evidence(finding));
+            }
             as_written = false;
         }
         if judged.breaks_a_must()
@@ -276,9 +277,12 @@ fn play_steps(
                 id: placeholder,
                 ..Fresh::at(SystemTime::now())
             };
-            if session.put_right(&judged, &call, &fresh)? && makes_a_goal(&call) {
+            let succeeds = session.put_right(&judged, &call, &fresh)?;
+            if succeeds && makes_a_goal(&call) {
                 fresh_ids.push(fresh.id);
             }
+            // At an Open point, the model's way may not be the one that the later steps provide for.
+            as_written &= step.exit == Exit::Any || succeeds == step.exit.has_result();
             continue;
         }
         fresh_ids.extend(new_id);
