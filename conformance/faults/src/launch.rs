@@ -22,7 +22,8 @@ pub struct Launch {
     pub stdout: Sink,
     /// Even root is held to the modes of files. Only Linux can do that.
     pub unprivileged: bool,
-    /// It runs down only while the caller waits for the program, and is not suspended.
+    /// It runs down only while the caller waits for the program, and is not suspended. On Linux, the time that
+    /// the program spends waiting for a core does not count either.
     pub timeout: Duration,
     /// For a long-lived process. Each wait gets the whole time limit, and stderr goes to a file, which cannot
     /// fill up while nobody reads it.

@@ -51,6 +51,19 @@ impl Group {
         Ok(status.map(|status| status.exit_status() == Some(0)))
     }
 
+    /// The longest that any of its live tasks has waited for a core. Only Linux tells.
+    pub fn time_without_a_core(&self) -> Duration {
+        let (mut longest, mut processes) = (0, vec![self.leader]);
+        while let Some(process) = processes.pop() {
+            processes.extend(children(process));
+            for figures in of_each_thread(process, "schedstat") {
+                let waited = figures.split(' ').nth(1).and_then(|it| it.parse().ok());
+                longest = longest.max(waited.unwrap_or(0));
+            }
+        }
+        Duration::from_nanos(longest)
+    }
+
     /// For a traced tree, which its tracer kills and reaps.
     pub fn forget(&mut self) {
         self.entry = None;
@@ -96,16 +109,20 @@ pub(super) fn kill(leader: Pid) -> Vec<Pid> {
 
 /// Only Linux tells.
 fn children(parent: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
     let mut children = Vec::new();
-    for thread in threads.into_iter().flatten().flatten() {
-        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+    for list in of_each_thread(parent, "children") {
         children.extend(
             list.split(' ')
                 .filter_map(|id| Pid::from_raw(id.parse().ok()?)),
         );
     }
     children
+}
+
+fn of_each_thread(process: Pid, file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.as_raw_nonzero()));
+    let threads = threads.into_iter().flatten().flatten();
+    threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
 }
 
 /// A zombie does not count: it holds nothing, and in a container nobody may ever reap it.

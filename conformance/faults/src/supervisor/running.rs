@@ -22,6 +22,8 @@ use crate::tracer::{Report, Tracer};
 
 /// How often to look for an exit where no descriptor reports it.
 const TICK: Duration = Duration::from_millis(2);
+/// How many time limits a program may get back, so that one which crowds the cores itself still ends.
+const MOST_REFUNDS: u32 = 20;
 const MOST_OPS: usize = 200;
 const MOST_DENIED: usize = 10_000;
 
@@ -56,6 +58,8 @@ pub struct Running {
     pub(super) has_told_of_survivors: bool,
     pub(super) timeout: Duration,
     pub(super) time_left: Duration,
+    /// The time that it has got back, for having waited for a core.
+    refunded: Duration,
     linger: Arc<Linger>,
     /// Once the first process has exited: whether it did so with 0.
     succeeded: Option<bool>,
@@ -107,6 +111,7 @@ impl Running {
             has_told_of_survivors: false,
             timeout: launch.timeout,
             time_left: launch.timeout,
+            refunded: Duration::ZERO,
             linger,
             succeeded: None,
             silence: Duration::ZERO,
@@ -275,7 +280,15 @@ impl Running {
 
     /// The caller has waited this long for the program.
     pub(super) fn charge(&mut self, time: Duration) {
+        let had_time = !self.time_left.is_zero();
         self.time_left = self.time_left.saturating_sub(time);
+        if had_time && self.time_left.is_zero() && self.exit.is_none() && self.succeeded.is_none() {
+            // A busy machine is no hang.
+            let most = self.timeout.saturating_mul(MOST_REFUNDS);
+            let due = self.group.time_without_a_core().min(most);
+            self.time_left = due.saturating_sub(self.refunded);
+            self.refunded += self.time_left;
+        }
         if self.succeeded.is_some() {
             self.silence += time;
         }

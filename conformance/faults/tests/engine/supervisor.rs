@@ -205,6 +205,27 @@ fn a_service_that_is_killed_as_its_line_comes_has_not_started() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn waiting_for_a_core_is_no_hang_but_spinning_is() {
+    let scratch = Scratch::new();
+    let on_one_core = |script: &str| {
+        let core = rustix::thread::sched_getcpu();
+        let launch = Launch {
+            timeout: Duration::from_millis(1500),
+            ..scratch.script(&format!("exec taskset -c {core} sh -c '{script}'"))
+        };
+        run(&launch).exit
+    };
+    // Each of the two ends after a second of work.
+    let crowded = "ulimit -t 1; while :; do :; done & (while :; do :; done); exit 0";
+    assert_eq!(on_one_core(crowded), Exit::Code(0));
+    assert!(matches!(
+        on_one_core("while :; do :; done"),
+        Exit::TimedOut(_)
+    ));
+}
+
+#[test]
 fn an_answer_that_is_relayed_late_is_heard() {
     let scratch = Scratch::new();
     for launch in scratch.each_way("echo warning >&2; (sleep 0.1; echo answer) &") {
