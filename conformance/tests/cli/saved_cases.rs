@@ -90,7 +90,7 @@ fn a_fault_that_needs_a_variable_is_put_down_to_the_environment() {
         "rules = 'read.goal'\nrun = 'history'\nstdout = '[]'\nenv.TZ = 'Odd'",
     )
     .code(1);
-    assert_eq!(broken_rules(&desk), json!(["history.lists"]));
+    assert_eq!(broken_rules(&desk), json!(["history.lists", "read.goal"]));
 }
 
 #[test]
