@@ -7,7 +7,7 @@ use crate::helper::context::Context;
 use crate::helper::process::Exit;
 use crate::helper::{interrupt, machine, timeouts};
 use crate::run::case::CaseResult;
-use crate::run::finding::Finding;
+use crate::run::finding::{Finding, add_new};
 
 pub(crate) const INTERRUPTED: &str = "the run was interrupted";
 
@@ -34,7 +34,7 @@ pub(crate) fn run(run: &Context, aim: &str, check: impl Fn(&Context) -> CaseResu
     if first.context.waits.hang_is_confirmed() {
         return first;
     }
-    let mut certain = first.found_before_the_hang();
+    let certain = first.found_before_the_hang();
     if run.cancelled() {
         return Attempt {
             result: CaseResult {
@@ -52,9 +52,7 @@ pub(crate) fn run(run: &Context, aim: &str, check: impl Fn(&Context) -> CaseResu
     {
         second.result = CaseResult::not_run(lack);
     }
-    let again = &mut second.result.findings;
-    certain.retain(|finding| again.iter().all(|other| other.rule != finding.rule));
-    again.append(&mut certain);
+    add_new(&mut second.result.findings, certain);
     if second.result.findings.is_empty()
         && !first.result.findings.is_empty()
         && second.result.not_run.is_none()

@@ -104,6 +104,15 @@ impl Finding {
     }
 }
 
+/// Adds those of `more` whose rule has no finding yet.
+pub(crate) fn add_new(findings: &mut Vec<Finding>, more: impl IntoIterator<Item = Finding>) {
+    for finding in more {
+        if findings.iter().all(|earlier| earlier.rule != finding.rule) {
+            findings.push(finding);
+        }
+    }
+}
+
 /// Blanks out what differs between two reports of one fault: paths, ids, hashes and numbers.
 fn without_particulars(complaint: &str) -> String {
     static PARTICULARS: LazyLock<Option<Regex>> = LazyLock::new(|| {

@@ -7,17 +7,20 @@ use goal_spec::state::Command::*;
 use goal_spec::state::{Call, Entry, reports_error};
 
 use super::scenes::{self, CURRENT, Scene};
-use super::{Session, process_call, tree_of};
+use super::{Session, large, process_call, tree_of};
 use crate::helper::context::Context;
 use crate::helper::process::{Exit, Output};
 use crate::run::case::{Case, CaseResult, Settings};
 use crate::run::finding::Finding;
 
+/// An entry's text is stored twice, so this passes 16 MiB.
+const TEXT_IN_ALL: usize = 9_000_000;
+
 pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     let mut cases = vec![Case::new(
         "memory/grows-without-end",
         ["write.reads-back", "open.limits"],
-        grow_memory,
+        |context| large::in_turn(TEXT_IN_ALL, || grow_memory(context)),
     )];
     for measure in MEASURES {
         let most = if settings.thorough {
@@ -29,7 +32,7 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
         cases.push(Case::new(
             id,
             ["write.reads-back", "open.limits"],
-            move |context| edge(context, measure, most),
+            move |context| large::in_turn(most, || edge(context, measure, most)),
         ));
     }
     cases
@@ -202,8 +205,6 @@ fn live_on(
 
 /// Memory grows past any limit on one input. Whatever a helper lets it reach, it has to read again.
 fn grow_memory(context: &Context) -> anyhow::Result<CaseResult> {
-    /// An entry's text is stored twice, so this passes 16 MiB.
-    const TEXT_IN_ALL: usize = 9_000_000;
     const ALWAYS_TAKEN: usize = 1_000_000;
     let mut session = Session::new(context)?;
     session.edit(|files| Scene::Goal.build(files))?;

@@ -5,6 +5,7 @@ pub(crate) mod generators;
 pub(crate) mod golden;
 mod in_world;
 pub(crate) mod inspect;
+mod large;
 pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod recovery;

@@ -8,7 +8,7 @@ use super::scenes::{self, CURRENT, STATE_DIR, Scene};
 use crate::helper::context::Context;
 use crate::helper::world::{self, Needs, Tolerance, World};
 use crate::run::case::{Case, CaseResult, Checked, Settings};
-use crate::run::finding::Finding;
+use crate::run::finding::{Finding, add_new};
 
 /// Enough that their order by name, by time and on disk all differ.
 const ARCHIVES: usize = 6;
@@ -130,11 +130,7 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         }
         let judged = session.run_in(&call, world, false)?;
         deadly = deadly.or_else(|| judged.could_not_start.clone());
-        for finding in judged.findings() {
-            if findings.iter().all(|earlier| earlier.rule != finding.rule) {
-                findings.push(finding);
-            }
-        }
+        add_new(&mut findings, judged.findings());
         if context.waits.hung() && !findings.is_empty() {
             return Ok(findings.into());
         }

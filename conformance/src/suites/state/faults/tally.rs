@@ -11,7 +11,7 @@ use super::timeline;
 use crate::helper::context::Context;
 use crate::report::timeline::Mark;
 use crate::run::case::{Case, CaseResult, Checked};
-use crate::run::finding::Finding;
+use crate::run::finding::{Finding, add_new};
 use crate::run::replay::{Act, Replay};
 use crate::suites::state::scenes::WORKSPACE;
 use crate::suites::state::tree_of;
@@ -89,16 +89,7 @@ pub(super) fn untraceable(error: &anyhow::Error) -> Option<&Untraceable> {
 impl Tally<'_> {
     /// One finding for each rule is kept: the first.
     pub fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        for finding in findings {
-            if self
-                .result
-                .findings
-                .iter()
-                .all(|earlier| earlier.rule != finding.rule)
-            {
-                self.result.findings.push(finding);
-            }
-        }
+        add_new(&mut self.result.findings, findings);
     }
 
     /// After a hang, every further trial could cost the whole time limit.

@@ -2,11 +2,14 @@
 
 use std::time::SystemTime;
 
-use goal_spec::state::{self, Ending, Fresh, Observation};
+use anyhow::{Context as _, anyhow};
+use goal_fixtures::{Exit, Step};
+use goal_spec::state::{self, Ending, Entry, Files, Fresh, Observation};
 use rayon::prelude::*;
 
+use super::play::{entries, lay, makes_a_goal, take_call};
 use super::*;
-use crate::helper::process::Output;
+use crate::helper::process::{self, Output};
 
 const ERROR: &[u8] = br#"{"error": "no"}"#;
 
