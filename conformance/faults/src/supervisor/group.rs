@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io, iter, thread};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
@@ -53,15 +53,9 @@ impl Group {
 
     /// The longest that any of its live tasks has waited for a core. Only Linux tells.
     pub fn time_without_a_core(&self) -> Duration {
-        let (mut longest, mut processes) = (0, vec![self.leader]);
-        while let Some(process) = processes.pop() {
-            processes.extend(children(process));
-            for figures in of_each_thread(process, "schedstat") {
-                let waited = figures.split(' ').nth(1).and_then(|it| it.parse().ok());
-                longest = longest.max(waited.unwrap_or(0));
-            }
-        }
-        Duration::from_nanos(longest)
+        let tasks = family(self.leader).flat_map(|process| of_each_thread(process, "schedstat"));
+        let waits = tasks.filter_map(|figures| figures.split(' ').nth(1)?.parse().ok());
+        Duration::from_nanos(waits.max().unwrap_or(0))
     }
 
     /// For a traced tree, which its tracer kills and reaps.
@@ -90,15 +84,8 @@ impl Group {
 
 /// Kills a group, and those that its descendants have founded, as `timeout` does. Gives the groups.
 pub(super) fn kill(leader: Pid) -> Vec<Pid> {
-    let (mut groups, mut parents) = (vec![leader], vec![leader]);
-    while let Some(parent) = parents.pop() {
-        for child in children(parent) {
-            if group_of(child) == Some(child) {
-                groups.push(child);
-            }
-            parents.push(child);
-        }
-    }
+    let has_group = |&process: &Pid| process == leader || group_of(process) == Some(process);
+    let groups: Vec<Pid> = family(leader).filter(has_group).collect();
     // An error means that it is gone. The leader may have left its group, or not have made it yet.
     for &group in &groups {
         let _ = process::kill_process_group(group, Signal::KILL);
@@ -107,16 +94,17 @@ pub(super) fn kill(leader: Pid) -> Vec<Pid> {
     groups
 }
 
-/// Only Linux tells.
-fn children(parent: Pid) -> Vec<Pid> {
-    let mut children = Vec::new();
-    for list in of_each_thread(parent, "children") {
-        children.extend(
-            list.split(' ')
-                .filter_map(|id| Pid::from_raw(id.parse().ok()?)),
-        );
-    }
-    children
+/// A process and its descendants. Only Linux tells of those.
+fn family(ancestor: Pid) -> impl Iterator<Item = Pid> {
+    let mut unseen = vec![ancestor];
+    iter::from_fn(move || {
+        let process = unseen.pop()?;
+        for children in of_each_thread(process, "children") {
+            let ids = children.split(' ').filter_map(|id| id.parse().ok());
+            unseen.extend(ids.filter_map(Pid::from_raw));
+        }
+        Some(process)
+    })
 }
 
 fn of_each_thread(process: Pid, file: &str) -> impl Iterator<Item = String> {

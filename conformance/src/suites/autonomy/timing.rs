@@ -182,10 +182,9 @@ fn wait_runs_out(context: &Context) -> Result<(), Stop> {
         (&mut service.agent, "next_turn", json!({"waitMs": wait})),
         (&mut service.owner, "events", events),
     ] {
-        client.allow_wait(SHORT_WAIT)?;
         let asked = Instant::now();
         let result = client
-            .result(method, params)
+            .result_after(SHORT_WAIT, method, params)
             .map_err(|stop| stop.under(WAIT, "with nothing to return"))?;
         // Half, since timers are coarse. Load can only make the wait look longer.
         require(asked.elapsed() >= SHORT_WAIT / 2, WAIT, || {
@@ -260,10 +259,11 @@ fn real_clock_wakes(context: &Context) -> Result<(), Stop> {
     service
         .agent
         .result("end_turn", json!({"turn": turn, "outcome": "ok"}))?;
-    service.agent.allow_wait(lead.unsigned_abs())?;
-    let woken = service
-        .agent
-        .result("next_turn", json!({"waitMs": LONG_WAIT}));
+    let woken = service.agent.result_after(
+        lead.unsigned_abs(),
+        "next_turn",
+        json!({"waitMs": LONG_WAIT}),
+    );
     let woken = woken.map_err(|stop| stop.under(rule, "when a wake fell due on the real clock"))?;
     require(woken["origin"] == "wake", rule, || {
         format!("a wake fell due on the real clock, but the wait gave {woken}")

@@ -42,8 +42,7 @@ impl Connection {
         Ok(connection)
     }
 
-    /// A wait that the case itself asks of the service does not count against the time limit.
-    pub fn allow_wait(&self, wait: Duration) -> io::Result<()> {
+    fn allow_wait(&self, wait: Duration) -> io::Result<()> {
         let limit = self.time_limit.limit().saturating_add(wait);
         let limit = limit.max(Duration::from_millis(1));
         self.stream.get_ref().set_read_timeout(Some(limit))?;
@@ -59,6 +58,20 @@ impl Connection {
     pub fn result(&mut self, method: &str, params: Value) -> Result<Value, Stop> {
         self.call(method, &params)?
             .map_err(|error| Stop::broken(RULE, format!("{method} was refused: {error}")))
+    }
+
+    /// As [`Self::result`], for a request that the service is due to hold for `wait`. That time does not count
+    /// against the limit.
+    pub fn result_after(
+        &mut self,
+        wait: Duration,
+        method: &str,
+        params: Value,
+    ) -> Result<Value, Stop> {
+        self.allow_wait(wait)?;
+        let result = self.result(method, params)?;
+        self.allow_wait(Duration::ZERO)?;
+        Ok(result)
     }
 
     /// Sends a request without waiting for its reply.

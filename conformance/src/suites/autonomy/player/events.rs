@@ -90,8 +90,7 @@ fn read_on(
     loop {
         let params =
             json!({"conversation": conversation, "after": journal.cursor(), "waitMs": wait});
-        owner.allow_wait(Duration::from_millis(wait))?;
-        let result = owner.result("events", params)?;
+        let result = owner.result_after(Duration::from_millis(wait), "events", params)?;
         let events = result["events"].as_array();
         let events =
             events.ok_or_else(|| Stop::broken("rpc.envelope", format!("events gave {result}")))?;
