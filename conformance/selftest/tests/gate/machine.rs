@@ -117,3 +117,19 @@ fn a_passing_hang_does_not_excuse_what_was_found_before_it() {
         run.output
     );
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_passing_hang_in_the_control_run_does_not_excuse_a_wrong_answer_after_a_crash() {
+    let port = Port::with(
+        r#"here=$(dirname "$0")
+        case " $* " in *" memory "*)
+            if ls -A "$2/.use-goal" | grep -q '^.tmp-'; then mkdir "$here/wrong" 2>/dev/null && { echo '{}'; exit; }
+            elif [ -d "$here/wrong" ]; then mkdir "$here/slow" 2>/dev/null && exec sleep 100
+            fi;;
+        esac"#,
+    );
+    let run = port.run(&["--timeout", "2s", "--only", "crash/checkpoint"]);
+    assert!(port.path("slow").exists());
+    assert_eq!(run.rules("fail"), ["crash.recovers"], "{}", run.output);
+}

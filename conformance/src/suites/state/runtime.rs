@@ -1,6 +1,7 @@
 //! Tells a helper that dies in a world from a runtime or wrapper that cannot start there, whatever it runs.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -40,6 +41,9 @@ impl Session<'_> {
         death: &Output,
         world: &World,
     ) -> io::Result<bool> {
+        if names_its_module(command, death) {
+            return Ok(true);
+        }
         let Some((position, file)) = own_file(command) else {
             return Ok(false);
         };
@@ -98,6 +102,20 @@ fn own_file(command: &[OsString]) -> Option<(usize, PathBuf)> {
     }
     let found = wrapped::find_program(command.first()?, &env::var_os("PATH")?);
     Some((0, found?))
+}
+
+/// Whether the command is like `python3 -m mine`, and its error names a file of that module.
+fn names_its_module(command: &[OsString], death: &Output) -> bool {
+    let [.., option, module] = command else {
+        return false;
+    };
+    let package = module.as_bytes().split_str(".").next().unwrap_or_default();
+    let is_in_package = |path: &Path| {
+        let mut stems = path.ancestors().filter_map(Path::file_stem);
+        path.is_absolute() && path.is_file() && stems.any(|stem| stem.as_bytes() == package)
+    };
+    let mut quoted = death.stderr.split_str("\"");
+    option == "-m" && quoted.any(|text| text.to_path().is_ok_and(is_in_package))
 }
 
 fn shebang(script: &str) -> &str {

@@ -175,7 +175,7 @@ fn ask_what_is_new(
     side: Option<Side>,
     question: &Question,
 ) -> Result<Answer> {
-    let answer = ask(testbed, interrupted, state, question, &mut |_| false)?;
+    let mut answer = ask(testbed, interrupted, state, question, &mut |_| false)?;
     if answer.findings.is_empty() || testbed.context.waits.hung() {
         return Ok(answer);
     }
@@ -190,7 +190,11 @@ fn ask_what_is_new(
         usual.insert(call_and_rule);
         true
     })?;
-    if usual.is_empty() {
+    // What is new may not show a second time.
+    let command = answer.calls.last().and_then(Call::command);
+    let is_usual = |rule: &str| command.is_some_and(|it| usual.contains(&(it.name(), rule.into())));
+    answer.findings.retain(|finding| !is_usual(&finding.rule));
+    if !answer.findings.is_empty() {
         return Ok(answer);
     }
     ask(
