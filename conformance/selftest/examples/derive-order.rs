@@ -15,7 +15,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 const CALLS_FOR_A_DEFECT: u64 = 24;
-const SMOKE_CALLS: u64 = 100;
+const SMOKE_CALLS: u64 = 70;
+/// A helper in a slow language takes longer over this much data than it takes to start.
+const SMOKE_BYTES: usize = 50_000;
 /// A case that catches one planted defect is likely to catch its relatives, but a second case may catch others.
 const WORTH_ONCE_CAUGHT: f64 = 0.05;
 
@@ -63,6 +65,25 @@ fn main() -> std::io::Result<()> {
         println!("wrote {path}");
     }
     Ok(())
+}
+
+/// Not every machine has the tracer, and a large call takes as long as many small ones.
+fn fit_for_smoke<'a>(cases: impl Iterator<Item = &'a String>) -> BTreeSet<&'a str> {
+    let is_large = |case: &goal_fixtures::Case| {
+        let mut steps = case.steps("/sandbox").into_iter().flatten();
+        steps.any(|step| step.stdin.len() + step.stdout.len() > SMOKE_BYTES)
+    };
+    let golden = goal_fixtures::embedded().into_iter().flatten();
+    let large: BTreeSet<String> = golden.filter(is_large).map(|case| case.id).collect();
+    let is_traced = |case: &str| {
+        TRACED
+            .iter()
+            .any(|group| case.starts_with(&format!("{group}/")))
+    };
+    cases
+        .map(String::as_str)
+        .filter(|case| !is_traced(case) && !large.contains(*case))
+        .collect()
 }
 
 impl Witness {
@@ -146,15 +167,10 @@ impl Witness {
         let mut text =
             "# Each case and its calls, the sharpest first. derive-order writes this file.\n"
                 .to_owned();
+        let fit_for_smoke = fit_for_smoke(costs.keys());
         let mut spent = 0;
         while !uncaught.is_empty() {
-            // Not every machine has the tracer, so those cases come after the calls of `--smoke`.
-            let is_due = |case: &str| {
-                spent > SMOKE_CALLS
-                    || !TRACED
-                        .iter()
-                        .any(|group| case.starts_with(&format!("{group}/")))
-            };
+            let is_due = |case: &str| spent > SMOKE_CALLS || fit_for_smoke.contains(case);
             let gain = |case: &str| {
                 catches[case]
                     .iter()

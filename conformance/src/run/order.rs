@@ -8,7 +8,7 @@ use crate::report::Suite;
 use crate::run::case::Case;
 
 /// What `--smoke` may cost, in calls of the helper.
-const SMOKE_CALLS: usize = 100;
+const SMOKE_CALLS: usize = 70;
 
 /// Each case with the calls that it makes.
 fn list(suite: Suite) -> impl Iterator<Item = (&'static str, usize)> {

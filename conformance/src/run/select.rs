@@ -28,7 +28,7 @@ pub(crate) struct SelectArgs {
     #[arg(long, value_name = "GLOB")]
     pub skip: Vec<String>,
 
-    /// Take only the sharpest cases, about 100 calls
+    /// Take only the sharpest cases, about 70 calls
     #[arg(long, conflicts_with = "thorough")]
     pub smoke: bool,
 
@@ -128,7 +128,7 @@ fn typo(option: &str, glob: &WildMatch, exists_elsewhere: bool) -> String {
     let glob = shell::quote(glob.to_string());
     if exists_elsewhere {
         format!(
-            "{option} {glob} matches no case of this run; see --suite, --smoke, --thorough, --peer and --cases"
+            "{option} {glob} matches no case of this run; see --suite, --smoke, --thorough, --peer and --cases; a few cases are only for root"
         )
     } else {
         format!("{option} {glob} matches no case, group or rule; `goal-conform list` shows them")
