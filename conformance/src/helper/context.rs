@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, OnceLock, RwLock};
 use std::time::Duration;
 
 use anyhow::Context as _;
 use fs_faults::{Supervisor, interrupt};
+use rustix::fs::Mode;
+use rustix::process::umask;
 
 use crate::helper::process::{self, Call, Output, Running};
 use crate::helper::sandbox::{self, Sandbox};
@@ -23,6 +25,8 @@ pub(crate) struct Context {
     pub forced_cwd: Option<PathBuf>,
     /// A finding on one of these rules ends the run, so the case need not look further.
     pub decisive_rules: Vec<String>,
+    /// A world that the helper's runtime or wrapper could not start in, so that the case made plain calls instead.
+    pub missed_world: OnceLock<String>,
     calls: AtomicU64,
     seeded: AtomicBool,
     shared: Arc<Shared>,
@@ -45,6 +49,8 @@ struct Shared {
 impl Context {
     /// Makes the run's scratch directory, and takes over Ctrl-C. Call it once.
     pub fn new(args: &HelperArgs, seed: u64) -> anyhow::Result<Self> {
+        // The caller's umask may keep others out of a sandbox, but not its owner.
+        umask(umask(Mode::RWXG | Mode::RWXO) - Mode::RWXU);
         let parent = args.tmp_dir.clone().unwrap_or_else(std::env::temp_dir);
         let scratch = std::fs::create_dir_all(&parent)
             .and_then(|()| parent.canonicalize())
@@ -83,6 +89,7 @@ impl Context {
             waits: Arc::default(),
             forced_cwd: None,
             decisive_rules: Vec::new(),
+            missed_world: OnceLock::new(),
             calls: AtomicU64::new(0),
             seeded: AtomicBool::new(false),
             shared: Arc::new(shared),
@@ -96,6 +103,7 @@ impl Context {
             waits: self.waits.for_case(aim),
             forced_cwd: self.forced_cwd.clone(),
             decisive_rules: self.decisive_rules.clone(),
+            missed_world: OnceLock::new(),
             calls: AtomicU64::new(0),
             seeded: AtomicBool::new(false),
             shared: Arc::clone(&self.shared),

@@ -117,7 +117,7 @@ pub(super) fn caveats(report: &Report) -> Vec<(&'static str, String)> {
         caveats.push((
             "unchecked",
             visible::line(format!(
-                "{rules}: every case on them ended early; mend what stops those"
+                "{rules}: every case on them ended early, or in a world where the helper cannot start"
             )),
         ));
     }

@@ -6,7 +6,7 @@ use std::sync::PoisonError;
 use crate::helper::context::Context;
 use crate::helper::process::Exit;
 use crate::helper::{interrupt, machine, timeouts};
-use crate::run::case::CaseResult;
+use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::{Finding, add_new};
 
 pub(crate) const INTERRUPTED: &str = "the run was interrupted";
@@ -66,6 +66,11 @@ fn attempt(run: &Context, aim: &str, check: &impl Fn(&Context) -> CaseResult) ->
     let context = run.for_case(aim);
     let mut result = panic::catch_unwind(AssertUnwindSafe(|| check(&context)))
         .unwrap_or_else(|_| CaseResult::not_run("the runner panicked; please report this bug"));
+    if let Some(world) = context.missed_world.get() {
+        result.checked = Checked::Findings;
+        let counter = format!("worlds in which its runtime or wrapper cannot start ({world})");
+        result.count(&counter, 1);
+    }
     if interrupt::received() {
         // The signal killed the helper, so what the case saw of it means nothing.
         result = CaseResult::not_run(INTERRUPTED);

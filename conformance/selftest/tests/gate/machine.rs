@@ -133,3 +133,14 @@ fn a_passing_hang_in_the_control_run_does_not_excuse_a_wrong_answer_after_a_cras
     assert!(port.path("slow").exists());
     assert_eq!(run.rules("fail"), ["crash.recovers"], "{}", run.output);
 }
+
+#[test]
+fn the_callers_umask_keeps_nobody_out_of_their_own_sandbox() {
+    let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
+    let run = Port::with(NO_DEFECT).shell(&format!(
+        "umask 177; '{}' run --strict --only 'cli/world-rights-read-only*' -- '{}'",
+        runner.display(),
+        reference.display()
+    ));
+    assert!(run.status.success(), "{run:?}");
+}

@@ -45,6 +45,15 @@ impl Port {
         fs::write(self.path("port.sh"), script).unwrap();
     }
 
+    /// Adds an executable shell script. A child writes it, so that no other test's fork holds it open for writing.
+    fn install(&self, name: &str, script: &str) {
+        fs::write(self.path("source"), format!("#!/bin/sh\n{script}")).unwrap();
+        let install = Command::new("install")
+            .args([self.path("source"), self.path(name)])
+            .status();
+        assert!(install.unwrap().success());
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -125,7 +125,7 @@ fn the_smoke_selection_is_small_and_wide_and_needs_no_tracer() {
     let run = Port::with(NO_DEFECT).run(&["--smoke"]);
     assert_exit(&run, 0);
     assert!(
-        run.report["invocations"].as_u64().unwrap() <= 105,
+        run.report["invocations"].as_u64().unwrap() <= 75,
         "{}",
         run.output
     );
@@ -142,6 +142,7 @@ fn the_smoke_selection_is_small_and_wide_and_needs_no_tracer() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
 fn a_refusal_in_a_world_counts_even_before_the_arguments_are_read() {
     let case = ["--strict", "--only", "cli/world-variables-few"];
     let refuses = r#"[ -n "$HOME" ] || { echo '{"error": "no home"}' >&2; exit 1; }"#;
@@ -160,6 +161,7 @@ fn a_refusal_in_a_world_counts_even_before_the_arguments_are_read() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
 fn a_world_that_the_wrapper_cannot_start_in_leaves_the_verdict_to_the_others() {
     let port = Port::with(r#"[ -n "$HOME" ] || exit 70"#);
     assert_exit(
@@ -233,21 +235,58 @@ fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
         let port = Port::with(script);
         let reference = goal_selftest::binary("goal-state");
         let text = format!(
-            "#!/bin/sh\n{runtime}\nfile=$1; shift; set -- '{}' \"$@\"; . \"$file\"",
+            "{runtime}\nfile=$1; shift; set -- '{}' \"$@\"; . \"$file\"",
             reference.display()
         );
-        // A child writes it, so that no other test's fork holds it open for writing.
-        fs::write(port.path("runtime.txt"), text).unwrap();
-        let install = std::process::Command::new("install")
-            .args([port.path("runtime.txt"), port.path("runtime")])
-            .status();
-        assert!(install.unwrap().success());
+        port.install("runtime", &text);
         let run = port.conform(
             &["run", "--strict", "--only", "cli/world-variables-few"],
             &["--".into(), "./runtime".into(), "port.sh".into()],
         );
         assert_exit(&run, exit_code);
     }
+}
+
+#[test]
+fn an_early_death_is_excused_only_if_the_runtime_alone_dies_too() {
+    // The runtime is given a directory, for which no empty script can stand in.
+    for (condition, exit_code) in [("true", 0), (r#"[ $# != 0 ]"#, 3)] {
+        let port = Port::with(NO_DEFECT);
+        let reference = goal_selftest::binary("goal-state");
+        // It respells `read`, so that the tracer finds no helper behind it.
+        port.install(
+            "runtime",
+            &format!(
+                "[ -z \"$HOME\" ] && {condition} && echo no home >&2 && exit 70\n\
+                 shift; [ \"$3\" = read ] && set -- \"$1=$2\" read; exec '{}' \"$@\"",
+                reference.display()
+            ),
+        );
+        let run = port.conform(
+            &["run", "--strict", "--only", "cli/world-variables-*"],
+            &["--".into(), "./runtime".into(), port.path("")],
+        );
+        assert_exit(&run, exit_code);
+        assert_eq!(run.output.contains("cannot tell"), exit_code == 3);
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn an_own_case_does_not_pass_in_a_world_that_the_wrapper_cannot_start_in() {
+    let port = Port::with(r#"[ -n "$HOME" ] || exit 70"#);
+    let case = |id: &str| {
+        format!("[[case]]\nid = 'mine/{id}'\nrules = 'read.goal'\nrun = 'read'\nstdout = 'null'\n")
+    };
+    let cases = format!(
+        "format = 1\n{}{}world.variables = 'few'",
+        case("plain"),
+        case("few")
+    );
+    fs::write(port.path("mine.toml"), cases).unwrap();
+    let run = port.run(&["--cases", "mine.toml"]);
+    assert_exit(&run, 3);
+    assert_eq!(ids(&run, "not_run"), ["mine/few"]);
 }
 
 #[test]

@@ -64,10 +64,8 @@ impl Session<'_> {
         // Later calls go on from the plain call, so that this one's trouble has no echo.
         self.reset(&plain_result)?;
         if is_runtime {
-            return Ok(Judged {
-                could_not_start: Some(judged.world),
-                ..plain
-            });
+            let _ = self.context.missed_world.set(judged.world.to_string());
+            return Ok(plain);
         }
         blame(&mut judged);
         Ok(judged)

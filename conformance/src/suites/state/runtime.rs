@@ -1,7 +1,6 @@
 //! Tells a helper that dies in a world from a runtime or wrapper that cannot start there, whatever it runs.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -10,15 +9,23 @@ use bstr::ByteSlice;
 use goal_spec::state::Call;
 
 use super::{Session, wrapped};
-use crate::helper::process::{CANNOT_START, Exit, Output};
+use crate::helper::process::{self, CANNOT_START, Exit, Output};
 use crate::helper::world::World;
+use crate::text::visible;
 
 /// Every helper turns it down before it looks at a file.
 const NO_COMMAND: &str = "no-such-command";
 
+/// What an experiment has shown to be the cause of an early death.
+#[derive(PartialEq, Eq)]
+enum Culprit {
+    Helper,
+    Runtime,
+}
+
 impl Session<'_> {
-    /// Whether `command` dies in the world before it reads its arguments, with no sign that the helper's own code
-    /// has run.
+    /// Whether `command` dies in the world before it reads its arguments, and its runtime or wrapper is shown to be
+    /// the cause. If nothing shows whose death it is, the case has no verdict.
     pub(super) fn runtime_cannot_start(
         &mut self,
         command: &[OsString],
@@ -27,50 +34,129 @@ impl Session<'_> {
         let Some(death) = self.early_death(command, world)? else {
             return Ok(false);
         };
-        if let Some(inner) = wrapped::innermost(self.context, command)
-            && let Some(death) = self.early_death(&inner, world)?
-        {
-            return Ok(!self.is_own_death(&inner, &death, world)?);
-        }
-        Ok(!self.is_own_death(command, &death, world)?)
+        let plain = World::default();
+        let culprit = match wrapped::innermost(self.context, command) {
+            // A wrapper may have removed what it started.
+            Some(inner)
+                if self.exit_of(&inner, NO_COMMAND, &plain)?
+                    == self.exit_of(command, NO_COMMAND, &plain)? =>
+            {
+                match self.early_death(&inner, world)? {
+                    Some(death) => self.culprit(&inner, &death, world)?,
+                    None => self
+                        .culprit(command, &death, world)?
+                        .or(Some(Culprit::Runtime)),
+                }
+            }
+            _ => self.culprit(command, &death, world)?,
+        };
+        let culprit = culprit.ok_or_else(|| {
+            let complaint = death.stderr.trim_ascii_end().lines().next_back();
+            io::Error::other(format!(
+                "with {world} the command {} before it read its arguments, and the suite cannot tell whether that \
+                 is the helper or its runtime; mend the helper, name its own file in the command, or --skip this \
+                 case. It said: {}",
+                death.exit,
+                visible::line(complaint.unwrap_or(b"nothing")),
+            ))
+        })?;
+        Ok(culprit == Culprit::Runtime)
     }
 
-    fn is_own_death(
+    fn culprit(
         &mut self,
         command: &[OsString],
         death: &Output,
         world: &World,
-    ) -> io::Result<bool> {
-        if names_its_module(command, death) {
-            return Ok(true);
+    ) -> io::Result<Option<Culprit>> {
+        if CANNOT_START.contains(&death.exit) {
+            return Ok(Some(Culprit::Runtime));
         }
-        let Some((position, file)) = own_file(command) else {
-            return Ok(false);
+        let culprit = match own_file(command) {
+            Some((position, file)) => match fs::read_to_string(&file) {
+                Ok(script) => self.try_empty_script(command, position, &file, &script, world)?,
+                Err(_) => self.try_program_alone(&command[position..], world)?,
+            },
+            None => None,
         };
-        Ok(match fs::read_to_string(&file) {
-            _ if CANNOT_START.contains(&death.exit) => false,
-            Ok(_)
-                if death
-                    .stderr
-                    .contains_str(file.as_os_str().as_encoded_bytes()) =>
-            {
-                true
-            }
-            // An empty shell script would not start the runtime that this one may wrap.
-            Ok(script) if is_shell(command, &script) => false,
-            Ok(script) => {
-                let directory = self.context.sandbox()?;
-                let mut emptied = command.to_vec();
-                emptied[position] = empty_script(directory.path(), &file, &script)?.into();
-                self.exit_of(&emptied, NO_COMMAND, world)? == Exit::Code(0)
-            }
-            // An interpreter or an archive gives no answer alone.
-            Err(_) => {
-                let alone = self.exit_of(&[file.into()], "read", &World::default());
-                alone.is_ok_and(|exit| exit == Exit::Code(0))
-                    && self.early_death(&command[position..], world)?.is_some()
-            }
-        })
+        match culprit {
+            None => self.try_runtime_alone(command, death, world),
+            shown => Ok(shown),
+        }
+    }
+
+    fn try_empty_script(
+        &mut self,
+        command: &[OsString],
+        position: usize,
+        file: &Path,
+        script: &str,
+        world: &World,
+    ) -> io::Result<Option<Culprit>> {
+        let directory = self.context.sandbox()?;
+        let mut emptied = command.to_vec();
+        emptied[position] = empty_script(directory.path(), file, script)?.into();
+        if self.exit_of(&emptied, NO_COMMAND, &World::default())? != Exit::Code(0) {
+            return Ok(None);
+        }
+        if self.exit_of(&emptied, NO_COMMAND, world)? != Exit::Code(0) {
+            return Ok(Some(Culprit::Runtime));
+        }
+        // An empty shell script would not start the runtime that this one may wrap.
+        Ok((!is_shell(command, script)).then_some(Culprit::Helper))
+    }
+
+    /// A binary that answers by itself is the helper, where an interpreter or an archive gives no answer.
+    fn try_program_alone(
+        &mut self,
+        program: &[OsString],
+        world: &World,
+    ) -> io::Result<Option<Culprit>> {
+        let alone = self.exit_of(&program[..1], "read", &World::default());
+        if !alone.is_ok_and(|exit| exit == Exit::Code(0)) {
+            return Ok(None);
+        }
+        Ok(Some(match self.early_death(program, world)? {
+            Some(_) => Culprit::Helper,
+            None => Culprit::Runtime,
+        }))
+    }
+
+    /// For a command like `java -jar mine.jar`: does `java` die in the same way with nothing to run?
+    fn try_runtime_alone(
+        &mut self,
+        command: &[OsString],
+        death: &Output,
+        world: &World,
+    ) -> io::Result<Option<Culprit>> {
+        let is_setting =
+            |word: &&OsString| *word == "env" || word.as_encoded_bytes().contains(&b'=');
+        let settings = command.iter().take_while(is_setting).count();
+        let Some((runtime, operands)) = command.split_at_checked(settings + 1) else {
+            return Ok(None);
+        };
+        // With no code to be given, the program may be a helper that has a subcommand.
+        if !operands
+            .iter()
+            .map(Path::new)
+            .any(|it| it.is_absolute() && it.exists())
+        {
+            return Ok(None);
+        }
+        let alone = |started: &mut process::Call| {
+            started.stand_in = Some(runtime.to_vec());
+            started.args.clear();
+        };
+        let mut dies_alike = |world: &World| {
+            let output = self
+                .attempt(&Call::new([NO_COMMAND]), world, &alone, &[])?
+                .output;
+            io::Result::Ok(
+                output.exit == death.exit
+                    && output.stderr.lines().next() == death.stderr.lines().next(),
+            )
+        };
+        Ok((dies_alike(world)? && !dies_alike(&World::default())?).then_some(Culprit::Runtime))
     }
 
     /// How a call with bad arguments ends in the world, if not as in the plain one.
@@ -87,9 +173,7 @@ impl Session<'_> {
     /// The sandbox's root has no state directory, so this changes nothing.
     fn control(&mut self, command: &[OsString], word: &str, world: &World) -> io::Result<Output> {
         let call = Call::new(["--workspace", &self.files().root, word]);
-        let stand_in = |started: &mut crate::helper::process::Call| {
-            started.stand_in = Some(command.to_vec());
-        };
+        let stand_in = |started: &mut process::Call| started.stand_in = Some(command.to_vec());
         Ok(self.attempt(&call, world, &stand_in, &[])?.output)
     }
 }
@@ -102,20 +186,6 @@ fn own_file(command: &[OsString]) -> Option<(usize, PathBuf)> {
     }
     let found = wrapped::find_program(command.first()?, &env::var_os("PATH")?);
     Some((0, found?))
-}
-
-/// Whether the command is like `python3 -m mine`, and its error names a file of that module.
-fn names_its_module(command: &[OsString], death: &Output) -> bool {
-    let [.., option, module] = command else {
-        return false;
-    };
-    let package = module.as_bytes().split_str(".").next().unwrap_or_default();
-    let is_in_package = |path: &Path| {
-        let mut stems = path.ancestors().filter_map(Path::file_stem);
-        path.is_absolute() && path.is_file() && stems.any(|stem| stem.as_bytes() == package)
-    };
-    let mut quoted = death.stderr.split_str("\"");
-    option == "-m" && quoted.any(|text| text.to_path().is_ok_and(is_in_package))
 }
 
 fn shebang(script: &str) -> &str {

@@ -34,8 +34,6 @@ pub(crate) struct Judged {
     pub world: World,
     /// Whether the world allowed an outcome other than the model's.
     pub excused: bool,
-    /// The helper's runtime could not start in this world, so this is the plain call.
-    pub could_not_start: Option<World>,
 }
 
 impl<'a> Session<'a> {
@@ -164,7 +162,6 @@ impl<'a> Session<'a> {
             violations,
             world: World::default(),
             excused: false,
-            could_not_start: None,
         })
     }
 }

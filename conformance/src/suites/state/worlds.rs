@@ -7,7 +7,7 @@ use super::Session;
 use super::scenes::{self, CURRENT, STATE_DIR, Scene};
 use crate::helper::context::Context;
 use crate::helper::world::{self, Needs, Tolerance, World};
-use crate::run::case::{Case, CaseResult, Checked, Settings};
+use crate::run::case::{Case, CaseResult, Settings};
 use crate::run::finding::{Finding, add_new};
 
 /// Enough that their order by name, by time and on disk all differ.
@@ -119,7 +119,6 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         SHORT_TEXT
     };
     let mut findings: Vec<Finding> = Vec::new();
-    let mut deadly = None;
     for (turn, &command) in commands.iter().enumerate() {
         let is_repeat = turn > 0 && commands[turn - 1] == command;
         session.edit(|files| make_fit(files, command, is_repeat, turn as u8))?;
@@ -129,7 +128,6 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
             call.args.splice(..0, nested);
         }
         let judged = session.run_in(&call, world, false)?;
-        deadly = deadly.or_else(|| judged.could_not_start.clone());
         add_new(&mut findings, judged.findings());
         if context.waits.hung() && !findings.is_empty() {
             return Ok(findings.into());
@@ -139,11 +137,7 @@ fn tour(context: &Context, world: &World, commands: &[Command]) -> anyhow::Resul
         }
     }
     let mut result = CaseResult::whole(findings);
-    if let Some(cause) = deadly {
-        result.checked = Checked::Findings;
-        let counter = format!("worlds in which its runtime or wrapper cannot start ({cause})");
-        result.count(&counter, 1);
-    } else {
+    if context.missed_world.get().is_none() {
         result.count("worlds", 1);
     }
     Ok(result)

@@ -92,6 +92,13 @@ fn run(
     authority: Authority,
 ) -> anyhow::Result<CaseResult> {
     let mut result = play(context, fixture, authority, |_| {})?;
+    if authority == Authority::Written
+        && let Some(world) = context.missed_world.get()
+    {
+        result.not_run = Some(format!(
+            "the helper's runtime or wrapper cannot start with {world}"
+        ));
+    }
     let first_must = |result: &CaseResult| {
         result
             .findings

@@ -147,7 +147,6 @@ impl Meeting {
             violations,
             world: Default::default(),
             excused: false,
-            could_not_start: None,
         }
     }
 
