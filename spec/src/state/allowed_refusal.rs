@@ -63,7 +63,7 @@ pub(super) fn open_point(value: &Json) -> Option<&'static str> {
 
 /// Whether the value is one of `open.yaml-values`, given a way to measure a spelled key.
 pub(super) fn beyond_yaml(value: &Json, length: fn(&str) -> usize) -> bool {
-    let unprintable = |string: &str| string.contains(['\u{fffe}', '\u{ffff}']);
+    let unprintable = |string: &str| string.contains('\u{fffe}') || string.contains('\u{ffff}');
     let too_long =
         |key: &str| length(&Json::from(key).to_string()) > YAML_KEY_CHARACTERS + "\"\"".len();
     value.contains(&|value, _| {

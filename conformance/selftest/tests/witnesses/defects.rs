@@ -77,9 +77,10 @@ fn each_breaks_its_own_rule() {
         let mut strict = shortcut
             .filter(names_it)
             .unwrap_or_else(|| run(&["--fail-fast"]));
-        // The first case to fail may do so under a neighbouring rule.
+        // The first case to fail may do so under a neighbouring rule. One shard is mostly enough then.
         if strict.exit_code == 1 && !names_it(&strict) {
-            strict = run(&[]);
+            let mut shards = (1..=12).map(|index| run(&["--shard", &format!("{index}/12")]));
+            strict = shards.find(names_it).unwrap_or(strict);
         }
         expect(&strict, 1, "fail", defect.rule)?;
         if !is_should(defect) {

@@ -1,5 +1,7 @@
 //! Strings: hard Unicode, and text that looks like the formats that it is stored in.
 
+use std::sync::LazyLock;
+
 use proptest::char::range;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -38,9 +40,12 @@ pub(super) fn is_blank(character: char) -> bool {
 }
 
 fn blanks() -> Vec<char> {
-    ('\0'..='\u{3000}')
-        .filter(|&character| is_blank(character))
-        .collect()
+    static BLANKS: LazyLock<Vec<char>> = LazyLock::new(|| {
+        ('\0'..='\u{3000}')
+            .filter(|&character| is_blank(character))
+            .collect()
+    });
+    BLANKS.clone()
 }
 
 /// Every control, blank, ASCII sign and noncharacter, but for the two that are an Open point.
