@@ -158,7 +158,9 @@ pub(crate) fn run(given: &Args) -> anyhow::Result<ExitCode> {
     if args.baseline.is_some() {
         grader.baseline.compare(&mut report, &suites::ids());
     }
-    if let Some(baseline) = baseline_to_write {
+    if let Some((path, earlier)) = args.write_baseline.as_deref().zip(baseline_to_write) {
+        // The user, or another shard, may have changed it during the run.
+        let baseline = Baseline::load_or_new(path).unwrap_or(earlier);
         report = report.conclude();
         baseline.update(&mut report, &suites::ids());
     }

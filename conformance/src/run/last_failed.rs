@@ -1,7 +1,8 @@
 //! Remembers which cases failed for each helper command, and under which options, in the user's cache.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -72,19 +73,7 @@ impl LastFailed {
         let helper = text::digest(helper.iter().map(|word| word.as_encoded_bytes()));
         let path = cache
             .map(|cache| cache.join(format!("goal-conform/failed-2/{}-{helper}", suite.name())));
-        let text = path
-            .as_deref()
-            .and_then(|path| text::file::read(path).ok())
-            .unwrap_or_default();
-        let mut failures: Vec<Failure> = serde_json::from_str(&text).unwrap_or_default();
-        // Whoever deletes their own cases is done with them.
-        failures.retain(|failure| {
-            failure
-                .conditions
-                .cases
-                .as_ref()
-                .is_none_or(|path| path.exists())
-        });
+        let failures = path.as_deref().map(read).unwrap_or_default();
         Self { path, failures }
     }
 
@@ -127,14 +116,20 @@ impl LastFailed {
 
     /// A failure stays on record until its case is repeated without failing. A cache that cannot be written
     /// is no error.
-    pub fn update(mut self, cases: &[CaseReport], now: &Conditions) {
+    pub fn update(self, cases: &[CaseReport], now: &Conditions) -> Option<()> {
+        let path = self.path?;
+        // Another run, such as a second shard, may have written since this one began.
+        fs::create_dir_all(path.parent()?).ok()?;
+        let directory = File::open(path.parent()?).ok()?;
+        let _ = directory.lock();
+        let mut failures = read(&path);
+
         let tells = |case: &&CaseReport| !matches!(case.outcome, Outcome::NotRun | Outcome::Known);
         for case in cases.iter().filter(tells) {
-            self.failures
-                .retain(|failure| failure.case != case.id || !now.repeat(&failure.conditions));
+            failures.retain(|failure| failure.case != case.id || !now.repeat(&failure.conditions));
             if case.outcome == Outcome::Fail {
                 let seed = if case.seeded { now.seed } else { None };
-                self.failures.push(Failure {
+                failures.push(Failure {
                     case: case.id.clone(),
                     conditions: Conditions {
                         seed,
@@ -143,11 +138,24 @@ impl LastFailed {
                 });
             }
         }
-        let Some(path) = self.path else { return };
-        if self.failures.is_empty() {
-            let _ = std::fs::remove_file(path);
-        } else if let Ok(text) = serde_json::to_vec(&self.failures) {
-            let _ = text::file::write(&path, text);
+        if failures.is_empty() {
+            fs::remove_file(path).ok()
+        } else {
+            text::file::write(&path, serde_json::to_vec(&failures).ok()?).ok()
         }
     }
+}
+
+fn read(path: &Path) -> Vec<Failure> {
+    let text = text::file::read(path).unwrap_or_default();
+    let mut failures: Vec<Failure> = serde_json::from_str(&text).unwrap_or_default();
+    // Whoever deletes their own cases is done with them.
+    failures.retain(|failure| {
+        failure
+            .conditions
+            .cases
+            .as_ref()
+            .is_none_or(|path| path.exists())
+    });
+    failures
 }

@@ -109,3 +109,24 @@ fn keeping_again_leaves_the_notes_of_the_user() {
     port.run_readers(&["--keep", "kept"]);
     assert!(notes.exists());
 }
+
+#[test]
+fn runs_that_overlap_keep_each_others_failures() {
+    // The second run begins and ends during a call of the first.
+    let port = Port::with(&format!(
+        r#"case " $* " in
+            *" history "*) echo '{{}}'; exit;;
+            *" memory "*)
+                mkdir "${{0%/*}}/once" 2>/dev/null && '{}' run --only lock/held-lets-history-through \
+                    --write-baseline "${{0%/*}}/known" -- sh "$0" "$reference" >/dev/null 2>&1
+                echo '{{}}'; exit;;
+        esac"#,
+        goal_selftest::binary("goal-conform").display()
+    ));
+    assert_exit(
+        &port.run(&["--only", crate::MEMORY_CASE, "--write-baseline", "known"]),
+        1,
+    );
+    assert_eq!(port.run(&["--last-failed"]).cases("fail").len(), 2);
+    assert_exit(&port.run_readers(&["--baseline", "known"]), 0);
+}
