@@ -15,10 +15,23 @@ const LEAST_FILES: u64 = 64;
 /// The runtimes of Node and Java open some dozens before they run anything.
 const LEAST_DESCRIPTORS: u64 = 64;
 const LEAST_MEMORY: u64 = 1 << 30;
+/// Threads count too, and a runtime starts dozens.
+const LEAST_PROCESSES: u64 = 128;
+const AMPLE_PROCESSES: u64 = 1024;
 
 /// Whether cases that run side by side could take from each other what a helper needs.
 pub(crate) fn is_tight(scratch: &Path) -> bool {
-    lack(scratch, AMPLE_SPACE / GROWTH).is_some()
+    process_limit() < AMPLE_PROCESSES || lack(scratch, AMPLE_SPACE / GROWTH).is_some()
+}
+
+/// The user's limit, or the container's.
+fn process_limit() -> u64 {
+    let container = std::fs::read_to_string("/sys/fs/cgroup/pids.max").unwrap_or_default();
+    let limits = [
+        getrlimit(Resource::Nproc).current,
+        container.trim().parse().ok(),
+    ];
+    limits.into_iter().flatten().min().unwrap_or(u64::MAX)
 }
 
 /// What is missing for a call whose input and files have this many bytes, with the way out.
@@ -43,6 +56,12 @@ pub(crate) fn lack(scratch: &Path, bytes: u64) -> Option<String> {
                 "this process limits {what} to {limit}; raise `ulimit {flag}`"
             ));
         }
+    }
+    let processes = process_limit();
+    if processes < LEAST_PROCESSES {
+        return Some(format!(
+            "only {processes} processes may run; raise `ulimit -u`, or the container's limit"
+        ));
     }
     if let Err(error) = check_disk(scratch, space) {
         let parent = scratch.parent().unwrap_or(scratch).display();

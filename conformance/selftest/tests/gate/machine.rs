@@ -144,3 +144,17 @@ fn the_callers_umask_keeps_nobody_out_of_their_own_sandbox() {
     ));
     assert!(run.status.success(), "{run:?}");
 }
+
+#[test]
+fn a_failure_under_a_low_limit_on_processes_is_no_verdict() {
+    // The limit counts all that the user runs, so the cause is whichever shortage the runner meets first.
+    let port = Port::with(crate::MEMORY_IS_WRONG);
+    let run = port.shell(&format!(
+        r#"bash -c 'ulimit -u 100; exec "$@"' bash '{}' run --only {} -- sh "{}" '{}'"#,
+        binary("goal-conform").display(),
+        crate::MEMORY_CASE,
+        port.path("port.sh").display(),
+        binary("goal-state").display()
+    ));
+    assert_eq!(run.status.code(), Some(3), "{run:?}");
+}
