@@ -58,6 +58,8 @@ pub enum Untraceable {
     Unrepeatable(Site),
     #[error("it answered without a file call of its own, as a client of a server would")]
     NoCalls,
+    #[error("it works alone but fails under a tracer, as `strace` and `sudo` do ({0})")]
+    Disturbed(String),
 }
 
 impl Error {

@@ -8,20 +8,21 @@ use std::sync::{Arc, OnceLock, RwLock};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use fs_faults::{Supervisor, interrupt};
+use fs_faults::{Error, Supervisor, Trace, Untraceable, interrupt};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use crate::helper::process::{self, Call, Output, Running};
+use crate::helper::process::{self, Call, Exit, Output, Running};
 use crate::helper::sandbox::{self, Sandbox};
 use crate::helper::timeouts::Waits;
 use crate::helper::{self, HelperArgs};
+use crate::text::visible;
 
 pub(crate) struct Context {
     /// The time limit for one helper process.
     pub timeout: Duration,
     pub waits: Arc<Waits>,
-    /// The working directory of every call, in place of the one that it names.
+    /// Every call runs in this directory, in place of the one that it names, and the helper's words are as typed.
     pub forced_cwd: Option<PathBuf>,
     /// A finding on one of these rules ends the run, so the case need not look further.
     pub decisive_rules: Vec<String>,
@@ -35,6 +36,7 @@ pub(crate) struct Context {
 struct Shared {
     seed: u64,
     helper: Vec<OsString>,
+    typed: Vec<OsString>,
     peer: Option<Vec<OsString>>,
     /// Holds every sandbox, so that one removal tidies up after an interrupt.
     scratch: Sandbox,
@@ -44,6 +46,8 @@ struct Shared {
     cancelled: AtomicBool,
     /// Cases share it, but for one that has to run alone.
     machine: RwLock<()>,
+    /// How the helper, and the peer, fail for being traced at all.
+    tracer_trouble: [OnceLock<Option<String>>; 2],
 }
 
 impl Context {
@@ -76,6 +80,7 @@ impl Context {
         let shared = Shared {
             seed,
             helper: helper::anchored(&args.helper),
+            typed: args.helper.clone(),
             peer: args.peer.as_ref().map(|peer| helper::anchored(&peer.0)),
             scratch,
             supervisor: Supervisor::default(),
@@ -83,6 +88,7 @@ impl Context {
             invocations: AtomicU64::new(0),
             cancelled: AtomicBool::new(false),
             machine: RwLock::default(),
+            tracer_trouble: Default::default(),
         };
         Ok(Self {
             timeout: args.timeout,
@@ -149,7 +155,38 @@ impl Context {
 
     /// Starts a call, traced or not. An error holds an [`fs_faults::Error`] where it has one.
     pub fn spawn(&self, call: &Call) -> io::Result<Running> {
+        if call.trace.is_some()
+            && !call.service
+            && let Some(trouble) = self.shared.tracer_trouble[usize::from(call.peer)]
+                .get_or_init(|| self.for_case("").try_tracer(call.peer))
+        {
+            return Err(Error::from(Untraceable::Disturbed(trouble.clone())).into());
+        }
         self.spawn_within(call, self.timeout)
+    }
+
+    /// What a plain `read` says, if it fails only under the tracer.
+    fn try_tracer(&self, peer: bool) -> Option<String> {
+        let sandbox = self.sandbox().ok()?;
+        let root = sandbox.path();
+        let read = |trace| {
+            let call = Call::new(root, ["--workspace".as_ref(), root, "read".as_ref()]);
+            let call = Call {
+                peer,
+                trace,
+                ..call
+            };
+            self.spawn_within(&call, self.timeout).ok()?.wait().ok()
+        };
+        let traced = read(Some(Trace::new(root)))?;
+        let failed = !matches!(traced.exit, Exit::Code(0) | Exit::TimedOut(_));
+        (failed && read(None)?.exit == Exit::Code(0)).then(|| {
+            format!(
+                "it {}: {}",
+                traced.exit,
+                visible::tail(traced.stderr.trim_ascii(), 200)
+            )
+        })
     }
 
     /// Runs calls at once. They may share a core or wait for each other, so each gets the time of all.
@@ -181,6 +218,7 @@ impl Context {
         match &call.stand_in {
             Some(words) => words,
             None if call.peer => self.peer().unwrap_or_default(),
+            None if self.forced_cwd.is_some() => &self.shared.typed,
             None => self.helper(),
         }
     }

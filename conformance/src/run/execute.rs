@@ -78,8 +78,9 @@ impl Executor<'_> {
         if again.findings.is_empty() && again.not_run.is_none() {
             let cwd = shell::quote(cwd);
             return Some(format!(
-                "the command works in {cwd}, but the suite has to start it in other directories, where it says: \
-                 {complaint}; name the program by its path, or tell it where to look, as `env PYTHONPATH={cwd}` or \
+                "the command works as typed in {cwd}, but the suite has to start it in other directories, with the \
+                 words that name files made absolute, and there it says: {complaint}; run the suite from elsewhere, \
+                 name the program by its path, or tell it where to look, as `env PYTHONPATH={cwd}` or \
                  `--manifest-path` does"
             ));
         }

@@ -126,3 +126,23 @@ fn a_client_that_leaves_the_reading_to_a_server_is_not_passed() {
         run.output
     );
 }
+
+#[test]
+fn a_wrapper_that_fails_under_a_tracer_is_not_failed() {
+    let script = r#"grep -q '^TracerPid:.0$' /proc/$$/status || { echo traced already >&2; exit 1; }; "$0" "$@""#;
+    let run = conform(
+        &only(&[&ONE_OF_EACH[..], &["io/world-reads-short"]].concat()),
+        [
+            &["sh".into(), "-c".into(), script.into()],
+            &witness(&[])[..],
+        ]
+        .concat(),
+    );
+    assert_eq!(
+        (run.exit_code, run.cases("not_run").len()),
+        (3, 6),
+        "{}",
+        run.output
+    );
+    assert!(run.output.contains("traced already"), "{}", run.output);
+}
