@@ -117,6 +117,14 @@ impl CaseResult {
         }
     }
 
+    /// The result of a case that found nothing to try its rules on.
+    pub fn unchecked() -> Self {
+        Self {
+            checked: Checked::Findings,
+            ..Self::default()
+        }
+    }
+
     pub fn has_checked(&self, rule: &str) -> bool {
         let held = match &self.checked {
             Checked::UpToFirstFinding => self.findings.is_empty() && self.not_run.is_none(),

@@ -325,3 +325,33 @@ fn a_directory_that_root_cannot_enter_with_limited_rights_gives_no_verdict() {
         if is_root { 3 } else { 0 },
     );
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_helper_that_does_no_work_passes_no_case_on_locks_or_limits() {
+    let port = Port::with(r#"case " $* " in *" read "*) ;; *) exit 9;; esac"#);
+    assert_exit(&port.run(&["--only", "race/new-vs-held-lock"]), 1);
+    assert_exit(&port.run(&["--only", "input/edge-of-digits"]), 3);
+    assert_exit(&port.run(&["--only", "memory/grows-without-end"]), 3);
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_log_of_command_lines_is_no_state() {
+    let port = Port::with(r#"echo "$*" >> "${0%/*}/calls.log""#);
+    assert_exit(
+        &port.run(&["--strict", "--only", "*/world-home-watched"]),
+        0,
+    );
+}
+
+#[test]
+fn a_subcommand_that_is_also_a_files_name_gives_no_verdict() {
+    let port = Port::with(r#"[ "$1" = run ] || { echo "no command $1" >&2; exit 1; }; shift"#);
+    fs::write(port.path("run"), "").unwrap();
+    let reference = goal_selftest::binary("goal-state");
+    let helper = ["--", "sh", "port.sh", reference.to_str().unwrap(), "run"];
+    let run = port.conform(&["run", "--smoke"], &helper.map(Into::into));
+    assert_exit(&run, 3);
+    assert!(run.output.contains("made absolute"), "{}", run.output);
+}

@@ -146,13 +146,11 @@ fn state_outside(seen: &Aftermath<'_>) -> Option<String> {
     for bytes in [&seen.output.stdout, &seen.call.stdin] {
         collect_texts(&Json::parse(bytes).unwrap_or(Json::Null), &mut marks);
     }
-    let in_arguments = |mark: &String| {
-        seen.call
-            .args
-            .iter()
-            .any(|word| word.as_encoded_bytes().contains_str(mark))
+    // An id that is printed now may have been an argument of an earlier call.
+    let may_be_argument = |mark: &String| {
+        let mut words = seen.call.args.iter();
+        !mark.contains(' ') || words.any(|word| word.as_encoded_bytes().contains_str(mark))
     };
-    let (arguments, state): (Vec<_>, Vec<_>) = marks.into_iter().partition(in_arguments);
     let holds_state = |path: &&std::path::PathBuf| {
         let mut bytes = Vec::new();
         if !path.is_file()
@@ -163,8 +161,8 @@ fn state_outside(seen: &Aftermath<'_>) -> Option<String> {
             return false;
         }
         let is_log = bytes.contains_str("--workspace");
-        let holds_any = |marks: &[String]| marks.iter().any(|mark| bytes.contains_str(mark));
-        holds_any(&state) || (!is_log && holds_any(&arguments))
+        let mut held = marks.iter().filter(|mark| bytes.contains_str(mark));
+        held.any(|mark| !(is_log && may_be_argument(mark)))
     };
     let path = seen.output.denied.iter().find(holds_state)?;
     Some(format!(

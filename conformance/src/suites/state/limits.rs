@@ -92,7 +92,7 @@ const MEASURES: &[Measure] = &[
 fn edge(context: &Context, measure: &Measure, most: usize) -> anyhow::Result<CaseResult> {
     let mut session = Session::new(context)?;
     let empty = session.files().clone();
-    let (mut accepted, mut refused, mut size) = (measure.least, most + 1, most);
+    let (mut accepted, mut refused, mut size) = (measure.least - 1, most + 1, most);
     let mut at_edge = None;
     while refused - accepted > 1 {
         session.reset(&empty)?;
@@ -106,7 +106,7 @@ fn edge(context: &Context, measure: &Measure, most: usize) -> anyhow::Result<Cas
                 at_edge = Some((session.files().clone(), output));
             }
             // Past `input.capacity` a helper may be slow, and the golden cases judge the form of a refusal.
-            Exit::TimedOut(_) => return Ok(CaseResult::default()),
+            Exit::TimedOut(_) => return Ok(CaseResult::unchecked()),
             _ if session.files().entries.contains_key(CURRENT) => {
                 let message = format!(
                     "`start` {} at {} {size}, but left a goal",
@@ -124,7 +124,7 @@ fn edge(context: &Context, measure: &Measure, most: usize) -> anyhow::Result<Cas
         size = next_probe(accepted, refused);
     }
     let Some((files, started)) = at_edge else {
-        return Ok(CaseResult::default());
+        return Ok(CaseResult::unchecked());
     };
     session.reset(&files)?;
     Ok(CaseResult::whole(Vec::from_iter(live_on(
@@ -227,14 +227,14 @@ fn grow_memory(context: &Context) -> anyhow::Result<CaseResult> {
         }
         match run(&mut session, &call)?.0.exit {
             Exit::Code(0) => (grown, revision) = (grown + size, revision + 1),
-            Exit::TimedOut(_) => return Ok(CaseResult::default()),
+            Exit::TimedOut(_) => return Ok(CaseResult::unchecked()),
             _ if size > ALWAYS_TAKEN => size = ALWAYS_TAKEN,
             _ => break,
         }
     }
     let (output, evidence) = run(&mut session, &read)?;
     if revision == 0 || matches!(output.exit, Exit::TimedOut(_)) {
-        return Ok(CaseResult::default());
+        return Ok(CaseResult::unchecked());
     }
     let is_whole = output.exit == Exit::Code(0) && output.stdout.len() >= grown;
     let message = format!(

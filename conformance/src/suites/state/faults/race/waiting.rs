@@ -32,9 +32,10 @@ pub(super) fn cases() -> impl Iterator<Item = Case> {
 fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
     let scenario = scenario("", command, StartingState::Scene(Scene::fit_for(command)));
     let mut testbed = Testbed::new(context, &scenario)?;
-    testbed
-        .session
-        .edit(|files| files.put(LOCK, Entry::file("")))?;
+    testbed.session.edit(|files| {
+        files.put(LOCK, Entry::file(""));
+        files.locked = true;
+    })?;
     let path = testbed.session.sandbox().path().join(LOCK);
     let lock = File::open(&path)?;
     flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
@@ -42,13 +43,13 @@ fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
     let mut run = testbed.begin(&scenario.call(&testbed.start), &Tracing::everything(false))?;
     let deed = watch(&mut run)?;
     let run = run.kill(&mut testbed)?;
-    // A writer that never asks for the lock does not wait. It breaks another rule, in other cases.
-    let finding = deed.map(|deed| {
-        run.with_evidence(Finding::new(
-            "lock.no-wait",
-            format!("{} {deed}", run.name()),
-        ))
-    });
+    let findings = match deed {
+        Some(deed) => {
+            let finding = Finding::new("lock.no-wait", format!("{} {deed}", run.name()));
+            vec![run.with_evidence(finding)]
+        }
+        None => run.findings(),
+    };
     let trial = Trial {
         run: &run,
         index: run
@@ -60,7 +61,7 @@ fn check(context: &Context, command: Command, tally: &mut Tally) -> Result<()> {
         setting: "with the lock taken".into(),
         acts: vec![Act::Hold(path), Act::Run(run.replayed())],
     };
-    tally.tried(trial, finding.into_iter().collect())
+    tally.tried(trial, findings)
 }
 
 /// Runs up to an attempt at the lock that amounts to waiting, and says why it does.
