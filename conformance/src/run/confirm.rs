@@ -103,8 +103,15 @@ impl Attempt {
         }
         let findings = self.result.findings.iter();
         let earlier = findings.filter(|finding| finding.made < hang);
+        // No kill may lose data, whatever the reason for it.
+        let losses = self
+            .result
+            .findings
+            .iter()
+            .filter(|finding| finding.rule == "crash.atomic");
         earlier
             .take_while(|finding| !may_come_of_load(finding))
+            .chain(losses.filter(|finding| matches!(finding.exit, Some(Exit::TimedOut(_)))))
             .cloned()
             .collect()
     }

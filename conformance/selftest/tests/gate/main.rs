@@ -4,6 +4,7 @@
 mod action;
 mod baselines;
 mod machine;
+mod masking;
 mod repair;
 mod replay;
 mod verdicts;

@@ -6,9 +6,10 @@ use crate::state::store::CURRENT;
 use crate::state::{Change, Command, Content, Json, Success};
 
 impl ObservedCall<'_> {
-    pub(super) fn answer(&self, success: &Success) -> Option<Violation> {
+    pub(super) fn answer(&self, success: &Success, only_syntax: bool) -> Option<Violation> {
         let subject = self.subject();
         let printed = match Json::parse(self.seen.stdout) {
+            Ok(_) if only_syntax => return None,
             Ok(printed) => printed,
             Err(refusal) => {
                 let message = format!(
@@ -36,6 +37,15 @@ impl ObservedCall<'_> {
             return Some(wrong_list);
         }
         Some(violation.with_diff(a_line_a_key(expected), a_line_a_key(&printed)))
+    }
+
+    /// Whether a record was due, and the helper left none that its answer could be compared with.
+    pub(super) fn lacks_record(&self, success: &Success) -> bool {
+        let is_written = |change: &Change| self.is_made(change) && self.stored_by(change).is_some();
+        success
+            .changes
+            .last()
+            .is_some_and(|change| !is_written(change))
     }
 
     /// The record as the helper wrote it, with its own id and times.

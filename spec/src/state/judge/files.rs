@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::{Ending, ObservedCall, Violation};
+use crate::rules::Level;
 use crate::state::record::{Kind, decode, values};
 use crate::state::store::{CURRENT, HISTORY, LOCK, MEMORY, archive_name};
-use crate::state::{Change, Content, Entry};
+use crate::state::{Change, Content, Entry, level};
 
 /// What a path is to the state directory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,13 +39,48 @@ impl ObservedCall<'_> {
             .collect();
         violations.extend(undue.iter().filter_map(|path| self.undue_change(path)));
         let lock = self.state_path(LOCK);
-        if violations.is_empty() && !due.is_empty() && self.seen.after.at(&lock).is_none() {
+        if due.iter().any(|change| self.is_made(change)) && self.seen.after.at(&lock).is_none() {
             violations.push(Violation::new(
                 "lock.kept",
                 format!("there is no {LOCK} after {}", self.subject()),
             ));
         }
         violations
+    }
+
+    pub(super) fn is_made(&self, change: &Change) -> bool {
+        self.before.entries.get(&change.path) != self.seen.after.entries.get(&change.path)
+    }
+
+    /// A command that dies may have made the first few of its changes, and may leave new files of its own.
+    pub(super) fn changes_before_death(&self) -> Vec<Violation> {
+        let due = match &self.step.outcome {
+            Ok(success) => &success.changes[..],
+            // Nobody knows what is due from a writer that may go ahead.
+            Err(refusal) if self.is_writer() && level(refusal.rule) != Level::Must => {
+                return Vec::new();
+            }
+            Err(_) => &[],
+        };
+        let made = due.iter().rposition(|change| self.is_made(change));
+        let mut violations = self.changes(&due[..made.map_or(0, |last| last + 1)]);
+        violations.retain(|violation| violation.level() == Level::Must);
+        violations
+    }
+
+    /// For a command that should have been refused: what would be wrong even if its call were valid.
+    pub(super) fn changes_never_due(&self) -> Vec<Violation> {
+        if self.step.directory.is_none() {
+            return Vec::new();
+        }
+        if !self.is_writer() {
+            return self.changes(&[]);
+        }
+        let is_lost = |path: &&String| {
+            !self.seen.after.entries.contains_key(*path) && self.role(path) != Role::Current
+        };
+        let lost = self.before.entries.keys().filter(is_lost);
+        lost.filter_map(|path| self.undue_change(path)).collect()
     }
 
     fn due_change(&self, change: &Change, undue: &[&String]) -> Vec<Violation> {
@@ -79,10 +115,7 @@ impl ObservedCall<'_> {
                 } else {
                     rule
                 };
-                Violation::new(
-                    rule,
-                    format!("{} exited 0, but left {path} as it was", self.subject()),
-                )
+                Violation::new(rule, format!("{}, but left {path} as it was", self.ended()))
             }
             _ => match undue
                 .iter()
@@ -93,8 +126,12 @@ impl ObservedCall<'_> {
                     format!("{other} was written in place of {path}"),
                 ),
                 None => Violation::new(
-                    rule,
-                    format!("{} exited 0, but wrote no file {path}", self.subject()),
+                    if self.has_died() {
+                        "crash.atomic"
+                    } else {
+                        rule
+                    },
+                    format!("{}, but left no file {path}", self.ended()),
                 ),
             },
         };
@@ -109,6 +146,7 @@ impl ObservedCall<'_> {
         let refused = self.seen.ending != Ending::Exit(0);
         let role = self.role(path);
         let rule = match role {
+            Role::Bystander if self.has_died() && old.is_none() => return None,
             _ if self.step.command.is_some() && !self.is_writer() => "files.read-only",
             Role::Directory if old.is_none() && new == Some(&Entry::Directory) => return None,
             Role::Lock if new.is_none() => "lock.kept",
@@ -120,6 +158,7 @@ impl ObservedCall<'_> {
             Role::Archive if refused && self.is_only_provisional(path, old, new) => {
                 "files.refusal-tidy"
             }
+            _ if self.has_died() => "crash.atomic",
             _ if refused => "files.refusal",
             Role::Current | Role::Memory => "memory.independent",
             Role::Backup | Role::Archive if old.is_none() => "files.bystanders",

@@ -130,6 +130,7 @@ struct ObservedCall<'a> {
 }
 
 impl ObservedCall<'_> {
+    /// The ending, the files and the answer are judged apart, so that a known failure in one hides none in another.
     fn violations(&self) -> Vec<Violation> {
         match (&self.seen.ending, &self.step.outcome) {
             (Ending::Abnormal(how), outcome) => {
@@ -141,17 +142,15 @@ impl ObservedCall<'_> {
                 } else {
                     "output.finishes"
                 };
-                vec![Violation::new(rule, format!("{} {how}", self.subject()))]
+                let death = Violation::new(rule, format!("{} {how}", self.subject()));
+                [vec![death], self.changes_before_death()].concat()
             }
             (Ending::Exit(0), Ok(success)) => {
                 let mut violations = self.changes(&success.changes);
-                // A writer prints what it stored, so a wrong record would be reported twice.
-                if violations
-                    .iter()
-                    .all(|violation| violation.level() != Level::Must)
-                {
-                    violations.extend(self.answer(success));
-                }
+                let broke_a_must = violations.iter().any(|one| one.level() == Level::Must);
+                // With no record to compare it with, the answer would repeat what is wrong with the files.
+                let only_syntax = broke_a_must && self.lacks_record(success);
+                violations.extend(self.answer(success, only_syntax));
                 violations
             }
             (Ending::Exit(0), Err(refusal)) if level(refusal.rule) == Level::Open => {
@@ -168,7 +167,11 @@ impl ObservedCall<'_> {
                 } else {
                     refusal.rule
                 };
-                vec![Violation::new(rule, message)]
+                [
+                    vec![Violation::new(rule, message)],
+                    self.changes_never_due(),
+                ]
+                .concat()
             }
             (Ending::Exit(code), _) => self
                 .failure(*code)
@@ -187,6 +190,18 @@ impl ObservedCall<'_> {
         self.step
             .command
             .map_or("cli.usage", |command| command.rule())
+    }
+
+    fn has_died(&self) -> bool {
+        matches!(self.seen.ending, Ending::Abnormal(_))
+    }
+
+    /// The subject and how it ended, as in "`new` exited 0".
+    fn ended(&self) -> String {
+        match &self.seen.ending {
+            Ending::Exit(code) => format!("{} exited {code}", self.subject()),
+            Ending::Abnormal(how) => format!("{} {how}", self.subject()),
+        }
     }
 
     fn subject(&self) -> String {
