@@ -253,6 +253,9 @@ impl Args {
         if self.select.thorough {
             options.insert("--thorough".into(), "true".into());
         }
+        if self.last_failed {
+            options.insert("--last-failed".into(), "true".into());
+        }
         if let Some(peer) = &self.helper.peer {
             options.insert("--peer".into(), shell::join(&peer.0));
         }

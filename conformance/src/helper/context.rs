@@ -8,15 +8,15 @@ use std::sync::{Arc, OnceLock, RwLock};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use fs_faults::{Error, Supervisor, Trace, Untraceable, interrupt};
+use fs_faults::{Supervisor, interrupt};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use crate::helper::process::{self, Call, Exit, Output, Running};
+use crate::helper::probes::Probes;
+use crate::helper::process::{self, Call, Output, Running};
 use crate::helper::sandbox::{self, Sandbox};
 use crate::helper::timeouts::Waits;
 use crate::helper::{self, HelperArgs};
-use crate::text::visible;
 
 pub(crate) struct Context {
     /// The time limit for one helper process.
@@ -46,8 +46,7 @@ struct Shared {
     cancelled: AtomicBool,
     /// Cases share it, but for one that has to run alone.
     machine: RwLock<()>,
-    /// How the helper, and the peer, fail for being traced at all.
-    tracer_trouble: [OnceLock<Option<String>>; 2],
+    probes: Probes,
 }
 
 impl Context {
@@ -88,7 +87,7 @@ impl Context {
             invocations: AtomicU64::new(0),
             cancelled: AtomicBool::new(false),
             machine: RwLock::default(),
-            tracer_trouble: Default::default(),
+            probes: Probes::default(),
         };
         Ok(Self {
             timeout: args.timeout,
@@ -155,38 +154,8 @@ impl Context {
 
     /// Starts a call, traced or not. An error holds an [`fs_faults::Error`] where it has one.
     pub fn spawn(&self, call: &Call) -> io::Result<Running> {
-        if call.trace.is_some()
-            && !call.service
-            && let Some(trouble) = self.shared.tracer_trouble[usize::from(call.peer)]
-                .get_or_init(|| self.for_case("").try_tracer(call.peer))
-        {
-            return Err(Error::from(Untraceable::Disturbed(trouble.clone())).into());
-        }
+        self.shared.probes.ensure_fit(self, call)?;
         self.spawn_within(call, self.timeout)
-    }
-
-    /// What a plain `read` says, if it fails only under the tracer.
-    fn try_tracer(&self, peer: bool) -> Option<String> {
-        let sandbox = self.sandbox().ok()?;
-        let root = sandbox.path();
-        let read = |trace| {
-            let call = Call::new(root, ["--workspace".as_ref(), root, "read".as_ref()]);
-            let call = Call {
-                peer,
-                trace,
-                ..call
-            };
-            self.spawn_within(&call, self.timeout).ok()?.wait().ok()
-        };
-        let traced = read(Some(Trace::new(root)))?;
-        let failed = !matches!(traced.exit, Exit::Code(0) | Exit::TimedOut(_));
-        (failed && read(None)?.exit == Exit::Code(0)).then(|| {
-            format!(
-                "it {}: {}",
-                traced.exit,
-                visible::tail(traced.stderr.trim_ascii(), 200)
-            )
-        })
     }
 
     /// Runs calls at once. They may share a core or wait for each other, so each gets the time of all.
@@ -196,7 +165,7 @@ impl Context {
         process::wait_all(running.collect::<io::Result<_>>()?)
     }
 
-    fn spawn_within(&self, call: &Call, timeout: Duration) -> io::Result<Running> {
+    pub(super) fn spawn_within(&self, call: &Call, timeout: Duration) -> io::Result<Running> {
         let limit = self.waits.allow(&call.args, timeout)?;
         let mut launch = call.launch(self.argv(call), limit.limit());
         if let Some(cwd) = &self.forced_cwd {

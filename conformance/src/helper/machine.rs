@@ -12,8 +12,8 @@ const LEAST_SPACE: u64 = 1 << 20;
 /// A text is stored twice in a record, and a retirement writes two records beside the old one.
 const GROWTH: u64 = 8;
 const LEAST_FILES: u64 = 64;
-/// The runtimes of Node and Java open some dozens before they run anything.
-const LEAST_DESCRIPTORS: u64 = 64;
+/// The runtimes of Node and Java open some dozens before they run anything, and a service as many for its clients.
+const LEAST_DESCRIPTORS: u64 = 128;
 const LEAST_MEMORY: u64 = 1 << 30;
 /// Threads count too, and a runtime starts dozens.
 const LEAST_PROCESSES: u64 = 128;

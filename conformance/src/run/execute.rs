@@ -1,6 +1,7 @@
 //! Runs the trial, and then the selected cases in parallel.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
@@ -84,7 +85,16 @@ impl Executor<'_> {
                  `--manifest-path` does"
             ));
         }
-        if CANNOT_START.contains(&exit) {
+        // An interpreter exits as it likes when its script is missing.
+        let is_missing = |word: &str| {
+            word.contains(['.', '/']) && finding.stderr.contains(word) && !Path::new(word).exists()
+        };
+        let mut words = self
+            .context
+            .helper()
+            .iter()
+            .filter_map(|word| word.to_str());
+        if CANNOT_START.contains(&exit) || words.any(is_missing) {
             return Some(format!(
                 "the command {exit} before the helper began: {complaint}; check the path"
             ));

@@ -109,13 +109,15 @@ impl SelectArgs {
         }
 
         cases.retain(|case| only.is_empty() || only.iter().any(|glob| matches(glob, case)));
-        cases.retain(|case| !skip.iter().any(|glob| matches(glob, case)) && also(case));
+        cases.retain(|case| !skip.iter().any(|glob| matches(glob, case)));
         anyhow::ensure!(typos.is_empty() || cases.is_empty(), "{}", typos.join("\n"));
         let digest = digest(cases.iter().map(|case| &case.id));
         if let Some(Shard { index, count }) = self.shard {
             // Dealt out in turn, so that each shard gets its part of the slow groups.
             cases = cases.into_iter().skip(index - 1).step_by(count).collect();
         }
+        // After the dealing, since one shard's run changes what `also` allows in the next.
+        cases.retain(|case| also(case));
         Ok(Selection {
             cases,
             digest,

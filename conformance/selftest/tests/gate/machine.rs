@@ -158,3 +158,14 @@ fn a_failure_under_a_low_limit_on_processes_is_no_verdict() {
     ));
     assert_eq!(run.status.code(), Some(3), "{run:?}");
 }
+
+#[test]
+fn a_service_is_not_failed_for_too_few_descriptors() {
+    let (runner, reference) = (binary("goal-conform"), binary("goal-autonomy"));
+    let run = Port::with(NO_DEFECT).shell(&format!(
+        "ulimit -n 64; '{}' run --suite autonomy --timeout 1s --only client/many-connections -- '{}'",
+        runner.display(),
+        reference.display()
+    ));
+    assert!(matches!(run.status.code(), Some(0 | 3)), "{run:?}");
+}

@@ -130,3 +130,16 @@ fn runs_that_overlap_keep_each_others_failures() {
     assert_eq!(port.run(&["--last-failed"]).cases("fail").len(), 2);
     assert_exit(&port.run_readers(&["--baseline", "known"]), 0);
 }
+
+#[test]
+fn shards_of_the_last_failures_leave_none_out() {
+    let port = Port::with(r#"case " $* " in *" read "*) ;; *) echo '{}'; exit;; esac"#);
+    assert_eq!(port.run_readers(&[]).cases("fail").len(), 3);
+    port.change(crate::NO_DEFECT);
+    let passed = |shard| {
+        port.run(&["--last-failed", "--shard", shard])
+            .cases("pass")
+            .len()
+    };
+    assert_eq!(passed("1/2") + passed("2/2"), 3);
+}

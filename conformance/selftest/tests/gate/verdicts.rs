@@ -355,3 +355,13 @@ fn a_subcommand_that_is_also_a_files_name_gives_no_verdict() {
     assert_exit(&run, 3);
     assert!(run.output.contains("made absolute"), "{}", run.output);
 }
+
+#[test]
+fn a_missing_script_gives_no_verdict_as_the_helper_or_as_the_peer() {
+    let port = Port::with(NO_DEFECT);
+    port.install("runtime", r#"echo "cannot open $1" >&2; exit 2"#);
+    let peer = port.run(&["--only", "lifecycle/peer-*", "--peer", "./runtime nope.py"]);
+    assert_exit(&peer, 3);
+    let helper = ["--", "./runtime", "nope.py"].map(Into::into);
+    assert_exit(&port.conform(&["run", "--smoke"], &helper), 3);
+}

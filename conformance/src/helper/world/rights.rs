@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, lchown};
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use goal_spec::state::Command::{self, *};
 use goal_spec::state::{Entry, Files};
@@ -169,15 +169,17 @@ pub(crate) fn ensure_reachable<'a>(paths: impl Iterator<Item = &'a Path>) -> io:
     }
 }
 
-/// Root in a user namespace may not.
+/// And then still use them. Root in a user namespace, or with fewer capabilities, may not.
 pub(crate) fn can_give_files_away() -> bool {
-    static CAN: LazyLock<bool> = LazyLock::new(|| {
-        rustix::process::geteuid().is_root()
-            && tempfile::tempfile()
-                .and_then(|file| fchown(&file, Some(OTHER), Some(OTHER)))
-                .is_ok()
-    });
-    *CAN
+    let attempt = || {
+        let file = tempfile::NamedTempFile::new()?;
+        fchown(&file, Some(OTHER), Some(OTHER))?;
+        let used = fs::write(&file, "")
+            .and_then(|()| fs::set_permissions(&file, Permissions::from_mode(0o600)));
+        fchown(&file, Some(0), None).and(used)
+    };
+    static CAN: OnceLock<bool> = OnceLock::new();
+    *CAN.get_or_init(|| rustix::process::geteuid().is_root() && attempt().is_ok())
 }
 
 /// Gives everything in the sandbox back to its user, with the modes that it had and the present time.
