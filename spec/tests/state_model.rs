@@ -73,6 +73,16 @@ fn the_judge_names_the_narrowest_rule() {
         (".000000Z", ".000001Z", &["value.one-instant"]),
         ("revision: 1", "revision: 0", &["start.creates"]),
         ("criteria_total: 1", "criteria_total: 2", &["record.counts"]),
+        (
+            "criteria_done: 0\ncriteria_total: 1",
+            "criteria_total: 2\ncriteria_done: 0\nmore: 1",
+            &["record.counts", "start.creates"],
+        ),
+        (
+            "1.0e+20}\n---\n\n# ",
+            "1.0e+020}\n---\n\n#  ",
+            &["format.float", "format.goal-body"],
+        ),
         ("/box/ws", "/box/ws/", &["cli.workspace-real-path"]),
         (
             "agent: null\nrun_id: null",

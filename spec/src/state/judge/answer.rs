@@ -6,10 +6,10 @@ use crate::state::store::CURRENT;
 use crate::state::{Change, Command, Content, Json, Success};
 
 impl ObservedCall<'_> {
-    pub(super) fn answer(&self, success: &Success, only_syntax: bool) -> Option<Violation> {
+    pub(super) fn answer(&self, success: &Success, only_syntax: bool) -> Vec<Violation> {
         let subject = self.subject();
         let printed = match Json::parse(self.seen.stdout) {
-            Ok(_) if only_syntax => return None,
+            Ok(_) if only_syntax => return Vec::new(),
             Ok(printed) => printed,
             Err(refusal) => {
                 let message = format!(
@@ -17,10 +17,10 @@ impl ObservedCall<'_> {
                     refusal.reason
                 );
                 let stdout = String::from_utf8_lossy(self.seen.stdout).into_owned();
-                return Some(
+                return vec![
                     Violation::new("output.success", message)
                         .with_diff(success.answer.to_string(), stdout),
-                );
+                ];
             }
         };
         let stored = success
@@ -28,15 +28,19 @@ impl ObservedCall<'_> {
             .last()
             .and_then(|change| self.stored_by(change));
         let expected = stored.as_ref().unwrap_or(&success.answer);
-        let mut violation = self.wrong_value("stdout", expected, &printed)?;
-        if stored.is_some() {
-            violation.rule = "output.success";
-        } else if self.step.command == Some(Command::Clear) && expected.is_null() {
-            violation.rule = "clear.without-goal";
-        } else if let Some(wrong_list) = self.wrong_archives(expected, &printed) {
-            return Some(wrong_list);
+        if let Some(wrong_list) = self.wrong_archives(expected, &printed) {
+            return vec![wrong_list];
         }
-        Some(violation.with_diff(a_line_a_key(expected), a_line_a_key(&printed)))
+        let explain = |mut violation: Violation| {
+            if stored.is_some() {
+                violation.rule = "output.success";
+            } else if self.step.command == Some(Command::Clear) && expected.is_null() {
+                violation.rule = "clear.without-goal";
+            }
+            violation.with_diff(a_line_a_key(expected), a_line_a_key(&printed))
+        };
+        let violations = self.wrong_values("stdout", expected, &printed);
+        violations.into_iter().map(explain).collect()
     }
 
     /// Whether a record was due, and the helper left none that its answer could be compared with.

@@ -1,11 +1,12 @@
 //! Finds the rule behind a wrong value in a record.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use super::{ObservedCall, Violation};
 use crate::rules::Level;
 use crate::state::store::CURRENT;
-use crate::state::{Command, Json, level};
+use crate::state::{Command, Json};
 
 const LONGEST_QUOTE: usize = 80;
 
@@ -21,16 +22,13 @@ struct Difference<'a> {
 }
 
 impl ObservedCall<'_> {
-    /// The first difference that breaks a MUST, or else the first at all.
-    pub(super) fn wrong_value(
+    /// The first difference under each rule, the MUSTs first.
+    pub(super) fn wrong_values(
         &self,
         name: &str,
         expected: &Json,
         actual: &Json,
-    ) -> Option<Violation> {
-        if expected == actual {
-            return None;
-        }
+    ) -> Vec<Violation> {
         let mut found = Vec::new();
         let top = Difference {
             keys: Vec::new(),
@@ -40,22 +38,15 @@ impl ObservedCall<'_> {
             rekeyed: false,
         };
         top.narrow(&mut found);
-        let blamed = found
+        let mut named = HashSet::new();
+        let mut violations: Vec<Violation> = found
             .iter()
-            .map(|difference| (self.rule_behind(difference, expected), difference));
-        let (rule, difference) = blamed.min_by_key(|(rule, _)| level(rule) != Level::Must)?;
-        let place = difference.place.trim_start_matches('.');
-        let subject = if place.is_empty() {
-            name.to_owned()
-        } else {
-            format!("{name}: `{place}`")
-        };
-        let message = format!(
-            "{subject} is {}, not {}",
-            quote(difference.actual),
-            quote(difference.expected)
-        );
-        Some(Violation::new(rule, message))
+            .map(|difference| (self.rule_behind(difference, expected), difference))
+            .filter(|(rule, _)| named.insert(*rule))
+            .map(|(rule, difference)| Violation::new(rule, difference.describe(name)))
+            .collect();
+        violations.sort_by_key(|violation| violation.level() != Level::Must);
+        violations
     }
 
     fn rule_behind(&self, difference: &Difference<'_>, record: &Json) -> &'static str {
@@ -123,6 +114,18 @@ fn is_mangled(given: &str, kept: &str) -> bool {
 }
 
 impl<'a> Difference<'a> {
+    fn describe(&self, name: &str) -> String {
+        let subject = match self.place.trim_start_matches('.') {
+            "" => name.to_owned(),
+            place => format!("{name}: `{place}`"),
+        };
+        format!(
+            "{subject} is {}, not {}",
+            quote(self.actual),
+            quote(self.expected)
+        )
+    }
+
     /// Collects the innermost places where the two values differ. Of an array, only the first such item counts,
     /// since one that is missing shifts all the rest.
     fn narrow(self, found: &mut Vec<Difference<'a>>) {

@@ -33,14 +33,15 @@ impl ObservedCall<'_> {
         let mut expected = expected.clone();
         let mut violations = self.adopt_id(&mut expected, &actual);
         violations.extend(self.adopt_times(&mut expected, &actual));
-        if let Some(violation) = self.wrong_value(path, &expected, &actual) {
+        for violation in self.wrong_values(path, &expected, &actual) {
             violations.push(violation.with_diff(encode(&expected), text()));
         }
         let respelled = encode(&actual);
         if respelled.as_bytes() != bytes {
-            let rule = spelling_rule(respelled.as_bytes(), bytes, &actual);
-            let message = format!("{path} is not spelled as the byte format demands");
-            violations.push(Violation::new(rule, message).with_diff(respelled, text()));
+            for rule in spelling_rules(respelled.as_bytes(), bytes, &actual) {
+                let message = format!("{path} is not spelled as the byte format demands");
+                violations.push(Violation::new(rule, message).with_diff(respelled.clone(), text()));
+            }
         }
         if let Some(how) = yaml::disagreement(bytes) {
             let violation = Violation::new("format.yaml", format!("{path}: {how}"));
@@ -153,34 +154,52 @@ impl ObservedCall<'_> {
     }
 }
 
-/// The rule behind the first difference between two spellings of the same values.
-fn spelling_rule(expected: &[u8], actual: &[u8], record: &Json) -> &'static str {
+/// The rules behind the differences between two spellings of the same values: the first on each line, and the body.
+fn spelling_rules(expected: &[u8], actual: &[u8], record: &Json) -> Vec<&'static str> {
+    let (Ok(expected), Ok(actual)) = (Parts::of(expected), Parts::of(actual)) else {
+        return vec!["format.layout"];
+    };
+    let lines = |text| Vec::from_iter(str::split_inclusive(text, '\n'));
+    let (due, written) = (lines(expected.frontmatter), lines(actual.frontmatter));
+    let mut rules = if due.len() == written.len() {
+        Vec::from_iter(due.into_iter().zip(written).filter_map(token_rule))
+    } else {
+        Vec::from_iter(token_rule((expected.frontmatter, actual.frontmatter)))
+    };
+    if rules.is_empty() || expected.after_fence != actual.after_fence {
+        rules.push(if !actual.after_fence.starts_with("\n#") {
+            "format.layout"
+        } else if record["kind"] == *"memory" {
+            "format.memory-body"
+        } else {
+            "format.goal-body"
+        });
+    }
+    rules.dedup();
+    rules
+}
+
+/// The rule behind the first token that differs.
+fn token_rule((expected, actual): (&str, &str)) -> Option<&'static str> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#""([^"\\]|\\.)*"|[-+.\dEe]+|(?s:.)"#));
-    let (Ok(expected), Ok(actual)) = (Parts::of(expected), Parts::of(actual)) else {
-        return "format.layout";
-    };
-    let tokens = |frontmatter| {
+    let tokens = |text| {
         TOKEN
-            .find_iter(str::as_bytes(frontmatter))
+            .find_iter(str::as_bytes(text))
             .map(|token| token.as_bytes())
     };
-    match tokens(expected.frontmatter)
-        .zip(tokens(actual.frontmatter))
-        .find(|(a, b)| a != b)
-    {
-        Some(([b'"', ..], [b'"', ..])) => "format.string",
-        Some((number @ [b'-' | b'0'..=b'9', ..], [b'-' | b'0'..=b'9', ..])) => {
-            if number.contains(&b'.') {
-                "format.float"
-            } else {
-                "format.integer"
+    Some(
+        match tokens(expected).zip(tokens(actual)).find(|(a, b)| a != b)? {
+            ([b'"', ..], [b'"', ..]) => "format.string",
+            (number @ [b'-' | b'0'..=b'9', ..], [b'-' | b'0'..=b'9', ..]) => {
+                if number.contains(&b'.') {
+                    "format.float"
+                } else {
+                    "format.integer"
+                }
             }
-        }
-        Some((_, b"\r")) => "format.layout",
-        Some(_) => "format.spacing",
-        None if !actual.after_fence.starts_with("\n#") => "format.layout",
-        None if record["kind"] == *"memory" => "format.memory-body",
-        None => "format.goal-body",
-    }
+            (_, b"\r") => "format.layout",
+            _ => "format.spacing",
+        },
+    )
 }
