@@ -79,8 +79,8 @@ fn the_judge_names_the_narrowest_rule() {
             &["record.counts", "start.creates"],
         ),
         (
-            "1.0e+20}\n---\n\n# ",
-            "1.0e+020}\n---\n\n#  ",
+            "1.0e+20}\narchived: null\narchive_reason: null\n---\n\n# ",
+            "1.0e+020}\narchived: null\narchive_reason: null\n---\n\n#  ",
             &["format.float", "format.goal-body"],
         ),
         ("/box/ws", "/box/ws/", &["cli.workspace-real-path"]),
