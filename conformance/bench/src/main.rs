@@ -54,6 +54,8 @@ enum Section {
 /// What every section needs.
 struct Bench {
     binaries: PathBuf,
+    /// Where this crate's other programs are.
+    tools: PathBuf,
     reference: Helper,
     peer: Helper,
     tmp_dir: PathBuf,
@@ -69,15 +71,17 @@ impl Bench {
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
-    let binaries = arguments
-        .binaries
-        .map_or_else(build, |given| Ok(fs::canonicalize(given)?))?;
+    let binaries = match arguments.binaries {
+        Some(given) => fs::canonicalize(given).context("--binaries")?,
+        None => build_products()?,
+    };
     let bench = Bench {
         reference: Helper::new([binaries.join("goal-state").into()]),
         peer: Helper::new(arguments.peer),
         tmp_dir: fs::canonicalize(arguments.tmp_dir.unwrap_or_else(env::temp_dir))
             .context("--tmp-dir")?,
         binaries,
+        tools: cargo("build --release -p goal-bench")?,
     };
     let mut table = Table::default();
     for section in Section::value_variants() {
@@ -95,23 +99,22 @@ fn main() -> Result<ExitCode> {
     Ok(table.finish())
 }
 
-/// Builds the products as a user does, then this crate's programs, and gives their directory.
-fn build() -> Result<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let mut builds = vec!["build --release", "build --release -p goal-bench"];
+fn build_products() -> Result<PathBuf> {
+    let built = cargo("build --release")?;
     if cfg!(target_os = "linux") {
         // The packages hold a static goal-state, which starts sooner.
-        builds.push(
-            "rustc --release -p goal-state --bin goal-state -- -C target-feature=+crt-static",
-        );
+        cargo("rustc --release -p goal-state --bin goal-state -- -C target-feature=+crt-static")?;
     }
-    for arguments in builds {
-        let built = Command::new(env!("CARGO"))
-            .current_dir(&root)
-            .args(arguments.split(' '))
-            .status()?;
-        ensure!(built.success(), "the release build failed");
-    }
+    Ok(built)
+}
+
+/// Makes a release build, and gives its directory.
+fn cargo(arguments: &str) -> Result<PathBuf> {
+    let built = Command::new(env!("CARGO"))
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))
+        .args(arguments.split(' '))
+        .status()?;
+    ensure!(built.success(), "the release build failed");
     Ok(env::current_exe()?
         .ancestors()
         .nth(2)

@@ -27,7 +27,7 @@ pub fn on_reference(bench: &Bench, table: &mut Table) -> Result<()> {
     let run = |options: &[&str], helper: &Helper| conform(bench, sandboxes.path(), options, helper);
 
     let recorder = [
-        &bench.binaries.join("call-recorder"),
+        &bench.tools.join("call-recorder"),
         sandboxes.path(),
         log.path(),
     ]

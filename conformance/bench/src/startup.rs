@@ -10,7 +10,7 @@ use crate::table::{Table, Target};
 pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let workspace = Workspace::started(bench)?;
     ensure_agreement(bench, &workspace, "read")?;
-    let empty = Helper::new([bench.binaries.join("empty-program").into()]);
+    let empty = Helper::new([bench.tools.join("empty-program").into()]);
     let read = |helper: &Helper| time(&mut helper.call(workspace.path(), &["read"]));
 
     let times = medians(1001, [&mut || read(&bench.reference), &mut || read(&empty)])?;
