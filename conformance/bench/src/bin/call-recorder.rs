@@ -8,7 +8,7 @@ use std::process::{self, Command, ExitCode, Stdio};
 use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 fn main() -> Result<ExitCode> {
     let mut words = env::args_os().skip(1);
@@ -33,6 +33,10 @@ fn main() -> Result<ExitCode> {
         .components()
         .take(sandboxes.components().count() + 2)
         .collect();
+    ensure!(
+        sandbox.ancestors().nth(2) == Some(&sandboxes),
+        "{cwd:?} is in no sandbox"
+    );
     // Under racing writers a temporary file can vanish mid-copy, which does no harm.
     Command::new("cp")
         .arg("-RPp")
@@ -58,9 +62,9 @@ fn main() -> Result<ExitCode> {
         .write_all(&stdin);
     let code = child.wait()?.code().unwrap_or(1);
     let args: Vec<_> = args.iter().map(|word| word.as_encoded_bytes()).collect();
-    fs::write(
-        entry.join("call.json"),
-        serde_json::to_vec(&(sandbox, cwd, args, code))?,
-    )?;
+    // A world's limit on file size may cut it short.
+    let draft = entry.join("draft");
+    fs::write(&draft, serde_json::to_vec(&(sandbox, cwd, args, code))?)?;
+    fs::rename(draft, entry.join("call.json"))?;
     Ok(ExitCode::from(u8::try_from(code)?))
 }
