@@ -103,7 +103,9 @@ fn build_products() -> Result<PathBuf> {
     let built = cargo("build --release")?;
     if cfg!(target_os = "linux") {
         // The packages hold a static goal-state, which starts sooner.
-        cargo("rustc --release -p goal-state --bin goal-state -- -C target-feature=+crt-static")?;
+        cargo(
+            "rustc --release -p goal-state --bin goal-state -- -C target-feature=+crt-static -C relocation-model=static",
+        )?;
     }
     Ok(built)
 }
