@@ -19,6 +19,7 @@ use crate::text::visible;
 const BAD_ARGUMENTS: u8 = 2;
 
 fn main() -> ExitCode {
+    fs_faults::release_large_blocks();
     let result = cli::Cli::parse().run();
     interrupt::die_if_received();
     result.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {

@@ -49,5 +49,7 @@ pub use site::{Site, Sites};
 pub use supervisor::{
     Event, Exit, OUTPUT_CAP, Output, Performed, Running, Supervisor, interrupt, wait_all,
 };
+#[doc(hidden)]
+pub use sys::release_large_blocks;
 pub use tracer::Killer;
 pub use whims::{Clock, Listing, Whims};

@@ -85,6 +85,14 @@ impl Executor<'_> {
                  `--manifest-path` does"
             ));
         }
+        // A trial sets up nothing that its own user may not use.
+        if finding.stderr.to_lowercase().contains("permission denied")
+            && !CANNOT_START.contains(&exit)
+        {
+            return Some(format!(
+                "the command lacks rights: {complaint}; run the suite as the same user as the helper"
+            ));
+        }
         // An interpreter exits as it likes when its script is missing.
         let is_missing = |word: &str| {
             word.contains(['.', '/']) && finding.stderr.contains(word) && !Path::new(word).exists()

@@ -28,6 +28,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn start(&self, launch: &Launch) -> Result<Running> {
+        crate::sys::keep_exit_statuses();
         Running::start(launch, Arc::clone(&self.linger))
     }
 }

@@ -31,6 +31,23 @@ pub(crate) fn is_ignored(signal: c_int) -> bool {
     }
 }
 
+/// With SIGCHLD ignored, as a caller may leave it, the kernel discards how each child ended.
+pub(crate) fn keep_exit_statuses() {
+    if is_ignored(libc::SIGCHLD) {
+        // SAFETY: the call takes numbers, and installs no handler.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    }
+}
+
+/// Has large blocks go back to the system when they are freed. Left alone, glibc learns to keep them, in each thread.
+pub fn release_large_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes numbers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
 /// The group of a process. A kernel thread has none, which `rustix` does not allow for.
 pub(crate) fn group_of(process: Pid) -> Option<Pid> {
     // SAFETY: the call takes a number.

@@ -169,3 +169,49 @@ fn a_service_is_not_failed_for_too_few_descriptors() {
     ));
     assert!(matches!(run.status.code(), Some(0 | 3)), "{run:?}");
 }
+
+#[test]
+fn a_limit_on_file_size_damages_no_cache_of_the_helper() {
+    let port = Port::with(
+        r#"case " $* " in *" checkpoint "*)
+            cache=$(dirname "$0")/cache
+            [ -e "$cache" ] || seq 1000 > "$cache"
+            grep -qx 1000 "$cache" || exit 9;;
+        esac"#,
+    );
+    assert_exit(&port.run(&["--only", "cli/world-limit-file-size"]), 0);
+    assert_exit(&port.run(&["--only", "lock/one-winner-checkpoint"]), 0);
+}
+
+#[test]
+fn a_helper_that_cannot_see_the_sandbox_gets_no_verdict() {
+    // As in a container with a temporary directory of its own.
+    let port = Port::with(
+        r#"case $2 in */goal-conform-*) shift 2; set -- --workspace /nowhere "$@";; esac"#,
+    );
+    let run = port.run_readers(&[]);
+    assert_exit(&run, 3);
+    assert!(run.output.contains("same container"), "{}", run.output);
+
+    port.change(r#"echo '{"error": "no"}' >&2; exit 1"#);
+    assert_exit(&port.run_readers(&[]), 1);
+}
+
+#[test]
+fn a_service_that_may_not_use_its_directory_gets_no_verdict() {
+    let port = Port::with("echo 'cannot lock: Permission denied' >&2; exit 1");
+    let run = port.run(&["--suite", "autonomy", "--only", "service/socket-mode"]);
+    assert_exit(&run, 3);
+    assert!(run.output.contains("same user"), "{}", run.output);
+}
+
+#[test]
+fn a_caller_that_ignores_its_children_gets_a_verdict() {
+    let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
+    let run = Port::with(NO_DEFECT).shell(&format!(
+        r#"bash -c 'trap "" CHLD; exec "$@"' bash '{}' run --only lifecycle/start -- '{}'"#,
+        runner.display(),
+        reference.display()
+    ));
+    assert!(run.status.success(), "{run:?}");
+}

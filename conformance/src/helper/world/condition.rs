@@ -52,6 +52,8 @@ pub(crate) enum Needs {
     Nothing,
     Tracer,
     Root,
+    /// It strikes outside the sandbox too, so the same call is first made plainly, to fill its runtime's caches.
+    Rehearsal,
 }
 
 impl Condition {

@@ -62,8 +62,13 @@ pub(super) const TABLE: &[Condition] = &[
     Condition::new(
         "limit=file-size",
         &["io.atomic", "io.short-write"],
-        |setup| setup.shell("ulimit -c 0; ulimit -f 1"),
+        |setup| {
+            setup.shell("ulimit -c 0; ulimit -f 1");
+            // Python would keep a cut `.pyc` of a module that it imports only to handle the error.
+            setup.set_variables(&[("PYTHONDONTWRITEBYTECODE", "1")]);
+        },
     )
+    .needing(Needs::Rehearsal)
     .allowing(Tolerance::Silence)
     .on(&[Checkpoint, Remember, New, Clear, Migrate]),
 ];

@@ -9,7 +9,7 @@ use goal_spec::state::{Call, Command, Files, Symptom, Violation, reports_error};
 
 use super::session::{self, Judged, Session, process_call};
 use crate::helper::process::{self, Exit, Output};
-use crate::helper::world::{self, Aftermath, Tolerance, World};
+use crate::helper::world::{self, Aftermath, Needs, Tolerance, World};
 use crate::report::Severity;
 
 impl Session<'_> {
@@ -21,6 +21,10 @@ impl Session<'_> {
             return self.run_adjusted(call, by_whom);
         }
         let start = self.files().clone();
+        if world.needs(Needs::Rehearsal) {
+            self.run_adjusted(call, by_whom)?;
+            self.reset(&start)?;
+        }
         let mut judged = self.attempt(call, world, &by_whom, &[])?;
         if judged.violations.is_empty() {
             return Ok(judged);

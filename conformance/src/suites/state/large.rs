@@ -21,6 +21,10 @@ pub(super) fn in_turn<T: Send>(bytes: usize, work: impl FnOnce() -> Result<T> + 
     if bytes < LARGE {
         return work();
     }
+    take_turn(work)
+}
+
+pub(super) fn take_turn<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     let thread = THREAD
         .as_ref()
         .map_err(|error| anyhow!("cannot start a worker: {error}"))?;

@@ -20,7 +20,7 @@ pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     let mut cases = vec![Case::new(
         "memory/grows-without-end",
         ["write.reads-back", "open.limits"],
-        |context| large::in_turn(TEXT_IN_ALL, || grow_memory(context)),
+        |context| large::take_turn(|| grow_memory(context)),
     )];
     for measure in MEASURES {
         let most = if settings.thorough {

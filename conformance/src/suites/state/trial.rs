@@ -1,5 +1,9 @@
 //! The one call before the state suite, so that a helper that does not work at all is explained once.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
 use goal_spec::state::reports_error;
 use serde_json::Value;
 
@@ -8,6 +12,14 @@ use crate::helper::process::{Call, Exit};
 use crate::helper::sandbox::Tree;
 use crate::run::case::{Case, CaseResult};
 use crate::run::finding::Finding;
+use crate::text::visible;
+
+/// A workspace that every user and container has, and in which nobody can make a state directory.
+const PUBLIC: &str = if cfg!(target_os = "linux") {
+    "/proc"
+} else {
+    "/dev"
+};
 
 pub(crate) fn case() -> Case {
     Case::new(
@@ -19,12 +31,19 @@ pub(crate) fn case() -> Case {
 
 fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
     let sandbox = context.sandbox()?;
-    let workspace = sandbox.path().as_os_str();
-    let call = Call::new(
-        workspace,
-        ["--workspace".as_ref(), workspace, "read".as_ref()],
-    );
+    // As private as the records of later cases.
+    fs::set_permissions(sandbox.path(), Permissions::from_mode(0o700))?;
+    let call = read(sandbox.path());
     let output = context.run(&call)?;
+    if matches!(output.exit, Exit::Code(1..))
+        && context.run(&read(PUBLIC.as_ref()))?.exit == Exit::Code(0)
+    {
+        return Ok(CaseResult::not_run(format!(
+            "the command can read {PUBLIC} but not the suite's sandbox ({}); run the suite as the same user and in \
+             the same container as the helper, or give a --tmp-dir that both can see",
+            visible::clip(&visible::line(output.stderr.trim_ascii()), 200)
+        )));
+    }
     let finding = match output.exit {
         // Any answer in the contract's form shows a working helper. The other cases judge what it says.
         Exit::Code(0) if serde_json::from_slice::<Value>(&output.stdout).is_ok() => None,
@@ -45,6 +64,13 @@ fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
             .files(sandbox.path(), Tree::new())
     };
     Ok(Vec::from_iter(finding.map(with_evidence)).into())
+}
+
+fn read(workspace: &Path) -> Call {
+    Call::new(
+        workspace,
+        ["--workspace".as_ref(), workspace, "read".as_ref()],
+    )
 }
 
 fn failure(rule: &str, conduct: impl std::fmt::Display) -> Finding {

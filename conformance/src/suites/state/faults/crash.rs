@@ -21,6 +21,7 @@ use crate::helper::context::Context;
 use crate::run::case::{Case, Settings};
 use crate::run::finding::Finding;
 use crate::run::replay::Act;
+use crate::suites::state::large;
 
 const WRITING_RULES: &[&str] = &["write.atomic", "write.temp-suffix"];
 const LARGE_RULES: &[&str] = &["write.atomic", "write.flushed"];
@@ -71,7 +72,7 @@ pub(super) fn cases(settings: &Settings, verdicts: &Arc<Verdicts>) -> Vec<Case> 
             format!("crash/{}", scenario.name),
             LARGE_RULES,
             COUNTER,
-            |context, tally| watch_large_write(context, scenario, tally),
+            |context, tally| large::take_turn(|| watch_large_write(context, scenario, tally)),
         )
     }));
     cases.extend(

@@ -14,7 +14,7 @@ use crate::suites::state::generators::script::{Action, Script};
 pub(in crate::suites::state::generators) fn in_worlds(script: Script, can_trace: bool) -> Scripts {
     let is_usable = |condition: &&world::Condition| match condition.needs {
         _ if condition.is_slow => false,
-        Needs::Nothing => true,
+        Needs::Nothing | Needs::Rehearsal => true,
         Needs::Tracer => can_trace,
         Needs::Root => world::can_give_files_away(),
     };
