@@ -128,8 +128,12 @@ pub(crate) fn run(given: &Args) -> anyhow::Result<ExitCode> {
     {
         report.notes.push("files.owner was not checked, since it is about what root writes and only root can try it".into());
     }
+    let mut gone = last_failed.gone(&all, &conditions);
     if args.last_failed {
         report.problems.extend(last_failed.beyond(&conditions));
+        report.problems.extend(gone.drain(..).map(|id| {
+            format!("{id} failed, and there is no such case now; run once without --last-failed")
+        }));
     }
     match all.first() {
         Some(trial) if !selection.cases.is_empty() => {
@@ -153,7 +157,7 @@ pub(crate) fn run(given: &Args) -> anyhow::Result<ExitCode> {
         .iter()
         .any(|case| all.first().is_some_and(|trial| trial.id != case.id) && case.ran());
     if tried_more || !last_failed.is_empty() {
-        last_failed.update(&report.cases, &conditions);
+        last_failed.update(&report.cases, &gone, &conditions);
     }
     if args.baseline.is_some() {
         grader.baseline.compare(&mut report, &suites::ids());

@@ -1,5 +1,6 @@
 //! Remembers which cases failed for each helper command, and under which options, in the user's cache.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::report::{CaseReport, Outcome, Suite};
+use crate::run::case::Case;
 use crate::text::{self, shell};
 
 /// The options that decide what a case does, and whether its findings fail it.
@@ -114,15 +116,27 @@ impl LastFailed {
         ))
     }
 
-    /// A failure stays on record until its case is repeated without failing. A cache that cannot be written
-    /// is no error.
-    pub fn update(self, cases: &[CaseReport], now: &Conditions) -> Option<()> {
+    /// The failures that a run under these conditions would repeat, had their cases not been renamed or removed.
+    pub fn gone(&self, all: &[Case], now: &Conditions) -> Vec<String> {
+        let ids: HashSet<&str> = all.iter().map(|case| &*case.id).collect();
+        self.failures
+            .iter()
+            .filter(|failure| now.repeat(&failure.conditions) && !ids.contains(&*failure.case))
+            .map(|failure| failure.case.clone())
+            .collect()
+    }
+
+    /// A failure stays on record until its case is repeated without failing, or is among those to `forget`. A cache
+    /// that cannot be written is no error.
+    pub fn update(self, cases: &[CaseReport], forget: &[String], now: &Conditions) -> Option<()> {
         let path = self.path?;
         // Another run, such as a second shard, may have written since this one began.
         fs::create_dir_all(path.parent()?).ok()?;
         let directory = File::open(path.parent()?).ok()?;
         let _ = directory.lock();
         let mut failures = read(&path);
+        failures
+            .retain(|failure| !forget.contains(&failure.case) || !now.repeat(&failure.conditions));
 
         let tells = |case: &&CaseReport| !matches!(case.outcome, Outcome::NotRun | Outcome::Known);
         for case in cases.iter().filter(tells) {

@@ -143,3 +143,29 @@ fn shards_of_the_last_failures_leave_none_out() {
     };
     assert_eq!(passed("1/2") + passed("2/2"), 3);
 }
+
+#[test]
+fn last_failed_names_a_failure_whose_case_is_gone() {
+    let port = Port::with(MEMORY_IS_WRONG);
+    let write = |names: [&str; 2]| {
+        let case = |name| {
+            format!(
+                "[[case]]\nid = 'mine/{name}'\nrules = 'read.goal'\nrun = 'memory'\nexit = 'any'\n"
+            )
+        };
+        std::fs::write(
+            port.path("mine.toml"),
+            format!("format = 1\n{}", names.map(case).concat()),
+        )
+        .unwrap();
+    };
+    write(["kept", "old"]);
+    assert_exit(&port.run(&["--cases", "mine.toml"]), 1);
+    port.change(NO_DEFECT);
+    write(["kept", "new"]);
+    let run = port.run(&["--last-failed"]);
+    assert_exit(&run, 3);
+    assert!(run.output.contains("mine/old"), "{}", run.output);
+    assert_exit(&port.run(&["--cases", "mine.toml"]), 0);
+    assert!(!port.run(&["--last-failed"]).output.contains("mine/old"));
+}

@@ -365,3 +365,51 @@ fn a_missing_script_gives_no_verdict_as_the_helper_or_as_the_peer() {
     let helper = ["--", "./runtime", "nope.py"].map(Into::into);
     assert_exit(&port.conform(&["run", "--smoke"], &helper), 3);
 }
+
+#[test]
+fn a_file_of_settings_is_not_taken_for_the_helpers_code() {
+    // It respells its arguments, so that the tracer finds no helper behind it.
+    const HELPER: &str = r#"
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            if (!getenv("HOME")) return 70;
+            int given = count > 1 && strstr(words[1], "my.conf");
+            if (count < 4 + given || (REQUIRED && !given)) return 2;
+            words += given;
+            return execl(REFERENCE, "helper", "--workspace", words[2], "--state-dir", ".use-goal", words[3], NULL);
+        }"#;
+    let port = Port::with(NO_DEFECT);
+    let case = "format = 1\n[[case]]\nid = 'mine/few'\nrules = 'cli.surroundings'\nrun = 'read'\nexit = 'any'\n\
+                world.variables = 'few'";
+    for (name, text) in [
+        ("helper.c", HELPER),
+        ("my.conf", "colour = no"),
+        ("mine.toml", case),
+    ] {
+        fs::write(port.path(name), text).unwrap();
+    }
+    for (required, exit_code) in [(0, 1), (1, 3)] {
+        let built = std::process::Command::new("cc")
+            .current_dir(port.path(""))
+            .args([
+                "-o",
+                "helper",
+                "helper.c",
+                &format!("-DREQUIRED={required}"),
+            ])
+            .arg(format!(
+                "-DREFERENCE={:?}",
+                goal_selftest::binary("goal-state")
+            ))
+            .status();
+        assert!(built.unwrap().success());
+        let run = port.conform(
+            &["run", "--cases", "mine.toml"],
+            &["--".into(), "./helper".into(), "my.conf".into()],
+        );
+        assert_exit(&run, exit_code);
+        assert_eq!(run.output.contains("cannot tell"), exit_code == 3);
+    }
+}

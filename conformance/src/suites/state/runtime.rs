@@ -72,17 +72,16 @@ impl Session<'_> {
         if CANNOT_START.contains(&death.exit) {
             return Ok(Some(Culprit::Runtime));
         }
-        let culprit = match own_file(command) {
-            Some((position, file)) => match fs::read_to_string(&file) {
+        for (position, file) in named_files(command) {
+            let culprit = match fs::read_to_string(&file) {
                 Ok(script) => self.try_empty_script(command, position, &file, &script, world)?,
                 Err(_) => self.try_program_alone(&command[position..], world)?,
-            },
-            None => None,
-        };
-        match culprit {
-            None => self.try_runtime_alone(command, death, world),
-            shown => Ok(shown),
+            };
+            if culprit.is_some() {
+                return Ok(culprit);
+            }
         }
+        self.try_runtime_alone(command, death, world)
     }
 
     fn try_empty_script(
@@ -143,6 +142,13 @@ impl Session<'_> {
         {
             return Ok(None);
         }
+        // One that knows the state directory's name is a helper that is given its settings.
+        let program = named_files(&runtime[settings..]).pop();
+        if program.is_some_and(|(_, file)| {
+            fs::read(file).is_ok_and(|code| code.contains_str(".use-goal"))
+        }) {
+            return Ok(None);
+        }
         let alone = |started: &mut process::Call| {
             started.stand_in = Some(runtime.to_vec());
             started.args.clear();
@@ -178,14 +184,20 @@ impl Session<'_> {
     }
 }
 
-/// The last word that names a file, since runtimes and wrappers come first, or else the program.
-fn own_file(command: &[OsString]) -> Option<(usize, PathBuf)> {
-    let is_file = |word: &OsString| Path::new(word).is_absolute() && Path::new(word).is_file();
-    if let Some(position) = command.iter().rposition(is_file) {
-        return Some((position, PathBuf::from(&command[position])));
-    }
-    let found = wrapped::find_program(command.first()?, &env::var_os("PATH")?);
-    Some((0, found?))
+/// Any of them may hold the helper's code. The last comes first, since runtimes and wrappers stand before it.
+fn named_files(command: &[OsString]) -> Vec<(usize, PathBuf)> {
+    let named = |(position, word): (usize, &OsString)| {
+        let path = Path::new(word);
+        let file = if path.is_absolute() {
+            path.is_file().then(|| path.to_owned())
+        } else if position == 0 {
+            wrapped::find_program(word, &env::var_os("PATH")?)
+        } else {
+            None
+        };
+        Some((position, file?))
+    };
+    command.iter().enumerate().rev().filter_map(named).collect()
 }
 
 fn shebang(script: &str) -> &str {
