@@ -250,20 +250,28 @@ fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
 #[test]
 fn an_early_death_is_excused_only_if_the_runtime_alone_dies_too() {
     // The runtime is given a directory, for which no empty script can stand in.
-    for (condition, exit_code) in [("true", 0), (r#"[ $# != 0 ]"#, 3)] {
+    for (dies, worlds, exit_code) in [
+        (r#"[ -z "$HOME" ]"#, "cli/world-variables-*", 0),
+        (
+            r#"[ -z "$HOME" ] && [ $# != 0 ]"#,
+            "cli/world-variables-*",
+            3,
+        ),
+        ("! env pwd -P >/dev/null 2>&1", "cli/world-cwd-*", 0),
+    ] {
         let port = Port::with(NO_DEFECT);
         let reference = goal_selftest::binary("goal-state");
         // It respells `read`, so that the tracer finds no helper behind it.
         port.install(
             "runtime",
             &format!(
-                "[ -z \"$HOME\" ] && {condition} && echo no home >&2 && exit 70\n\
+                "{dies} && echo cannot start >&2 && exit 70\n\
                  shift; [ \"$3\" = read ] && set -- \"$1=$2\" read; exec '{}' \"$@\"",
                 reference.display()
             ),
         );
         let run = port.conform(
-            &["run", "--strict", "--only", "cli/world-variables-*"],
+            &["run", "--strict", "--only", worlds],
             &["--".into(), "./runtime".into(), port.path("")],
         );
         assert_exit(&run, exit_code);

@@ -102,7 +102,8 @@ fn move_to(setup: &mut Setup<'_>, directory: &str) -> bool {
             .position(option)
             .map(|position| Path::new(&setup.call.args[position]))
     };
-    let can_move = value("--workspace").is_some_and(Path::is_absolute)
+    // A runtime that is tried alone gets no arguments.
+    let can_move = value("--workspace").map_or(setup.call.args.is_empty(), Path::is_absolute)
         && value("--input").is_none_or(|input| input.is_absolute() || input == Path::new("-"));
     if can_move {
         setup.call.cwd = Path::new(&setup.files.root).join(directory);

@@ -159,6 +159,7 @@ impl Session<'_> {
                 .output;
             io::Result::Ok(
                 output.exit == death.exit
+                    && output.stdout.lines().next() == death.stdout.lines().next()
                     && output.stderr.lines().next() == death.stderr.lines().next(),
             )
         };
