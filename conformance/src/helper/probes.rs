@@ -1,5 +1,5 @@
-//! Finds out, once in a run, whether the peer works at all and whether the tracer alone breaks a command. The
-//! failures that would follow say nothing about the helper.
+//! Finds out, once in a run, whether the peer works at all, and whether the tracer or the loss of root's powers alone
+//! breaks a command. The failures that would follow say nothing about the helper.
 
 use std::io;
 use std::sync::OnceLock;
@@ -10,18 +10,30 @@ use crate::helper::context::Context;
 use crate::helper::process::{Call, Exit};
 use crate::text::visible;
 
-/// How `read` fails in an empty workspace, by whether the peer runs it and whether it is traced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Plain,
+    Traced,
+    Unprivileged,
+}
+
+/// How `read` fails in an empty workspace, by whether the peer runs it and in which way.
 #[derive(Default)]
-pub(super) struct Probes([[OnceLock<Option<String>>; 2]; 2]);
+pub(super) struct Probes([[OnceLock<Option<String>>; 3]; 2]);
 
 impl Probes {
     pub fn ensure_fit(&self, context: &Context, call: &Call) -> io::Result<()> {
-        let trouble = |traced: bool| {
-            let probe = &self.0[usize::from(call.peer)][usize::from(traced)];
-            probe.get_or_init(|| read(&context.for_case(""), call.peer, traced))
+        let trouble = |way: Way| {
+            let probe = &self.0[usize::from(call.peer)][way as usize];
+            probe.get_or_init(|| read(&context.for_case(""), call.peer, way))
+        };
+        let trouble_only = |way| {
+            trouble(way)
+                .as_ref()
+                .filter(|_| trouble(Way::Plain).is_none())
         };
         if call.peer
-            && let Some(trouble) = trouble(false)
+            && let Some(trouble) = trouble(Way::Plain)
         {
             return Err(io::Error::other(format!(
                 "the peer does not work ({trouble}); check --peer"
@@ -29,28 +41,38 @@ impl Probes {
         }
         if call.trace.is_some()
             && !call.service
-            && let Some(traced) = trouble(true)
-            && trouble(false).is_none()
+            && let Some(trouble) = trouble_only(Way::Traced)
         {
-            return Err(Error::from(Untraceable::Disturbed(traced.clone())).into());
+            return Err(Error::from(Untraceable::Disturbed(trouble.clone())).into());
+        }
+        if call.unprivileged
+            && rustix::process::geteuid().is_root()
+            && let Some(trouble) = trouble_only(Way::Unprivileged)
+        {
+            return Err(io::Error::other(format!(
+                "root gives up its powers to meet limited rights, and then the command does not work ({trouble}); \
+                 run as the owner of the helper's files and of --tmp-dir"
+            )));
         }
         Ok(())
     }
 }
 
-fn read(context: &Context, peer: bool, traced: bool) -> Option<String> {
+fn read(context: &Context, peer: bool, way: Way) -> Option<String> {
     let sandbox = context.sandbox().ok()?;
     let root = sandbox.path();
     let call = Call {
         peer,
-        trace: traced.then(|| Trace::new(root)),
+        trace: (way == Way::Traced).then(|| Trace::new(root)),
+        unprivileged: way == Way::Unprivileged,
         ..Call::new(root, ["--workspace".as_ref(), root, "read".as_ref()])
     };
-    let output = context
-        .spawn_within(&call, context.timeout)
-        .ok()?
-        .wait()
-        .ok()?;
+    let running = match context.spawn_within(&call, context.timeout) {
+        Ok(running) => running,
+        // In the other ways, the call itself meets this error and explains it.
+        Err(error) => return call.unprivileged.then(|| error.to_string()),
+    };
+    let output = running.wait().ok()?;
     if matches!(output.exit, Exit::Code(0) | Exit::TimedOut(_)) {
         return None;
     }

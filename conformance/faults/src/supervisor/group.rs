@@ -31,7 +31,7 @@ impl Group {
 
     pub fn signal(&self, signal: Signal) {
         if self.entry.is_some() {
-            let _ = process::kill_process_group(self.leader, signal);
+            signal_groups(self.leader, signal);
         }
     }
 
@@ -82,15 +82,22 @@ impl Group {
     }
 }
 
-/// Kills a group, and those that its descendants have founded, as `timeout` does. Gives the groups.
+/// Gives the groups that it has killed.
 pub(super) fn kill(leader: Pid) -> Vec<Pid> {
+    let groups = signal_groups(leader, Signal::KILL);
+    // The leader may have left its group, or not have made it yet.
+    let _ = process::kill_process(leader, Signal::KILL);
+    groups
+}
+
+/// Signals a group, and those that its descendants have founded, as `timeout` does.
+fn signal_groups(leader: Pid, signal: Signal) -> Vec<Pid> {
     let has_group = |&process: &Pid| process == leader || group_of(process) == Some(process);
     let groups: Vec<Pid> = family(leader).filter(has_group).collect();
-    // An error means that it is gone. The leader may have left its group, or not have made it yet.
+    // An error means that it is gone.
     for &group in &groups {
-        let _ = process::kill_process_group(group, Signal::KILL);
+        let _ = process::kill_process_group(group, signal);
     }
-    let _ = process::kill_process(leader, Signal::KILL);
     groups
 }
 

@@ -123,7 +123,7 @@ impl Running {
         })
     }
 
-    /// Signals the whole group.
+    /// Signals the whole group, and any that its members have founded.
     pub fn signal(&self, signal: Signal) {
         self.group.signal(signal);
     }

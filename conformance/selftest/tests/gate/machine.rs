@@ -215,3 +215,31 @@ fn a_caller_that_ignores_its_children_gets_a_verdict() {
     ));
     assert!(run.status.success(), "{run:?}");
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_signal_reaches_a_helper_in_a_group_of_its_own() {
+    let port = Port::with(r#"timeout 30 "${0%/*}/helper" "$reference" "$@"; exit"#);
+    let options = ["--strict", "--only", "crash/checkpoint-signalled"];
+    port.install("helper", r#"trap 'exit 1' TERM INT HUP; "$@""#);
+    assert_exit(&port.run(&options), 0);
+    port.install(
+        "helper",
+        r#"trap 'rm "$3/.use-goal/current.md"; exit 1' TERM INT HUP; "$@""#,
+    );
+    assert!(port.run(&options).rules("fail").contains(&"crash.atomic"));
+}
+
+#[test]
+fn a_python_helper_finds_its_users_packages_in_another_home() {
+    let port = Port::with(
+        r#"base=${PYTHONUSERBASE:-$HOME/.local}; [ "$base" = "$INSTALLED" ] || { echo '{"error": "no module"}' >&2; exit 1; }"#,
+    );
+    let run = port.shell(&format!(
+        r#"unset PYTHONUSERBASE; HOME=/mine INSTALLED=/mine/.local '{}' run --strict --only cli/world-home-empty -- sh "{}" '{}'"#,
+        binary("goal-conform").display(),
+        port.path("port.sh").display(),
+        binary("goal-state").display()
+    ));
+    assert!(run.status.success(), "{run:?}");
+}

@@ -328,10 +328,16 @@ fn a_directory_that_root_cannot_enter_with_limited_rights_gives_no_verdict() {
         "--tmp-dir",
         theirs.path().to_str().unwrap(),
     ];
-    assert_exit(
-        &Port::with(NO_DEFECT).run(&options),
-        if is_root { 3 } else { 0 },
-    );
+    let exit_code = if is_root { 3 } else { 0 };
+    assert_exit(&Port::with(NO_DEFECT).run(&options), exit_code);
+
+    let library = theirs.path().join("library.sh");
+    fs::write(&library, "").unwrap();
+    let port = Port::with(&format!(
+        r#"cat '{}' || {{ echo '{{"error": "no library"}}' >&2; exit 1; }}"#,
+        library.display()
+    ));
+    assert_exit(&port.run(&options[..3]), exit_code);
 }
 
 #[test]

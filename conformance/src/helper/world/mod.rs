@@ -137,7 +137,7 @@ impl World {
     }
 }
 
-pub(crate) use rights::{can_give_files_away, ensure_reachable, restore};
+pub(crate) use rights::{can_give_files_away, restore};
 
 impl From<&'static Condition> for World {
     fn from(condition: &'static Condition) -> World {

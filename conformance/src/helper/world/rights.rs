@@ -145,31 +145,7 @@ fn taken_from_owner(seen: &Aftermath<'_>) -> Option<String> {
     ))
 }
 
-/// Root meets limited rights by giving up its powers, and then cannot enter another user's private directory.
-pub(crate) fn ensure_reachable<'a>(paths: impl Iterator<Item = &'a Path>) -> io::Result<()> {
-    let is_closed = |directory: &&Path| {
-        fs::metadata(directory).is_ok_and(|it| {
-            let search = if it.gid() == rustix::process::getegid().as_raw() {
-                0o010
-            } else {
-                0o001
-            };
-            it.is_dir() && it.uid() != 0 && it.mode() & search == 0
-        })
-    };
-    let mut above = paths
-        .filter(|path| path.is_absolute())
-        .flat_map(Path::ancestors);
-    match above.find(is_closed) {
-        Some(closed) if rustix::process::geteuid().is_root() => Err(io::Error::other(format!(
-            "root cannot enter {} with limited rights; run as that directory's owner",
-            closed.display()
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// And then still use them. Root in a user namespace, or with fewer capabilities, may not.
+/// Whether this user can give files to another, and then still use them. Root in a user namespace, or with fewer capabilities, may not.
 pub(crate) fn can_give_files_away() -> bool {
     let attempt = || {
         let file = tempfile::NamedTempFile::new()?;

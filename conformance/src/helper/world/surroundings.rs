@@ -129,14 +129,13 @@ fn repository(setup: &mut Setup<'_>, top: &str) {
 
 /// A helper that expands `~` then writes here, and not in the user's own home.
 fn empty_home(setup: &mut Setup<'_>) {
-    // A wrapper that compiles the helper keeps its cache.
-    if std::env::var_os("XDG_CACHE_HOME").is_none()
-        && let Some(home) = std::env::home_dir()
-    {
-        setup
-            .call
-            .env
-            .push(("XDG_CACHE_HOME".into(), home.join(".cache").into()));
+    // The helper's own code stays in reach, where a wrapper has compiled it or `pip install --user` has put it.
+    for (name, usual) in [("XDG_CACHE_HOME", ".cache"), ("PYTHONUSERBASE", ".local")] {
+        if std::env::var_os(name).is_none()
+            && let Some(home) = std::env::home_dir()
+        {
+            setup.call.env.push((name.into(), home.join(usual).into()));
+        }
     }
     setup.call.env.push(("HOME".into(), setup.outside.into()));
 }

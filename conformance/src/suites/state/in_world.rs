@@ -1,7 +1,6 @@
 //! Runs a call in a world, and works out which of its conditions is behind anything that goes wrong.
 
 use std::io;
-use std::path::Path;
 use std::time::SystemTime;
 
 use goal_spec::rules::Level;
@@ -96,11 +95,6 @@ impl Session<'_> {
         )?;
         let (now, disturbs_files) = (setup.now, setup.disturbs_files);
         self.reset(&files)?;
-        if started.unprivileged {
-            let program = self.context.program(&started);
-            let paths = program.iter().map(Path::new).chain([self.sandbox().path()]);
-            world::ensure_reachable(paths)?;
-        }
 
         let began = SystemTime::now();
         let output = self.context.run(&started)?;
