@@ -57,7 +57,8 @@ fn assert_fails_the_trial(options: &[&str], helper: &str, rule: &str, words: &st
 
     let report = desk.json("report.json");
     assert_eq!(report["verdict"], "fail");
-    assert!(report["invocations"].as_u64().unwrap() <= 2);
+    // The trial, again as typed, and for each a read outside the sandbox.
+    assert!(report["invocations"].as_u64().unwrap() <= 4);
     let (trial, rest) = report["cases"].as_array().unwrap().split_first().unwrap();
     assert_eq!(
         (&trial["outcome"], &trial["rules"]),
