@@ -427,3 +427,34 @@ fn a_file_of_settings_is_not_taken_for_the_helpers_code() {
         assert_eq!(run.output.contains("cannot tell"), exit_code == 3);
     }
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn an_own_case_passes_only_if_all_that_it_expects_was_compared() {
+    const START: &str = r#"run = 'start --input -'
+        stdin = '{"title": "T", "objective": "O", "criteria": [{"text": "C", "done": false, "evidence": []}], "next_action": "N"}'"#;
+    let port = Port::with(NO_DEFECT);
+    let exit_code = |first: &str, memory: &str| {
+        let case = format!(
+            "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'read.memory'\n{first}\n\
+             then = [{{ run = 'memory', stdout = '{memory}' }}]"
+        );
+        fs::write(port.path("mine.toml"), case).unwrap();
+        port.run(&["--cases", "mine.toml"]).exit_code
+    };
+    for first in [
+        format!("{START}\nworld.rights = 'read-only'\nexit = 'refusal'"),
+        format!("{START}\nfault = 'EIO at rename .use-goal/current.md'\nexit = 'any'"),
+        "run = 'read'\nworld.stdout = 'closed'\nstdout = 'null'".into(),
+    ] {
+        assert_eq!(
+            [exit_code(&first, "null"), exit_code(&first, "42")],
+            [0, 1],
+            "{first}"
+        );
+    }
+    let refused = format!("{START}\nworld.rights = 'read-only'\nstdout = 'null'");
+    assert_eq!(exit_code(&refused, "null"), 1);
+    let misfit = format!("{START}\nworld.stdin = 'closed'\nexit = 'refusal'");
+    assert_eq!(exit_code(&misfit, "null"), 3);
+}

@@ -128,6 +128,8 @@ pub(crate) struct Setup<'a> {
     pub now: Option<SystemTime>,
     /// Whether the files' rights or ages have to be put back afterwards.
     pub disturbs_files: bool,
+    /// Whether a condition has no bearing on such a call, and so was left out.
+    pub misfits: bool,
     script: String,
     redirections: String,
 }
@@ -153,6 +155,7 @@ impl<'a> Setup<'a> {
             timeout,
             now: None,
             disturbs_files: false,
+            misfits: false,
             script: String::new(),
             redirections: String::new(),
         }
@@ -189,6 +192,12 @@ impl<'a> Setup<'a> {
 
     pub(super) fn whims(&mut self) -> &mut Whims {
         &mut self.trace().whims
+    }
+
+    /// Passes on whether a condition can be brought about for this call.
+    pub(super) fn fits(&mut self, fits: bool) -> bool {
+        self.misfits |= !fits;
+        fits
     }
 
     /// Where in the arguments the value of an option is.

@@ -70,7 +70,7 @@ pub(super) const TABLE: &[Condition] = &[
     .on(&[Read, Memory, History, Previous, Clear, Start]),
     // The state directory is there, so nothing has to be made in the workspace.
     limited("rights=read-only-workspace", Tolerance::Nothing, |setup| {
-        if setup.files.entries.contains_key("ws/.use-goal") {
+        if setup.fits(setup.files.entries.contains_key("ws/.use-goal")) {
             chmod(setup, "a-w", "-type d -name ws");
         }
     })

@@ -65,13 +65,13 @@ pub(super) const TABLE: &[Condition] = &[
     })
     .on(&[Checkpoint]),
     Condition::new("stdin=endless", INPUT, |setup| {
-        if !setup.reads_stdin() {
+        if setup.fits(!setup.reads_stdin()) {
             setup.call.source = Source::Endless;
         }
     })
     .on(WITHOUT_INPUT),
     Condition::new("stdin=closed", &["cli.closed-streams"], |setup| {
-        if !setup.reads_stdin() {
+        if setup.fits(!setup.reads_stdin()) {
             setup.redirect("<&-");
         }
     })
@@ -99,20 +99,25 @@ pub(super) const TABLE: &[Condition] = &[
     closed("stderr=closed", |setup| setup.redirect("2>&-")),
 ];
 
+/// Where the `-` of `--input -` is.
+fn dash(setup: &mut Setup<'_>) -> Option<usize> {
+    let input = setup
+        .position("--input")
+        .filter(|&input| setup.call.args[input] == "-");
+    setup.fits(input.is_some());
+    input
+}
+
 /// As with `--input <(command)`: the path leads to a pipe, which has no size and cannot be read twice.
 fn by_path(setup: &mut Setup<'_>) {
-    if let Some(input) = setup.position("--input")
-        && setup.call.args[input] == "-"
-    {
+    if let Some(input) = dash(setup) {
         setup.call.args[input] = "/dev/stdin".into();
     }
 }
 
 /// The input is a FIFO that nobody has opened for writing when the helper starts.
 fn named_pipe(setup: &mut Setup<'_>) {
-    if let Some(input) = setup.position("--input")
-        && setup.call.args[input] == "-"
-    {
+    if let Some(input) = dash(setup) {
         let pipe = setup.outside.join("input");
         let quoted = shell::quote(&pipe);
         let wait = SOON.min(setup.timeout / 4).as_secs_f32();

@@ -105,7 +105,7 @@ fn move_to(setup: &mut Setup<'_>, directory: &str) -> bool {
     // A runtime that is tried alone gets no arguments.
     let can_move = value("--workspace").map_or(setup.call.args.is_empty(), Path::is_absolute)
         && value("--input").is_none_or(|input| input.is_absolute() || input == Path::new("-"));
-    if can_move {
+    if setup.fits(can_move) {
         setup.call.cwd = Path::new(&setup.files.root).join(directory);
     }
     can_move

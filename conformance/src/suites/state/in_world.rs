@@ -93,7 +93,7 @@ impl Session<'_> {
             outside.path(),
             self.context.timeout,
         )?;
-        let (now, disturbs_files) = (setup.now, setup.disturbs_files);
+        let (now, disturbs_files, misfits) = (setup.now, setup.disturbs_files, setup.misfits);
         self.reset(&files)?;
 
         let began = SystemTime::now();
@@ -115,6 +115,7 @@ impl Session<'_> {
 
         let mut judged = self.judge(call, started, output, during.clone())?;
         judged.world = world.clone();
+        judged.misfits = misfits;
         let is_writer = call.command().is_some_and(Command::is_writer);
         let tolerance = match world.tolerance() {
             Tolerance::WriterRefuses if !is_writer => Tolerance::Nothing,
@@ -135,7 +136,7 @@ impl Session<'_> {
     }
 }
 
-fn proper_refusal() -> Output {
+pub(super) fn proper_refusal() -> Output {
     Output {
         stderr: br#"{"error": "no"}"#.into(),
         ..Exit::Code(1).into()

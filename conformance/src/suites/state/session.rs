@@ -34,6 +34,8 @@ pub(crate) struct Judged {
     pub world: World,
     /// Whether the world allowed an outcome other than the model's.
     pub excused: bool,
+    /// Whether the call was made without a condition of its world, which does not fit it.
+    pub misfits: bool,
 }
 
 impl<'a> Session<'a> {
@@ -162,6 +164,7 @@ impl<'a> Session<'a> {
             violations,
             world: World::default(),
             excused: false,
+            misfits: false,
         })
     }
 }

@@ -14,10 +14,11 @@ use goal_spec::state::{Call, Command, Entry, Files, Fresh, Json, Symptom, record
 use super::{Adjustment, Authority, expectation};
 use crate::helper::context::Context;
 use crate::helper::process;
-use crate::helper::world::World;
+use crate::helper::world::{Tolerance, World};
 use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::add_new;
 use crate::suites::state::faults::single;
+use crate::suites::state::in_world::proper_refusal;
 use crate::suites::state::scenes::CURRENT;
 use crate::suites::state::{Judged, Session, large};
 
@@ -101,8 +102,8 @@ impl Player<'_> {
         if goal != goal_before {
             self.fresh_ids.extend(goal);
         }
-        // Which side a fault leaves is the helper's choice, so only the model can judge what follows.
-        self.as_written = false;
+        // Which side a fault leaves is the helper's choice, unless a user's own case demands one.
+        self.as_written &= self.authority == Authority::Written;
         Ok(Next::Step)
     }
 
@@ -115,17 +116,31 @@ impl Player<'_> {
             self.result.checked = Checked::UpToFirstFinding;
             return Ok(Next::Stop);
         }
-        if judged.excused && judged.violations.is_empty() && step.exit != Exit::Any {
+        let expects = step.exit != Exit::Any;
+        match self.authority {
+            Authority::Written if expects && judged.misfits => {
+                self.result.not_run = Some(format!(
+                    "{}: the world {} does not fit this call",
+                    step.location, judged.world
+                ));
+                return Ok(Next::Stop);
+            }
             // The world allowed another outcome, which the later steps do not provide for.
-            return Ok(Next::Stop);
+            Authority::Model if expects && judged.excused && judged.violations.is_empty() => {
+                return Ok(Next::Stop);
+            }
+            _ => {}
         }
 
         let placeholder = fixtures::fresh_id(self.fresh_ids.len() + 1);
         let succeeded = judged.output.exit == process::Exit::Code(0);
-        let other_way = step.exit != Exit::Any && succeeded != step.exit.has_result();
+        let other_way = expects && succeeded != step.exit.has_result();
         let new_id = (succeeded && makes_a_goal(call)).then(|| {
             let answer = Json::parse(&judged.output.stdout).unwrap_or(Json::Null);
-            answer["id"].as_str().unwrap_or_default().to_owned()
+            let printed = answer["id"].as_str().map(str::to_owned);
+            printed
+                .or_else(|| current_id(self.session.files()))
+                .unwrap_or_default()
         });
         if let Some(id) = &new_id {
             step.substitute(&placeholder, id);
@@ -153,8 +168,18 @@ impl Player<'_> {
 
     fn compare(&mut self, step: &Step, judged: &Judged) {
         self.as_written &= judged.violations.is_empty() || self.authority == Authority::Written;
+        // A helper that need not be heard is held to its exit and its files.
+        let unheard =
+            (judged.excused && judged.world.tolerance() == Tolerance::Silence).then(|| {
+                process::Output {
+                    exit: judged.output.exit,
+                    stdout: step.stdout.clone(),
+                    ..proper_refusal()
+                }
+            });
+        let output = unheard.as_ref().unwrap_or(&judged.output);
         if self.as_written
-            && let Err(mismatch) = expectation::check(step, &judged.output, self.session.files())
+            && let Err(mismatch) = expectation::check(step, output, self.session.files())
         {
             let finding = mismatch.finding(&self.fixture.rules[0], &step.location);
             add_new(&mut self.result.findings, [judged.with_evidence(finding)]);

@@ -147,6 +147,7 @@ impl Meeting {
             violations,
             world: Default::default(),
             excused: false,
+            misfits: false,
         }
     }
 
