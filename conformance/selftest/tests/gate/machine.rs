@@ -243,3 +243,14 @@ fn a_python_helper_finds_its_users_packages_in_another_home() {
     ));
     assert!(run.status.success(), "{run:?}");
 }
+
+#[test]
+fn descriptors_that_the_caller_left_open_are_not_charged_to_the_helper() {
+    let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
+    let run = Port::with(NO_DEFECT).shell(&format!(
+        r#"bash -c 'for n in $(seq 3 62); do eval "exec $n</dev/null"; done; exec "$@"' bash '{}' run --strict --only history.scale -- '{}'"#,
+        runner.display(),
+        reference.display()
+    ));
+    assert!(run.status.success(), "{run:?}");
+}

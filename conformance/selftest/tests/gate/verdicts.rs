@@ -458,3 +458,46 @@ fn an_own_case_passes_only_if_all_that_it_expects_was_compared() {
     let misfit = format!("{START}\nworld.stdin = 'closed'\nexit = 'refusal'");
     assert_eq!(exit_code(&misfit, "null"), 3);
 }
+
+#[test]
+fn a_preloaded_scripts_early_death_is_not_put_down_to_the_runtime() {
+    let port = Port::with(NO_DEFECT);
+    let reference = goal_selftest::binary("goal-state");
+    // It respells `read`, so that the tracer finds no helper behind it.
+    port.install(
+        "runtime",
+        &format!(
+            r#"[ $# != 0 ] || exit 0; . "${{1#--require=}}"; file=$2; shift 2
+            [ "$3" = read ] && set -- "$1=$2" read; set -- '{}' "$@"; . "$file""#,
+            reference.display()
+        ),
+    );
+    fs::write(port.path("first.sh"), r#"[ -n "$HOME" ] || exit 70"#).unwrap();
+    for option in ["", "--require="] {
+        let preload = format!("{option}{}", port.path("first.sh").display());
+        let run = port.conform(
+            &["run", "--only", "cli/world-variables-*"],
+            &[
+                "--".into(),
+                "./runtime".into(),
+                preload.into(),
+                "port.sh".into(),
+            ],
+        );
+        assert_exit(&run, 3);
+        assert!(run.output.contains("cannot tell"), "{}", run.output);
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn a_log_of_errors_is_no_state() {
+    let port = Port::with(
+        r#"log=${0%/*}/errors.log; before=$(wc -l < "$log")
+        "$reference" "$@" 2>> "$log"; code=$?; tail -n +$((before + 1)) "$log" >&2; exit $code"#,
+    );
+    fs::write(port.path("errors.log"), "").unwrap();
+    for case in ["cli/world-rights-*", "io/world-home-watched"] {
+        assert_exit(&port.run(&["--strict", "--jobs", "1", "--only", case]), 0);
+    }
+}

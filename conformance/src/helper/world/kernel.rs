@@ -55,7 +55,8 @@ pub(super) const TABLE: &[Condition] = &[
     .on(WRITING),
     // Enough for any runtime, and too few to keep every archive open.
     Condition::new("limit=descriptors", &["history.scale"], |setup| {
-        setup.shell("ulimit -n 64")
+        // 64, and one for each that the suite's caller has left open.
+        setup.shell("ulimit -n $((60 + $(ls /dev/fd | wc -l)))")
     })
     .on(&[New]),
     // One block: a write is cut short, and the next raises SIGXFSZ.

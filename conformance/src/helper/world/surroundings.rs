@@ -140,7 +140,7 @@ fn empty_home(setup: &mut Setup<'_>) {
     setup.call.env.push(("HOME".into(), setup.outside.into()));
 }
 
-/// A runtime's cache or log may hold the command line, but nothing of what the helper read or printed.
+/// A runtime's cache or log may hold the command line and errors, but nothing of what the helper read or printed.
 fn state_outside(seen: &Aftermath<'_>) -> Option<String> {
     let mut marks = Vec::new();
     for bytes in [&seen.output.stdout, &seen.call.stdin] {
@@ -161,7 +161,12 @@ fn state_outside(seen: &Aftermath<'_>) -> Option<String> {
             return false;
         }
         let is_log = bytes.contains_str("--workspace");
-        let mut held = marks.iter().filter(|mark| bytes.contains_str(mark));
+        let is_held = |mark: &&String| {
+            bytes
+                .lines()
+                .any(|line| line.contains_str(mark) && !line.contains_str(r#""error""#))
+        };
+        let mut held = marks.iter().filter(is_held);
         held.any(|mark| !(is_log && may_be_argument(mark)))
     };
     let path = seen.output.denied.iter().find(holds_state)?;

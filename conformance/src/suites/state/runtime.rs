@@ -99,7 +99,10 @@ impl Session<'_> {
             return Ok(None);
         }
         if self.exit_of(&emptied, NO_COMMAND, world)? != Exit::Code(0) {
-            return Ok(Some(Culprit::Runtime));
+            // A preloaded script may be the helper's too.
+            let mut others = (1..command.len()).filter(|&other| other != position);
+            let has_more_code = others.any(|other| names_a_text(&command[other]));
+            return Ok((!has_more_code).then_some(Culprit::Runtime));
         }
         // An empty shell script would not start the runtime that this one may wrap.
         Ok((!is_shell(command, script)).then_some(Culprit::Helper))
@@ -199,6 +202,14 @@ fn named_files(command: &[OsString]) -> Vec<(usize, PathBuf)> {
         Some((position, file?))
     };
     command.iter().enumerate().rev().filter_map(named).collect()
+}
+
+/// Alone, or as in `--require=FILE`.
+fn names_a_text(word: &OsString) -> bool {
+    let word = word.to_string_lossy();
+    let option = word.split_once('=').filter(|_| word.starts_with('-'));
+    let path = Path::new(option.map_or(&*word, |(_, value)| value));
+    path.is_absolute() && path.is_file() && fs::read_to_string(path).is_ok()
 }
 
 fn shebang(script: &str) -> &str {
