@@ -3,8 +3,10 @@
 
 mod action;
 mod baselines;
+mod early_deaths;
 mod machine;
 mod masking;
+mod own_cases;
 mod repair;
 mod replay;
 mod verdicts;

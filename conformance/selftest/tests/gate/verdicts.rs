@@ -8,7 +8,7 @@ use crate::{MEMORY_CASE, MEMORY_IS_WRONG, NO_DEFECT, Port, READERS, assert_exit,
 const REFUSAL: [&str; 2] = ["--only", "lock/held-stops-start"];
 
 /// Does `conduct` in place of `start`.
-fn on_start(conduct: &str) -> Port {
+pub fn on_start(conduct: &str) -> Port {
     Port::with(&format!(r#"case " $* " in *" start "*) {conduct};; esac"#))
 }
 
@@ -60,18 +60,6 @@ fn fail_fast_leaves_the_rest_not_run() {
         ["pass", "fail", "not_run"].map(|outcome| run.cases(outcome).len());
     assert_eq!((failed, passed + not_run), (1, 3));
     assert_ne!(not_run, 0);
-}
-
-#[test]
-fn a_case_of_the_user_fails_on_the_should_that_it_names() {
-    let port = on_start(r#"echo '{"error": "no"}' >&2; exit 7"#);
-    for (rule, exit_code) in [("output.exit-one", 1), ("input.syntax", 0)] {
-        let case = format!(
-            "format = 1\n[[case]]\nid = 'mine/one'\nrules = '{rule}'\nrun = 'start --input -'\nexit = 'any'"
-        );
-        fs::write(port.path("mine.toml"), case).unwrap();
-        assert_exit(&port.run(&["--cases", "mine.toml"]), exit_code);
-    }
 }
 
 #[test]
@@ -142,51 +130,6 @@ fn the_smoke_selection_is_small_and_wide_and_needs_no_tracer() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
-fn a_refusal_in_a_world_counts_even_before_the_arguments_are_read() {
-    let case = ["--strict", "--only", "cli/world-variables-few"];
-    let refuses = r#"[ -n "$HOME" ] || { echo '{"error": "no home"}' >&2; exit 1; }"#;
-    assert_eq!(
-        Port::with(refuses).run(&case).rules("fail"),
-        ["cli.surroundings"]
-    );
-
-    let dies = Port::with(r#"[ -n "$HOME" ] || exit 70"#).run(&case);
-    assert_exit(&dies, 3);
-    assert!(
-        dies.output.contains("cannot start (variables=few)"),
-        "{}",
-        dies.output
-    );
-}
-
-#[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
-fn a_world_that_the_wrapper_cannot_start_in_leaves_the_verdict_to_the_others() {
-    let port = Port::with(r#"[ -n "$HOME" ] || exit 70"#);
-    assert_exit(
-        &port.run(&["--strict", "--only", "cli/world-variables-*"]),
-        0,
-    );
-}
-
-#[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
-fn a_wrapper_does_not_hide_the_helpers_early_death() {
-    let witness = std::path::Path::new(env!("CARGO_BIN_EXE_witness"));
-    let directory = witness.parent().unwrap().display();
-    for start in [
-        format!("exec '{}'", witness.display()),
-        format!("cd '{directory}'; ./witness"),
-        format!("PATH='{directory}':$PATH witness"),
-    ] {
-        let port = Port::with(&format!(r#"{start} --fault home-unwrapped "$@"; exit"#));
-        let run = port.run(&["--strict", "--only", "cli/world-variables-few"]);
-        assert_eq!(run.rules("fail"), ["cli.surroundings"], "{start}");
-    }
-}
-
-#[test]
 fn a_warning_does_not_hide_a_written_result() {
     let port = on_start(r#"echo '{"error": "no"}' >&2; exit 7"#);
     let case = "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'input.syntax'\nrun = 'start --input -'\nstdout = 'null'";
@@ -201,22 +144,6 @@ fn a_warning_does_not_hide_a_written_result() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
-fn a_fault_that_never_comes_is_no_pass_unless_the_exit_is_open() {
-    let port = Port::with(NO_DEFECT);
-    for (result, exit_code) in [("stdout = 'null'", 3), ("exit = 'any'", 0)] {
-        let case = format!(
-            "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'io.atomic'\nrun = 'read'\n\
-             fault = 'EIO at rename .use-goal/curent.md'\n{result}"
-        );
-        fs::write(port.path("mine.toml"), case).unwrap();
-        let run = port.run(&["--cases", "mine.toml"]);
-        assert_exit(&run, exit_code);
-        assert!(run.output.contains("never met"), "{}", run.output);
-    }
-}
-
-#[test]
 fn a_writers_file_outside_the_workspace_loses_no_data() {
     for (file, outcome, rule) in [
         ("calls.log", "warn", "files.elsewhere"),
@@ -226,75 +153,6 @@ fn a_writers_file_outside_the_workspace_loses_no_data() {
             .run(&["--only", "lock/leftover-empty-lets-start-through"]);
         assert_eq!(run.rules(outcome), [rule], "{}", run.output);
     }
-}
-
-#[test]
-fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
-    const DIES: &str = r#"[ -n "$HOME" ] || exit 70"#;
-    for (runtime, script, exit_code) in [(DIES, NO_DEFECT, 3), (NO_DEFECT, DIES, 1)] {
-        let port = Port::with(script);
-        let reference = goal_selftest::binary("goal-state");
-        let text = format!(
-            "{runtime}\nfile=$1; shift; set -- '{}' \"$@\"; . \"$file\"",
-            reference.display()
-        );
-        port.install("runtime", &text);
-        let run = port.conform(
-            &["run", "--strict", "--only", "cli/world-variables-few"],
-            &["--".into(), "./runtime".into(), "port.sh".into()],
-        );
-        assert_exit(&run, exit_code);
-    }
-}
-
-#[test]
-fn an_early_death_is_excused_only_if_the_runtime_alone_dies_too() {
-    // The runtime is given a directory, for which no empty script can stand in.
-    for (dies, worlds, exit_code) in [
-        (r#"[ -z "$HOME" ]"#, "cli/world-variables-*", 0),
-        (
-            r#"[ -z "$HOME" ] && [ $# != 0 ]"#,
-            "cli/world-variables-*",
-            3,
-        ),
-        ("! env pwd -P >/dev/null 2>&1", "cli/world-cwd-*", 0),
-    ] {
-        let port = Port::with(NO_DEFECT);
-        let reference = goal_selftest::binary("goal-state");
-        // It respells `read`, so that the tracer finds no helper behind it.
-        port.install(
-            "runtime",
-            &format!(
-                "{dies} && echo cannot start >&2 && exit 70\n\
-                 shift; [ \"$3\" = read ] && set -- \"$1=$2\" read; exec '{}' \"$@\"",
-                reference.display()
-            ),
-        );
-        let run = port.conform(
-            &["run", "--strict", "--only", worlds],
-            &["--".into(), "./runtime".into(), port.path("")],
-        );
-        assert_exit(&run, exit_code);
-        assert_eq!(run.output.contains("cannot tell"), exit_code == 3);
-    }
-}
-
-#[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
-fn an_own_case_does_not_pass_in_a_world_that_the_wrapper_cannot_start_in() {
-    let port = Port::with(r#"[ -n "$HOME" ] || exit 70"#);
-    let case = |id: &str| {
-        format!("[[case]]\nid = 'mine/{id}'\nrules = 'read.goal'\nrun = 'read'\nstdout = 'null'\n")
-    };
-    let cases = format!(
-        "format = 1\n{}{}world.variables = 'few'",
-        case("plain"),
-        case("few")
-    );
-    fs::write(port.path("mine.toml"), cases).unwrap();
-    let run = port.run(&["--cases", "mine.toml"]);
-    assert_exit(&run, 3);
-    assert_eq!(ids(&run, "not_run"), ["mine/few"]);
 }
 
 #[test]
@@ -378,115 +236,6 @@ fn a_missing_script_gives_no_verdict_as_the_helper_or_as_the_peer() {
     assert_exit(&peer, 3);
     let helper = ["--", "./runtime", "nope.py"].map(Into::into);
     assert_exit(&port.conform(&["run", "--smoke"], &helper), 3);
-}
-
-#[test]
-fn a_file_of_settings_is_not_taken_for_the_helpers_code() {
-    // It respells its arguments, so that the tracer finds no helper behind it.
-    const HELPER: &str = r#"
-        #include <stdlib.h>
-        #include <string.h>
-        #include <unistd.h>
-        int main(int count, char **words) {
-            if (!getenv("HOME")) return 70;
-            int given = count > 1 && strstr(words[1], "my.conf");
-            if (count < 4 + given || (REQUIRED && !given)) return 2;
-            words += given;
-            return execl(REFERENCE, "helper", "--workspace", words[2], "--state-dir", ".use-goal", words[3], NULL);
-        }"#;
-    let port = Port::with(NO_DEFECT);
-    let case = "format = 1\n[[case]]\nid = 'mine/few'\nrules = 'cli.surroundings'\nrun = 'read'\nexit = 'any'\n\
-                world.variables = 'few'";
-    for (name, text) in [
-        ("helper.c", HELPER),
-        ("my.conf", "colour = no"),
-        ("mine.toml", case),
-    ] {
-        fs::write(port.path(name), text).unwrap();
-    }
-    for (required, exit_code) in [(0, 1), (1, 3)] {
-        let built = std::process::Command::new("cc")
-            .current_dir(port.path(""))
-            .args([
-                "-o",
-                "helper",
-                "helper.c",
-                &format!("-DREQUIRED={required}"),
-            ])
-            .arg(format!(
-                "-DREFERENCE={:?}",
-                goal_selftest::binary("goal-state")
-            ))
-            .status();
-        assert!(built.unwrap().success());
-        let run = port.conform(
-            &["run", "--cases", "mine.toml"],
-            &["--".into(), "./helper".into(), "my.conf".into()],
-        );
-        assert_exit(&run, exit_code);
-        assert_eq!(run.output.contains("cannot tell"), exit_code == 3);
-    }
-}
-
-#[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
-fn an_own_case_passes_only_if_all_that_it_expects_was_compared() {
-    const START: &str = r#"run = 'start --input -'
-        stdin = '{"title": "T", "objective": "O", "criteria": [{"text": "C", "done": false, "evidence": []}], "next_action": "N"}'"#;
-    let port = Port::with(NO_DEFECT);
-    let exit_code = |first: &str, memory: &str| {
-        let case = format!(
-            "format = 1\n[[case]]\nid = 'mine/one'\nrules = 'read.memory'\n{first}\n\
-             then = [{{ run = 'memory', stdout = '{memory}' }}]"
-        );
-        fs::write(port.path("mine.toml"), case).unwrap();
-        port.run(&["--cases", "mine.toml"]).exit_code
-    };
-    for first in [
-        format!("{START}\nworld.rights = 'read-only'\nexit = 'refusal'"),
-        format!("{START}\nfault = 'EIO at rename .use-goal/current.md'\nexit = 'any'"),
-        "run = 'read'\nworld.stdout = 'closed'\nstdout = 'null'".into(),
-    ] {
-        assert_eq!(
-            [exit_code(&first, "null"), exit_code(&first, "42")],
-            [0, 1],
-            "{first}"
-        );
-    }
-    let refused = format!("{START}\nworld.rights = 'read-only'\nstdout = 'null'");
-    assert_eq!(exit_code(&refused, "null"), 1);
-    let misfit = format!("{START}\nworld.stdin = 'closed'\nexit = 'refusal'");
-    assert_eq!(exit_code(&misfit, "null"), 3);
-}
-
-#[test]
-fn a_preloaded_scripts_early_death_is_not_put_down_to_the_runtime() {
-    let port = Port::with(NO_DEFECT);
-    let reference = goal_selftest::binary("goal-state");
-    // It respells `read`, so that the tracer finds no helper behind it.
-    port.install(
-        "runtime",
-        &format!(
-            r#"[ $# != 0 ] || exit 0; . "${{1#--require=}}"; file=$2; shift 2
-            [ "$3" = read ] && set -- "$1=$2" read; set -- '{}' "$@"; . "$file""#,
-            reference.display()
-        ),
-    );
-    fs::write(port.path("first.sh"), r#"[ -n "$HOME" ] || exit 70"#).unwrap();
-    for option in ["", "--require="] {
-        let preload = format!("{option}{}", port.path("first.sh").display());
-        let run = port.conform(
-            &["run", "--only", "cli/world-variables-*"],
-            &[
-                "--".into(),
-                "./runtime".into(),
-                preload.into(),
-                "port.sh".into(),
-            ],
-        );
-        assert_exit(&run, 3);
-        assert!(run.output.contains("cannot tell"), "{}", run.output);
-    }
 }
 
 #[test]

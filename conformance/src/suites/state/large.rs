@@ -7,7 +7,7 @@ use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::run::STACK_SIZE;
 
-const LARGE: usize = 500_000;
+pub(super) const LARGE: usize = 500_000;
 
 static THREAD: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
     ThreadPoolBuilder::new()
@@ -16,7 +16,7 @@ static THREAD: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::ne
         .build()
 });
 
-/// Runs `work`, whose largest call has about this many bytes of input and output.
+/// Runs `work`, whose largest call has about this many bytes of input, output and files.
 pub(super) fn in_turn<T: Send>(bytes: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     if bytes < LARGE {
         return work();

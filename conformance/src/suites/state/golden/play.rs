@@ -46,10 +46,11 @@ pub(super) fn play(
     adjust: Adjustment,
 ) -> anyhow::Result<CaseResult> {
     let session = Session::new(context)?;
-    let steps = fixture.steps(&session.files().root)?;
-    let sizes = steps
-        .iter()
-        .map(|step| step.stdin.len() + step.stdout.len());
+    let root = session.files().root.clone();
+    let steps = fixture.steps(&root)?;
+    let size = steps.iter().map(bytes_in).max().unwrap_or(0);
+    // A large case keeps nothing while it waits for its turn.
+    let steps = (size < large::LARGE).then_some(steps);
     let mut player = Player {
         session,
         fixture,
@@ -58,14 +59,22 @@ pub(super) fn play(
         fresh_ids: Vec::new(),
         as_written: true,
     };
-    large::in_turn(sizes.max().unwrap_or(0), || {
-        for step in steps {
+    large::in_turn(size, || {
+        for step in steps.map_or_else(|| fixture.steps(&root), Ok)? {
             if player.step(step, adjust)? == Next::Stop {
                 break;
             }
         }
         Ok(player.result)
     })
+}
+
+fn bytes_in(step: &Step) -> usize {
+    let files = step.files.values().map(|entry| match entry {
+        fixtures::Entry::File(bytes) => bytes.len(),
+        _ => 0,
+    });
+    step.stdin.len() + step.stdout.len() + files.sum::<usize>()
 }
 
 impl Player<'_> {
