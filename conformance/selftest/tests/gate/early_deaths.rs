@@ -177,3 +177,25 @@ fn a_preloaded_scripts_early_death_is_not_put_down_to_the_runtime() {
         assert!(run.output.contains("cannot tell"), "{}", run.output);
     }
 }
+
+#[test]
+fn a_command_that_has_done_its_work_did_start() {
+    for (conduct, run) in [
+        (r#""$reference" "$@" | no-such-program"#, "start --input -"),
+        (r#""$reference" "$@"; exit 9"#, "read"),
+    ] {
+        let port = Port::with(&format!(r#"[ -n "$HOME" ] || {{ {conduct}; exit; }}"#));
+        let case = format!(
+            r#"format = 1
+            [[case]]
+            id = 'mine/few'
+            rules = 'cli.surroundings'
+            run = '{run}'
+            stdin = '{{"title": "T", "objective": "O", "criteria": [{{"text": "C", "done": false, "evidence": []}}], "next_action": "N"}}'
+            world.variables = 'few'
+            exit = 'any'"#
+        );
+        fs::write(port.path("mine.toml"), case).unwrap();
+        assert_exit(&port.run(&["--cases", "mine.toml"]), 1);
+    }
+}

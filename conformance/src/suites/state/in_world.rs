@@ -4,7 +4,7 @@ use std::io;
 use std::time::SystemTime;
 
 use goal_spec::rules::Level;
-use goal_spec::state::{Call, Command, Files, Symptom, Violation, reports_error};
+use goal_spec::state::{Call, Command, Files, Json, Symptom, Violation, reports_error};
 
 use super::session::{self, Judged, Session, process_call};
 use crate::helper::process::{self, Exit, Output};
@@ -28,6 +28,8 @@ impl Session<'_> {
         if judged.violations.is_empty() {
             return Ok(judged);
         }
+        let has_started = !records(&start).eq(records(self.files()))
+            || Json::parse(&judged.output.stdout).is_ok();
 
         self.reset(&start)?;
         let plain = self.run_adjusted(call, by_whom)?;
@@ -62,6 +64,7 @@ impl Session<'_> {
         self.reset(&start)?;
         let failed = judged.output.exit != Exit::Code(0);
         let is_runtime = failed
+            && !has_started
             && !reports_error(&judged.output.stderr)
             && self.runtime_cannot_start(self.context.program(&judged.call), &judged.world)?;
         // Later calls go on from the plain call, so that this one's trouble has no echo.
@@ -134,6 +137,14 @@ impl Session<'_> {
         self.edit(|after| take_down(after, &plain, &files))?;
         Ok(judged)
     }
+}
+
+/// Other files may be a dying runtime's own.
+fn records(files: &Files) -> impl Iterator<Item = (&String, Option<&[u8]>)> {
+    let entries = files.entries.iter();
+    entries
+        .filter(|(path, _)| path.ends_with(".md"))
+        .map(|(path, entry)| (path, entry.bytes()))
 }
 
 pub(super) fn proper_refusal() -> Output {
