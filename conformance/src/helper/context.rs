@@ -18,6 +18,9 @@ use crate::helper::sandbox::{self, Sandbox};
 use crate::helper::timeouts::Waits;
 use crate::helper::{self, HelperArgs};
 
+/// The cases need the rest for their own names.
+const LONGEST_SCRATCH: usize = libc::PATH_MAX as usize / 4;
+
 pub(crate) struct Context {
     /// The time limit for one helper process.
     pub timeout: Duration,
@@ -72,6 +75,11 @@ impl Context {
         anyhow::ensure!(
             scratch.path().to_str().is_some(),
             "records cannot hold the path {}, which is not UTF-8; give another --tmp-dir",
+            parent.display()
+        );
+        anyhow::ensure!(
+            scratch.path().as_os_str().len() <= LONGEST_SCRATCH,
+            "the path {} leaves no room for those of the cases; give a shorter --tmp-dir",
             parent.display()
         );
         let litter = scratch.path().to_owned();

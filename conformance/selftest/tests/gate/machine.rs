@@ -254,3 +254,12 @@ fn descriptors_that_the_caller_left_open_are_not_charged_to_the_helper() {
     ));
     assert!(run.status.success(), "{run:?}");
 }
+
+#[test]
+fn a_temporary_directory_that_leaves_no_room_for_names_gives_no_verdict() {
+    let port = Port::with(NO_DEFECT);
+    let long = vec!["x".repeat(99); if cfg!(target_os = "linux") { 12 } else { 4 }].join("/");
+    let run = port.run_readers(&["--tmp-dir", &long]);
+    assert_exit(&run, 3);
+    assert!(run.output.contains("shorter --tmp-dir"), "{}", run.output);
+}

@@ -109,7 +109,7 @@ fn a_change_that_no_call_accounts_for_is_not_passed() {
 fn a_client_that_leaves_the_reading_to_a_server_is_not_passed() {
     let run = run_with_server(
         "io/read",
-        r#"ask "$2"; cat "$2.answer"; rm "$2.answer""#,
+        r#"test -d "$2/.use-goal"; ask "$2"; cat "$2.answer"; rm "$2.answer""#,
         |workspace| {
             let answer = Command::new(binary("witness"))
                 .arg("--workspace")

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use fs_faults::{Cache, Injection, Mirror, Site, Step, sample_series};
+use fs_faults::{Cache, Injection, Mirror, Op, Site, Step, sample_series};
 use goal_spec::rules::Level;
 use goal_spec::state::{Call, Files, Observation, Violation, judge};
 
@@ -48,6 +48,20 @@ pub(super) struct RecordedCall<'a> {
 }
 
 impl Recording {
+    /// Whether it made no call at all, or printed a record that it never opened.
+    pub fn answered_unseen(&self) -> bool {
+        let is_reader = self
+            .call
+            .command()
+            .is_some_and(|command| !command.is_writer());
+        let reads = |site: &Site| {
+            matches!(site.op, Op::Read | Op::Map)
+                || (site.op == Op::Open && site.name.ends_with(".md"))
+        };
+        self.steps.is_empty()
+            || (is_reader && self.output.stdout.contains(&b'{') && !self.sites.iter().any(reads))
+    }
+
     /// For a command that begins now.
     pub fn new(call: &Call, process: process::Call, layout: Layout, before: Files) -> Recording {
         let now = SystemTime::now();

@@ -310,7 +310,7 @@ impl Run {
             .trace
             .as_ref()
             .is_some_and(|trace| trace.passive == Op::PASSIVE);
-        if saw_everything && recording.steps.is_empty() && recording.violations().is_empty() {
+        if saw_everything && recording.answered_unseen() && recording.violations().is_empty() {
             bail!(Error::from(Untraceable::NoCalls));
         }
         Ok(recording)
