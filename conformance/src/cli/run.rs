@@ -101,6 +101,15 @@ pub(crate) fn run(given: &Args) -> anyhow::Result<ExitCode> {
     let mut cases_in_suite = all.len();
     if let Some(path) = &args.cases {
         let saved = args.select.suite.saved_cases(path)?;
+        if let Some(trial) = all
+            .first()
+            .filter(|trial| saved.iter().any(|case| case.id == trial.id))
+        {
+            anyhow::bail!(
+                "{} is the suite's own trial; give your case another id",
+                trial.id
+            );
+        }
         // The built-in cases still count, so that such a run is never taken for a complete one.
         cases_in_suite += saved.len();
         all.splice(1.., saved);

@@ -3,7 +3,7 @@
 mod args;
 pub(crate) mod context;
 pub(crate) mod machine;
-mod probes;
+pub(crate) mod probes;
 pub(crate) mod process;
 pub(crate) mod sandbox;
 pub(crate) mod timeouts;

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use fs_faults::{Error, Trace, Untraceable};
 
 use crate::helper::context::Context;
-use crate::helper::process::{Call, Exit};
+use crate::helper::process::{CANNOT_START, Call, Exit, Output};
 use crate::text::visible;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Probes {
     pub fn ensure_fit(&self, context: &Context, call: &Call) -> io::Result<()> {
         let trouble = |way: Way| {
             let probe = &self.0[usize::from(call.peer)][way as usize];
-            probe.get_or_init(|| read(&context.for_case(""), call.peer, way))
+            probe.get_or_init(|| failure(&context.for_case(""), call.peer, way))
         };
         let trouble_only = |way| {
             trouble(way)
@@ -58,8 +58,29 @@ impl Probes {
     }
 }
 
-fn read(context: &Context, peer: bool, way: Way) -> Option<String> {
-    let sandbox = context.sandbox().ok()?;
+/// Why a wrapper cannot start the helper now, as when a rebuild has removed it.
+pub(crate) fn gone(context: &Context) -> Option<String> {
+    let output = read(&context.for_case(""), false, Way::Plain).ok()?;
+    let why = || {
+        format!(
+            "the command can no longer start the helper ({})",
+            describe(&output)
+        )
+    };
+    CANNOT_START.contains(&output.exit).then(why)
+}
+
+fn failure(context: &Context, peer: bool, way: Way) -> Option<String> {
+    match read(context, peer, way) {
+        Ok(output) if matches!(output.exit, Exit::Code(0) | Exit::TimedOut(_)) => None,
+        Ok(output) => Some(describe(&output)),
+        // In the other ways, the call itself meets this error and explains it.
+        Err(error) => (way == Way::Unprivileged).then(|| error.to_string()),
+    }
+}
+
+fn read(context: &Context, peer: bool, way: Way) -> io::Result<Output> {
+    let sandbox = context.sandbox()?;
     let root = sandbox.path();
     let call = Call {
         peer,
@@ -67,18 +88,10 @@ fn read(context: &Context, peer: bool, way: Way) -> Option<String> {
         unprivileged: way == Way::Unprivileged,
         ..Call::new(root, ["--workspace".as_ref(), root, "read".as_ref()])
     };
-    let running = match context.spawn_within(&call, context.timeout) {
-        Ok(running) => running,
-        // In the other ways, the call itself meets this error and explains it.
-        Err(error) => return call.unprivileged.then(|| error.to_string()),
-    };
-    let output = running.wait().ok()?;
-    if matches!(output.exit, Exit::Code(0) | Exit::TimedOut(_)) {
-        return None;
-    }
-    Some(format!(
-        "it {}: {}",
-        output.exit,
-        visible::tail(output.stderr.trim_ascii(), 200)
-    ))
+    context.spawn_within(&call, context.timeout)?.wait()
+}
+
+fn describe(output: &Output) -> String {
+    let complaint = visible::tail(output.stderr.trim_ascii(), 200);
+    format!("it {}: {complaint}", output.exit)
 }

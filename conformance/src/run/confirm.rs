@@ -4,8 +4,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::PoisonError;
 
 use crate::helper::context::Context;
-use crate::helper::process::Exit;
-use crate::helper::{interrupt, machine, timeouts};
+use crate::helper::process::{CANNOT_START, Exit};
+use crate::helper::{interrupt, machine, probes, timeouts};
 use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::{Finding, add_new};
 
@@ -81,6 +81,16 @@ fn attempt(run: &Context, aim: &str, check: &impl Fn(&Context) -> CaseResult) ->
 }
 
 impl Attempt {
+    /// For any case but the trial, which explains a command that never started.
+    pub fn unless_the_helper_is_gone(mut self) -> Self {
+        if self.result.findings.iter().any(did_not_start)
+            && let Some(why) = probes::gone(&self.context)
+        {
+            self.result = CaseResult::not_run(why);
+        }
+        self
+    }
+
     fn is_doubtful(&self) -> bool {
         let CaseResult {
             findings, not_run, ..
@@ -120,5 +130,12 @@ impl Attempt {
 fn may_come_of_load(finding: &Finding) -> bool {
     // SIGKILL is how the kernel ends a process when memory runs out.
     let killed = Exit::Signal(rustix::process::Signal::KILL.as_raw());
-    finding.timed || finding.exit == Some(killed)
+    finding.timed || finding.exit == Some(killed) || did_not_start(finding)
+}
+
+/// As a wrapper reports it.
+fn did_not_start(finding: &Finding) -> bool {
+    finding
+        .exit
+        .is_some_and(|exit| CANNOT_START.contains(&exit))
 }

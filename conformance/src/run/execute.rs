@@ -156,7 +156,7 @@ impl Executor<'_> {
             context.decisive_rules = case.rules.iter().filter(is_decisive).cloned().collect();
         }
         let attempt = confirm::run(&context, case.aim(), |context| case.run(context));
-        self.report(case, attempt, started)
+        self.report(case, attempt.unless_the_helper_is_gone(), started)
     }
 
     fn report(

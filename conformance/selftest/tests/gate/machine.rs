@@ -263,3 +263,12 @@ fn a_temporary_directory_that_leaves_no_room_for_names_gives_no_verdict() {
     assert_exit(&run, 3);
     assert!(run.output.contains("shorter --tmp-dir"), "{}", run.output);
 }
+
+#[test]
+fn a_helper_that_vanishes_behind_its_wrapper_gets_no_verdict() {
+    let port = Port::with(r#"mkdir "${0%/*}/tried" 2>/dev/null || reference=/nowhere"#);
+    assert_exit(&port.run_readers(&[]), 3);
+
+    port.change(r#"case " $* " in *" memory "*) reference=/nowhere;; esac"#);
+    assert_exit(&port.run_readers(&[]), 1);
+}

@@ -81,3 +81,18 @@ fn an_own_case_passes_only_if_all_that_it_expects_was_compared() {
     let misfit = format!("{START}\nworld.stdin = 'closed'\nexit = 'refusal'");
     assert_eq!(exit_code(&misfit, "null"), 3);
 }
+
+#[test]
+fn the_trials_id_is_refused() {
+    let port = Port::with(NO_DEFECT);
+    let case =
+        "format = 1\n[[case]]\nid = 'cli/trial'\nrules = 'cli.usage'\nrun = 'read'\nexit = 'usage'";
+    fs::write(port.path("mine.toml"), case).unwrap();
+    let run = port.shell(&format!(
+        r#"'{}' run --cases "{}" -- '{}'"#,
+        goal_selftest::binary("goal-conform").display(),
+        port.path("mine.toml").display(),
+        goal_selftest::binary("goal-state").display()
+    ));
+    assert_eq!(run.status.code(), Some(2), "{run:?}");
+}
