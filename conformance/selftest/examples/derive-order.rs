@@ -18,6 +18,8 @@ const CALLS_FOR_A_DEFECT: u64 = 24;
 const SMOKE_CALLS: u64 = 70;
 /// A helper in a slow language takes longer over this much data than it takes to start.
 const SMOKE_BYTES: usize = 50_000;
+/// Cases that search for a helper's own limits, with megabytes of data.
+const GROWING: [&str; 2] = ["memory/grows-", "input/edge-of-"];
 /// A case that catches one planted defect is likely to catch its relatives, but a second case may catch others.
 const WORTH_ONCE_CAUGHT: f64 = 0.05;
 
@@ -83,6 +85,7 @@ fn fit_for_smoke<'a>(cases: impl Iterator<Item = &'a String>) -> BTreeSet<&'a st
     cases
         .map(String::as_str)
         .filter(|case| !is_traced(case) && !large.contains(*case))
+        .filter(|case| !GROWING.iter().any(|start| case.starts_with(start)))
         .collect()
 }
 

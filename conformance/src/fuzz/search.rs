@@ -157,7 +157,9 @@ impl<T: Target> Search<'_, T> {
             let result = self.target.run(context, &input);
             result.unwrap_or_else(|error| CaseResult::not_run(format!("{error:#}")))
         };
-        let result = confirm::run(self.context, "", check).result;
+        let result = confirm::run(self.context, "", check)
+            .unless_the_helper_is_gone()
+            .result;
         anyhow::ensure!(!self.context.cancelled(), "the search was interrupted");
         lock(&self.schedule).ended(number, result.behaviours);
         let mut tally = lock(&self.tally);
