@@ -14,7 +14,8 @@ const GROWTH: u64 = 8;
 const LEAST_FILES: u64 = 64;
 /// The runtimes of Node and Java open some dozens before they run anything, and a service as many for its clients.
 const LEAST_DESCRIPTORS: u64 = 128;
-const LEAST_MEMORY: u64 = 1 << 30;
+/// Node and Java reserve over a gibibyte before they hold any data.
+const LEAST_MEMORY: u64 = 4 << 30;
 /// Threads count too, and a runtime starts dozens.
 const LEAST_PROCESSES: u64 = 128;
 const AMPLE_PROCESSES: u64 = 1024;

@@ -272,3 +272,21 @@ fn a_helper_that_vanishes_behind_its_wrapper_gets_no_verdict() {
     port.change(r#"case " $* " in *" memory "*) reference=/nowhere;; esac"#);
     assert_exit(&port.run_readers(&[]), 1);
 }
+
+#[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux limits the address space"
+)]
+fn a_failure_under_a_limit_that_a_runtime_fills_is_no_verdict() {
+    let port = Port::with(crate::MEMORY_IS_WRONG);
+    let run = port.shell(&format!(
+        r#"ulimit -v 2000000; '{}' run --only {} -- sh "{}" '{}'"#,
+        binary("goal-conform").display(),
+        crate::MEMORY_CASE,
+        port.path("port.sh").display(),
+        binary("goal-state").display()
+    ));
+    assert_eq!(run.status.code(), Some(3), "{run:?}");
+    assert!(String::from_utf8_lossy(&run.stdout).contains("ulimit -v"));
+}
