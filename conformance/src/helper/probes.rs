@@ -86,7 +86,7 @@ fn read(context: &Context, peer: bool, way: Way) -> io::Result<Output> {
         peer,
         trace: (way == Way::Traced).then(|| Trace::new(root)),
         unprivileged: way == Way::Unprivileged,
-        ..Call::new(root, ["--workspace".as_ref(), root, "read".as_ref()])
+        ..Call::read(root)
     };
     context.spawn_within(&call, context.timeout)?.wait()
 }

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use fs_faults::{Exit, OUTPUT_CAP, Output, Sink};
@@ -49,6 +49,12 @@ impl Call {
             cwd: cwd.into(),
             ..Self::default()
         }
+    }
+
+    /// The simplest call that a helper answers.
+    pub fn read(workspace: &Path) -> Self {
+        let args = ["--workspace".as_ref(), workspace, "read".as_ref()];
+        Self::new(workspace, args)
     }
 
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {

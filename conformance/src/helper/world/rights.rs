@@ -145,7 +145,8 @@ fn taken_from_owner(seen: &Aftermath<'_>) -> Option<String> {
     ))
 }
 
-/// Whether this user can give files to another, and then still use them. Root in a user namespace, or with fewer capabilities, may not.
+/// Whether this user can give files to another, and then still use them. Root in a user namespace, or with
+/// fewer capabilities, may not.
 pub(crate) fn can_give_files_away() -> bool {
     let attempt = || {
         let file = tempfile::NamedTempFile::new()?;

@@ -2,7 +2,6 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use goal_spec::state::reports_error;
 use serde_json::Value;
@@ -33,10 +32,10 @@ fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
     let sandbox = context.sandbox()?;
     // As private as the records of later cases.
     fs::set_permissions(sandbox.path(), Permissions::from_mode(0o700))?;
-    let call = read(sandbox.path());
+    let call = Call::read(sandbox.path());
     let output = context.run(&call)?;
     if matches!(output.exit, Exit::Code(1..))
-        && context.run(&read(PUBLIC.as_ref()))?.exit == Exit::Code(0)
+        && context.run(&Call::read(PUBLIC.as_ref()))?.exit == Exit::Code(0)
     {
         return Ok(CaseResult::not_run(format!(
             "the command can read {PUBLIC} but not the suite's sandbox ({}); run the suite as the same user and in \
@@ -64,13 +63,6 @@ fn read_empty_workspace(context: &Context) -> anyhow::Result<CaseResult> {
             .files(sandbox.path(), Tree::new())
     };
     Ok(Vec::from_iter(finding.map(with_evidence)).into())
-}
-
-fn read(workspace: &Path) -> Call {
-    Call::new(
-        workspace,
-        ["--workspace".as_ref(), workspace, "read".as_ref()],
-    )
 }
 
 fn failure(rule: &str, conduct: impl std::fmt::Display) -> Finding {

@@ -18,15 +18,12 @@ pub(super) fn innermost(context: &Context, command: &[OsString]) -> Option<Vec<O
     let sandbox = context.sandbox().ok()?;
     let workspace = sandbox.path().join(WORKSPACE);
     fs::create_dir(&workspace).ok()?;
-    let args = [
-        "--workspace".as_ref(),
-        workspace.as_os_str(),
-        "read".as_ref(),
-    ];
     let call = Call {
         stand_in: Some(command.to_vec()),
         trace: Some(Trace::everything(&workspace)),
-        ..Call::new(sandbox.path(), args)
+        // A wrapper may look at the directory that it starts in.
+        cwd: sandbox.path().into(),
+        ..Call::read(&workspace)
     };
     let mut running = context.spawn(&call).ok()?;
     let mut found = None;

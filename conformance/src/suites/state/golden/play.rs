@@ -49,9 +49,7 @@ pub(super) fn play(
     let root = session.files().root.clone();
     let steps = fixture.steps(&root)?;
     let size = steps.iter().map(bytes_in).max().unwrap_or(0);
-    // A large case keeps nothing while it waits for its turn.
-    let steps = (size < large::LARGE).then_some(steps);
-    let mut player = Player {
+    let player = Player {
         session,
         fixture,
         authority,
@@ -59,14 +57,12 @@ pub(super) fn play(
         fresh_ids: Vec::new(),
         as_written: true,
     };
-    large::in_turn(size, || {
-        for step in steps.map_or_else(|| fixture.steps(&root), Ok)? {
-            if player.step(step, adjust)? == Next::Stop {
-                break;
-            }
-        }
-        Ok(player.result)
-    })
+    if size < large::LARGE {
+        return player.play(steps, adjust);
+    }
+    // A large case keeps nothing while it waits for its turn.
+    drop(steps);
+    large::take_turn(|| player.play(fixture.steps(&root)?, adjust))
 }
 
 fn bytes_in(step: &Step) -> usize {
@@ -78,6 +74,15 @@ fn bytes_in(step: &Step) -> usize {
 }
 
 impl Player<'_> {
+    fn play(mut self, steps: Vec<Step>, adjust: Adjustment) -> anyhow::Result<CaseResult> {
+        for step in steps {
+            if self.step(step, adjust)? == Next::Stop {
+                break;
+            }
+        }
+        Ok(self.result)
+    }
+
     fn step(&mut self, mut step: Step, adjust: Adjustment) -> anyhow::Result<Next> {
         for (nth, id) in (1..).zip(&self.fresh_ids) {
             step.substitute(&fixtures::fresh_id(nth), id);
