@@ -83,6 +83,49 @@ fn an_own_case_passes_only_if_all_that_it_expects_was_compared() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the tracer")]
+fn what_a_step_writes_out_is_compared_however_it_ends() {
+    const REFUSED: &str = "run = 'start --input -'\nexit = 'refusal'";
+    const EIO: &str = "use = 'start'\nfault = 'EIO at rename .use-goal/current.md'";
+    const KILL: &str = "use = 'start'\nfault = 'kill at rename .use-goal/current.md'";
+    const SHARED: &str = r#"[step.start]
+        run = 'start --input -'
+        stdin = '{"title": "T", "objective": "O", "criteria": [{"text": "C", "done": false, "evidence": []}], "next_action": "N"}'
+        stdout = '"only for a success"'"#;
+    let port = Port::with(NO_DEFECT);
+    let exit_code = |step: String| {
+        let case =
+            format!("format = 1\n{SHARED}\n[[case]]\nid = 'mine/one'\nrules = 'io.atomic'\n{step}");
+        fs::write(port.path("mine.toml"), case).unwrap();
+        port.run(&["--cases", "mine.toml"]).exit_code
+    };
+    let (absent, present) = (
+        "after.'current.md' = { is = 'absent' }",
+        "after.'current.md' = 'text'",
+    );
+    for (step, right, wrong) in [
+        (
+            "run = 'read'\nexit = 'any'",
+            "stdout = 'null'",
+            "stdout = '42'",
+        ),
+        ("run = 'read'\nexit = 'any'", absent, present),
+        (REFUSED, absent, present),
+        (REFUSED, "stdout = ''", "stdout = 'null'"),
+        (EIO, "exit = 'refusal'", "exit = 'ok'"),
+        (KILL, "", "exit = 'refusal'"),
+        (
+            &format!("{KILL}\nexit = 'any'"),
+            "after.'memory.md' = { is = 'absent' }",
+            present,
+        ),
+    ] {
+        let codes = [right, wrong].map(|result| exit_code(format!("{step}\n{result}")));
+        assert_eq!(codes, [0, 1], "{step}\n{wrong}");
+    }
+}
+
+#[test]
 fn the_trials_id_is_refused() {
     let port = Port::with(NO_DEFECT);
     let case =

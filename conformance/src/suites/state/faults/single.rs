@@ -19,6 +19,7 @@ use super::testbed::Run;
 use super::timeline::{self, describe, quote};
 use super::{io, signals, tally};
 use crate::helper::context::Context;
+use crate::helper::process::Output;
 use crate::run::finding::Finding;
 use crate::suites::state::scenes::WORKSPACE;
 use crate::suites::state::{Session, process_call};
@@ -27,6 +28,17 @@ pub(crate) struct Faulted {
     /// If the fault never met its call, the run was an ordinary one, and was judged as such.
     pub fired: bool,
     pub findings: Vec<Finding>,
+    run: Recording,
+}
+
+impl Faulted {
+    pub fn output(&self) -> &Output {
+        &self.run.output
+    }
+
+    pub fn with_evidence(&self, finding: Finding) -> Finding {
+        self.run.with_evidence(finding)
+    }
 }
 
 /// Whether an error of [`run`] means that the helper cannot be traced here.
@@ -82,6 +94,7 @@ pub(crate) fn run(
     Ok(Faulted {
         fired: run.struck().is_some(),
         findings,
+        run,
     })
 }
 

@@ -46,8 +46,8 @@ pub(super) fn check(step: &Step, output: &Output, after: &Files) -> Result<(), M
         Exit::Refusal => as_refusal,
         Exit::Usage => as_usage,
         Exit::RefusalOrUsage => as_refusal || as_usage,
-        Exit::Open => succeeded || as_refusal || as_usage,
-        Exit::Any => return Ok(()),
+        Exit::Open => succeeded || as_refusal || as_usage || step.fault.is_some(),
+        Exit::Any => true,
     };
     if !ended_well {
         let expected = step.exit.name();
@@ -56,7 +56,7 @@ pub(super) fn check(step: &Step, output: &Output, after: &Files) -> Result<(), M
             output.exit
         )));
     }
-    if !succeeded {
+    if step.exit == Exit::Open && !succeeded {
         return Ok(());
     }
     for (path, expected) in &step.after {
@@ -75,6 +75,9 @@ pub(super) fn check(step: &Step, output: &Output, after: &Files) -> Result<(), M
             | (fixtures::Entry::Absent, None) => {}
             _ => return Err(mismatch()),
         }
+    }
+    if step.stdout.is_empty() && !step.exit.has_result() {
+        return Ok(());
     }
     match (Json::parse(&step.stdout), Json::parse(&output.stdout)) {
         (Ok(expected), Ok(actual)) if is_same_value(&expected, &actual) => Ok(()),

@@ -16,7 +16,7 @@ use crate::helper::context::Context;
 use crate::helper::process;
 use crate::helper::world::{Tolerance, World};
 use crate::run::case::{CaseResult, Checked};
-use crate::run::finding::add_new;
+use crate::run::finding::{Finding, add_new};
 use crate::suites::state::faults::single;
 use crate::suites::state::in_world::proper_refusal;
 use crate::suites::state::scenes::CURRENT;
@@ -92,15 +92,20 @@ impl Player<'_> {
         let mut call = take_call(&mut step)?;
         adjust(&mut call);
         match fault_of(&step)? {
-            Some(fault) => self.with_fault(&step, &call, &fault),
+            Some(fault) => self.with_fault(step, &call, &fault),
             None => self.without_fault(step, &call),
         }
     }
 
-    fn with_fault(&mut self, step: &Step, call: &Call, fault: &Injection) -> anyhow::Result<Next> {
+    fn with_fault(
+        &mut self,
+        mut step: Step,
+        call: &Call,
+        fault: &Injection,
+    ) -> anyhow::Result<Next> {
         let goal_before = current_id(self.session.files());
-        let faulted = single::run(self.session.context, &mut self.session, call, fault)?;
-        self.result.findings.extend(faulted.findings);
+        let mut faulted = single::run(self.session.context, &mut self.session, call, fault)?;
+        self.result.findings.append(&mut faulted.findings);
         if !faulted.fired {
             // A saved case leaves the exit open, and the mending of its finding may well remove the call.
             if step.exit != Exit::Any {
@@ -113,11 +118,13 @@ impl Player<'_> {
             self.result.count("faults that never met their call", 1);
         }
         let goal = current_id(self.session.files());
-        if goal != goal_before {
-            self.fresh_ids.extend(goal);
+        if let Some(id) = goal.filter(|id| goal_before.as_ref() != Some(id)) {
+            step.substitute(&fixtures::fresh_id(self.fresh_ids.len() + 1), &id);
+            self.fresh_ids.push(id);
         }
         // Which side a fault leaves is the helper's choice, unless a user's own case demands one.
         self.as_written &= self.authority == Authority::Written;
+        self.hold_to(&step, faulted.output(), |it| faulted.with_evidence(it));
         Ok(Next::Step)
     }
 
@@ -192,11 +199,20 @@ impl Player<'_> {
                 }
             });
         let output = unheard.as_ref().unwrap_or(&judged.output);
+        self.hold_to(step, output, |it| judged.with_evidence(it));
+    }
+
+    fn hold_to(
+        &mut self,
+        step: &Step,
+        output: &process::Output,
+        with_evidence: impl FnOnce(Finding) -> Finding,
+    ) {
         if self.as_written
             && let Err(mismatch) = expectation::check(step, output, self.session.files())
         {
             let finding = mismatch.finding(&self.fixture.rules[0], &step.location);
-            add_new(&mut self.result.findings, [judged.with_evidence(finding)]);
+            add_new(&mut self.result.findings, [with_evidence(finding)]);
             self.as_written = false;
         }
     }
