@@ -16,6 +16,8 @@ const LEAST_FILES: u64 = 64;
 const LEAST_DESCRIPTORS: u64 = 128;
 /// Node and Java reserve over a gibibyte before they hold any data.
 const LEAST_MEMORY: u64 = 4 << 30;
+/// The usual limit is 8 MiB, and a recursive parser may count on a good part of it.
+const LEAST_STACK: u64 = 4 << 20;
 /// Threads count too, and a runtime starts dozens.
 const LEAST_PROCESSES: u64 = 128;
 const AMPLE_PROCESSES: u64 = 1024;
@@ -48,6 +50,7 @@ pub(crate) fn lack(scratch: &Path, bytes: u64) -> Option<String> {
         ),
         (Resource::As, LEAST_MEMORY, "memory", "-v"),
         (Resource::Data, LEAST_MEMORY, "memory", "-d"),
+        (Resource::Stack, LEAST_STACK, "the stack", "-s"),
     ];
     for (resource, needed, what, flag) in limits {
         if let Some(limit) = getrlimit(resource).current

@@ -96,6 +96,7 @@ impl Outputs {
             .max()
             .unwrap_or_default();
         let mut summary: Box<dyn Write> = Box::new(anstream::stdout());
+        let mut errors = Vec::new();
         // The files come first, since a terminal that is gone or stopped must not cost them.
         for (path, format) in self.targets {
             let mut bytes = Vec::new();
@@ -109,18 +110,18 @@ impl Outputs {
                     .and_then(|()| io::stdout().flush())
             });
             if let Err(error) = written {
-                let _ = writeln!(
-                    io::stderr(),
-                    "error: cannot write {}: {error}",
-                    path.display()
-                );
-                verdict = verdict.max(Verdict::Incomplete);
+                errors.push(format!("cannot write {}: {error}", path.display()));
             }
         }
         let _ = match reports {
             [report] => text::write(&mut summary, report, self.verbose),
             _ => text::write_side_by_side(&mut summary, reports, self.verbose),
         };
+        // Last, so that a log does not end in "pass".
+        for error in errors {
+            let _ = writeln!(io::stderr(), "error: {error}");
+            verdict = verdict.max(Verdict::Incomplete);
+        }
         verdict.into()
     }
 }

@@ -280,13 +280,26 @@ fn a_helper_that_vanishes_behind_its_wrapper_gets_no_verdict() {
 )]
 fn a_failure_under_a_limit_that_a_runtime_fills_is_no_verdict() {
     let port = Port::with(crate::MEMORY_IS_WRONG);
-    let run = port.shell(&format!(
-        r#"ulimit -v 2000000; '{}' run --only {} -- sh "{}" '{}'"#,
+    for (flag, limit) in [("-v", 2_000_000), ("-s", 2_000)] {
+        let run = port.shell(&format!(
+            r#"ulimit {flag} {limit}; '{}' run --only {} -- sh "{}" '{}'"#,
+            binary("goal-conform").display(),
+            crate::MEMORY_CASE,
+            port.path("port.sh").display(),
+            binary("goal-state").display()
+        ));
+        assert_eq!(run.status.code(), Some(3), "{run:?}");
+        assert!(String::from_utf8_lossy(&run.stdout).contains(&format!("ulimit {flag}")));
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
+fn a_log_ends_with_the_report_that_could_not_be_written() {
+    let run = Port::with(crate::NO_DEFECT).shell(&format!(
+        "'{}' run --only cli/trial --json /dev/full -- '{}' 2>&1 | tail -n 1",
         binary("goal-conform").display(),
-        crate::MEMORY_CASE,
-        port.path("port.sh").display(),
         binary("goal-state").display()
     ));
-    assert_eq!(run.status.code(), Some(3), "{run:?}");
-    assert!(String::from_utf8_lossy(&run.stdout).contains("ulimit -v"));
+    assert!(run.stdout.starts_with(b"error: cannot write"), "{run:?}");
 }
