@@ -203,6 +203,12 @@ fn execute(
         .cases
         .sort_by_key(|case| places.get(case.id.as_str()).copied());
     report.invocations = context.invocations();
+    // Another shard may have its cases.
+    if context.peer().is_some() && !context.has_called_peer() && report.shard.is_none() {
+        report
+            .notes
+            .push("no case of this run used the --peer".into());
+    }
     for case in report
         .cases
         .iter_mut()

@@ -46,6 +46,7 @@ struct Shared {
     supervisor: Supervisor,
     sandboxes: AtomicU64,
     invocations: AtomicU64,
+    has_called_peer: AtomicBool,
     cancelled: AtomicBool,
     /// Cases share it, but for one that has to run alone.
     machine: RwLock<()>,
@@ -93,6 +94,7 @@ impl Context {
             supervisor: Supervisor::default(),
             sandboxes: AtomicU64::new(0),
             invocations: AtomicU64::new(0),
+            has_called_peer: AtomicBool::new(false),
             cancelled: AtomicBool::new(false),
             machine: RwLock::default(),
             probes: Probes::default(),
@@ -181,6 +183,7 @@ impl Context {
         }
         let process = self.shared.supervisor.start(&launch)?;
         self.shared.invocations.fetch_add(1, Relaxed);
+        self.shared.has_called_peer.fetch_or(call.peer, Relaxed);
         self.calls.fetch_add(1, Relaxed);
         Ok(Running::new(process, limit))
     }
@@ -210,6 +213,10 @@ impl Context {
 
     pub fn invocations(&self) -> u64 {
         self.shared.invocations.load(Relaxed)
+    }
+
+    pub fn has_called_peer(&self) -> bool {
+        self.shared.has_called_peer.load(Relaxed)
     }
 
     pub fn cancel(&self) {

@@ -24,4 +24,4 @@ pub(crate) use run::{NOTHING_SELECTED, Report, Stale, Verdict};
 pub(crate) use severity::Severity;
 pub(crate) use shard::Shard;
 pub(crate) use suite::Suite;
-pub(crate) use summary::one_line;
+pub(crate) use summary::{MISSED_WORLDS, one_line};

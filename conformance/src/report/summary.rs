@@ -9,6 +9,8 @@ use super::{CaseReport, FindingReport, Outcome, Report};
 use crate::report::timeline::{Step, Timeline};
 use crate::text::visible::{self, counted};
 
+/// How the counters begin whose names end with a world, in brackets.
+pub(crate) const MISSED_WORLDS: &str = "worlds in which its runtime or wrapper cannot start";
 const NAMES_LISTED: usize = 5;
 /// From this many rules on, a cause's leading rule says little about the defect.
 const WIDE_SPREAD: usize = 4;
@@ -68,6 +70,7 @@ pub(super) fn effort(report: &Report) -> String {
         report
             .counters
             .iter()
+            .filter(|(name, _)| !name.starts_with(MISSED_WORLDS))
             .map(|(name, count)| format!("{count} {}", visible::line(name))),
     );
     parts.push(format!("seed {}, {:.1} s", report.seed, report.seconds));
@@ -109,6 +112,21 @@ pub(super) fn caveats(report: &Report) -> Vec<(&'static str, String)> {
                 "and for {}",
                 counted(reasons.len() - NAMES_LISTED, "more reason")
             ),
+        ));
+    }
+    let (worlds, counts): (String, Vec<u64>) = (report.counters.iter())
+        .filter_map(|(name, count)| Some((name.strip_prefix(MISSED_WORLDS)?, count)))
+        .unzip();
+    if !worlds.is_empty() {
+        let cases = counted(
+            counts.into_iter().fold(0, u64::saturating_add) as usize,
+            "case",
+        );
+        caveats.push((
+            "excused",
+            visible::line(format!(
+                "{cases} checked no rule, since the helper's runtime or wrapper cannot start{worlds}"
+            )),
         ));
     }
     let unreached = Vec::from_iter(report.unreached());

@@ -6,6 +6,7 @@ use std::sync::PoisonError;
 use crate::helper::context::Context;
 use crate::helper::process::{CANNOT_START, Exit};
 use crate::helper::{interrupt, machine, probes, timeouts};
+use crate::report::MISSED_WORLDS;
 use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::{Finding, add_new};
 
@@ -68,8 +69,7 @@ fn attempt(run: &Context, aim: &str, check: &impl Fn(&Context) -> CaseResult) ->
         .unwrap_or_else(|_| CaseResult::not_run("the runner panicked; please report this bug"));
     if let Some(world) = context.missed_world.get() {
         result.checked = Checked::Findings;
-        let counter = format!("worlds in which its runtime or wrapper cannot start ({world})");
-        result.count(&counter, 1);
+        result.count(&format!("{MISSED_WORLDS} ({world})"), 1);
     }
     if interrupt::received() {
         // The signal killed the helper, so what the case saw of it means nothing.

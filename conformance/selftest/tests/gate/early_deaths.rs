@@ -51,8 +51,14 @@ fn a_wrapper_does_not_hide_the_helpers_early_death() {
 
 #[test]
 fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
-    const DIES: &str = r#"[ -n "$HOME" ] || exit 70"#;
-    for (runtime, script, exit_code) in [(DIES, NO_DEFECT, 3), (NO_DEFECT, DIES, 1)] {
+    const DIES: &str = r#"[ -n "$HOME" ] && [ "$LC_ALL" != tr_TR.UTF-8 ] || exit 70"#;
+    for (runtime, script, cases, exit_code) in [
+        (DIES, NO_DEFECT, "cli/world-variables-few", 3),
+        (NO_DEFECT, DIES, "cli/world-variables-few", 1),
+        (DIES, NO_DEFECT, "cli/locale-turkish", 3),
+        (DIES, NO_DEFECT, "cli/locale-*", 0),
+        (NO_DEFECT, DIES, "cli/locale-*", 1),
+    ] {
         let port = Port::with(script);
         let reference = goal_selftest::binary("goal-state");
         let text = format!(
@@ -61,11 +67,19 @@ fn an_early_death_in_a_world_is_the_scripts_unless_an_empty_script_dies_too() {
         );
         port.install("runtime", &text);
         let run = port.conform(
-            &["run", "--strict", "--only", "cli/world-variables-few"],
+            &["run", "--strict", "--only", cases],
             &["--".into(), "./runtime".into(), "port.sh".into()],
         );
         assert_exit(&run, exit_code);
     }
+}
+
+#[test]
+fn a_shell_script_that_dies_of_a_cases_variables_is_neither_passed_nor_blamed() {
+    let port = Port::with(r#"[ "$LC_ALL" != tr_TR.UTF-8 ] || exit 70"#);
+    let run = port.run(&["--only", "cli/locale-*"]);
+    assert_exit(&run, 3);
+    assert_eq!(crate::ids(&run, "not_run"), ["cli/locale-turkish"]);
 }
 
 #[test]

@@ -250,3 +250,14 @@ fn a_log_of_errors_is_no_state() {
         assert_exit(&port.run(&["--strict", "--jobs", "1", "--only", case]), 0);
     }
 }
+
+#[test]
+fn a_peer_that_no_case_used_is_named() {
+    let port = Port::with(NO_DEFECT);
+    let peer = format!("'{}'", goal_selftest::binary("goal-state").display());
+    for (cases, is_unused) in [("cli/trial", true), ("lifecycle/peer-first-start", false)] {
+        let run = port.run(&["--peer", &peer, "--only", cases]);
+        assert_exit(&run, 0);
+        assert_eq!(run.output.contains("used the --peer"), is_unused);
+    }
+}

@@ -106,7 +106,7 @@ impl Recorder {
         }
         self.kill()?;
         Err(
-            anyhow!("the service does not start under the tracer; raise --timeout, or {WAY_OUT}")
+            anyhow!("the service does not start under the tracer; leave out a wrapper that traces too, raise --timeout, or {WAY_OUT}")
                 .into(),
         )
     }

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use goal_spec::rules::Level;
 use goal_spec::state::{Call, Command, Files, Json, Symptom, Violation, reports_error};
 
+use super::runtime::Place;
 use super::session::{self, Judged, Session, process_call};
 use crate::helper::process::{self, Exit, Output};
 use crate::helper::world::{self, Aftermath, Needs, Tolerance, World};
@@ -15,6 +16,45 @@ impl Session<'_> {
     /// What the helper also gets wrong in the plain world is reported as such. Anything else names the fewest
     /// conditions that bring it about.
     pub fn run_in(&mut self, call: &Call, world: &World, by_peer: bool) -> io::Result<Judged> {
+        if call.env.is_empty() {
+            return self.run_as_given(call, world, by_peer);
+        }
+        let start = self.files().clone();
+        let judged = self.run_as_given(call, world, by_peer)?;
+        if judged.violations.is_empty() || self.has_started(&start, &judged) {
+            return Ok(judged);
+        }
+        let result = self.files().clone();
+        self.reset(&start)?;
+        let mut without = call.clone();
+        let place = Place {
+            env: std::mem::take(&mut without.env),
+            ..Place::default()
+        };
+        if self.excuse(&judged, &place)? {
+            return self.run_as_given(&without, world, by_peer);
+        }
+        self.reset(&result)?;
+        Ok(judged)
+    }
+
+    /// Whether the call has left an answer or changed a record.
+    fn has_started(&self, start: &Files, judged: &Judged) -> bool {
+        !records(start).eq(records(self.files())) || Json::parse(&judged.output.stdout).is_ok()
+    }
+
+    /// Whether a call that left nothing was the death of its runtime or wrapper, which is then noted for the case.
+    fn excuse(&mut self, judged: &Judged, place: &Place) -> io::Result<bool> {
+        let is_runtime = judged.output.exit != Exit::Code(0)
+            && !reports_error(&judged.output.stderr)
+            && self.runtime_cannot_start(self.context.program(&judged.call), place)?;
+        if is_runtime {
+            let _ = self.context.missed_world.set(place.to_string());
+        }
+        Ok(is_runtime)
+    }
+
+    fn run_as_given(&mut self, call: &Call, world: &World, by_peer: bool) -> io::Result<Judged> {
         let by_whom = |started: &mut process::Call| started.peer = by_peer;
         if world.is_plain() {
             return self.run_adjusted(call, by_whom);
@@ -28,8 +68,7 @@ impl Session<'_> {
         if judged.violations.is_empty() {
             return Ok(judged);
         }
-        let has_started = !records(&start).eq(records(self.files()))
-            || Json::parse(&judged.output.stdout).is_ok();
+        let has_started = self.has_started(&start, &judged);
 
         self.reset(&start)?;
         let plain = self.run_adjusted(call, by_whom)?;
@@ -62,15 +101,14 @@ impl Session<'_> {
         judged.violations.retain(is_new);
 
         self.reset(&start)?;
-        let failed = judged.output.exit != Exit::Code(0);
-        let is_runtime = failed
-            && !has_started
-            && !reports_error(&judged.output.stderr)
-            && self.runtime_cannot_start(self.context.program(&judged.call), &judged.world)?;
+        let place = Place {
+            world: judged.world.clone(),
+            ..Place::default()
+        };
+        let is_runtime = !has_started && self.excuse(&judged, &place)?;
         // Later calls go on from the plain call, so that this one's trouble has no echo.
         self.reset(&plain_result)?;
         if is_runtime {
-            let _ = self.context.missed_world.set(judged.world.to_string());
             return Ok(plain);
         }
         blame(&mut judged);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fmt, fs, io};
 
 use bstr::ByteSlice;
 use goal_spec::state::Call;
@@ -15,6 +15,39 @@ use crate::text::visible;
 
 /// Every helper turns it down before it looks at a file.
 const NO_COMMAND: &str = "no-such-command";
+
+/// A world, and the variables that a case sets beside it.
+#[derive(Default)]
+pub(super) struct Place {
+    pub world: World,
+    pub env: Vec<(String, String)>,
+}
+
+impl Place {
+    /// Whether a death is excused just because it is in front of a program that lives. What stands in front may be a
+    /// part of the helper, and ignoring a case's variables is a MUST, so there only the runtime's own death counts.
+    fn trusts_wrappers(&self) -> bool {
+        self.env.is_empty()
+    }
+
+    fn call<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Call {
+        let mut call = Call::new(args);
+        call.env.clone_from(&self.env);
+        call
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut words = Vec::from_iter(self.world.conditions().map(|it| it.name.to_owned()));
+        words.extend(
+            self.env
+                .iter()
+                .map(|(name, value)| format!("{name}={value}")),
+        );
+        f.write_str(&words.join(" "))
+    }
+}
 
 /// What an experiment has shown to be the cause of an early death.
 #[derive(PartialEq, Eq)]
@@ -29,31 +62,31 @@ impl Session<'_> {
     pub(super) fn runtime_cannot_start(
         &mut self,
         command: &[OsString],
-        world: &World,
+        place: &Place,
     ) -> io::Result<bool> {
-        let Some(death) = self.early_death(command, world)? else {
+        let Some(death) = self.early_death(command, place)? else {
             return Ok(false);
         };
-        let plain = World::default();
+        let plain = Place::default();
         let culprit = match wrapped::innermost(self.context, command) {
             // A wrapper may have removed what it started.
             Some(inner)
                 if self.exit_of(&inner, NO_COMMAND, &plain)?
                     == self.exit_of(command, NO_COMMAND, &plain)? =>
             {
-                match self.early_death(&inner, world)? {
-                    Some(death) => self.culprit(&inner, &death, world)?,
+                match self.early_death(&inner, place)? {
+                    Some(death) => self.culprit(&inner, &death, place)?,
                     None => self
-                        .culprit(command, &death, world)?
-                        .or(Some(Culprit::Runtime)),
+                        .culprit(command, &death, place)?
+                        .or(place.trusts_wrappers().then_some(Culprit::Runtime)),
                 }
             }
-            _ => self.culprit(command, &death, world)?,
+            _ => self.culprit(command, &death, place)?,
         };
         let culprit = culprit.ok_or_else(|| {
             let complaint = death.stderr.trim_ascii_end().lines().next_back();
             io::Error::other(format!(
-                "with {world} the command {} before it read its arguments, and the suite cannot tell whether that \
+                "with {place} the command {} before it read its arguments, and the suite cannot tell whether that \
                  is the helper or its runtime; mend the helper, name its own file in the command, or --skip this \
                  case. It said: {}",
                 death.exit,
@@ -67,21 +100,21 @@ impl Session<'_> {
         &mut self,
         command: &[OsString],
         death: &Output,
-        world: &World,
+        place: &Place,
     ) -> io::Result<Option<Culprit>> {
-        if CANNOT_START.contains(&death.exit) {
+        if CANNOT_START.contains(&death.exit) && place.trusts_wrappers() {
             return Ok(Some(Culprit::Runtime));
         }
         for (position, file) in named_files(command) {
             let culprit = match fs::read_to_string(&file) {
-                Ok(script) => self.try_empty_script(command, position, &file, &script, world)?,
-                Err(_) => self.try_program_alone(&command[position..], world)?,
+                Ok(script) => self.try_empty_script(command, position, &file, &script, place)?,
+                Err(_) => self.try_program_alone(&command[position..], place)?,
             };
             if culprit.is_some() {
                 return Ok(culprit);
             }
         }
-        self.try_runtime_alone(command, death, world)
+        self.try_runtime_alone(command, death, place)
     }
 
     fn try_empty_script(
@@ -90,15 +123,15 @@ impl Session<'_> {
         position: usize,
         file: &Path,
         script: &str,
-        world: &World,
+        place: &Place,
     ) -> io::Result<Option<Culprit>> {
         let directory = self.context.sandbox()?;
         let mut emptied = command.to_vec();
         emptied[position] = empty_script(directory.path(), file, script)?.into();
-        if self.exit_of(&emptied, NO_COMMAND, &World::default())? != Exit::Code(0) {
+        if self.exit_of(&emptied, NO_COMMAND, &Place::default())? != Exit::Code(0) {
             return Ok(None);
         }
-        if self.exit_of(&emptied, NO_COMMAND, world)? != Exit::Code(0) {
+        if self.exit_of(&emptied, NO_COMMAND, place)? != Exit::Code(0) {
             // A preloaded script may be the helper's too.
             let mut others = (1..command.len()).filter(|&other| other != position);
             let has_more_code = others.any(|other| names_a_text(&command[other]));
@@ -112,16 +145,16 @@ impl Session<'_> {
     fn try_program_alone(
         &mut self,
         program: &[OsString],
-        world: &World,
+        place: &Place,
     ) -> io::Result<Option<Culprit>> {
-        let alone = self.exit_of(&program[..1], "read", &World::default());
+        let alone = self.exit_of(&program[..1], "read", &Place::default());
         if !alone.is_ok_and(|exit| exit == Exit::Code(0)) {
             return Ok(None);
         }
-        Ok(Some(match self.early_death(program, world)? {
-            Some(_) => Culprit::Helper,
-            None => Culprit::Runtime,
-        }))
+        Ok(match self.early_death(program, place)? {
+            Some(_) => Some(Culprit::Helper),
+            None => place.trusts_wrappers().then_some(Culprit::Runtime),
+        })
     }
 
     /// For a command like `java -jar mine.jar`: does `java` die in the same way with nothing to run?
@@ -129,7 +162,7 @@ impl Session<'_> {
         &mut self,
         command: &[OsString],
         death: &Output,
-        world: &World,
+        place: &Place,
     ) -> io::Result<Option<Culprit>> {
         let is_setting =
             |word: &&OsString| *word == "env" || word.as_encoded_bytes().contains(&b'=');
@@ -156,9 +189,9 @@ impl Session<'_> {
             started.stand_in = Some(runtime.to_vec());
             started.args.clear();
         };
-        let mut dies_alike = |world: &World| {
+        let mut dies_alike = |place: &Place| {
             let output = self
-                .attempt(&Call::new([NO_COMMAND]), world, &alone, &[])?
+                .attempt(&place.call([NO_COMMAND]), &place.world, &alone, &[])?
                 .output;
             io::Result::Ok(
                 output.exit == death.exit
@@ -166,25 +199,25 @@ impl Session<'_> {
                     && output.stderr.lines().next() == death.stderr.lines().next(),
             )
         };
-        Ok((dies_alike(world)? && !dies_alike(&World::default())?).then_some(Culprit::Runtime))
+        Ok((dies_alike(place)? && !dies_alike(&Place::default())?).then_some(Culprit::Runtime))
     }
 
     /// How a call with bad arguments ends in the world, if not as in the plain one.
-    fn early_death(&mut self, command: &[OsString], world: &World) -> io::Result<Option<Output>> {
-        let usual = self.exit_of(command, NO_COMMAND, &World::default())?;
-        let there = self.control(command, NO_COMMAND, world)?;
+    fn early_death(&mut self, command: &[OsString], place: &Place) -> io::Result<Option<Output>> {
+        let usual = self.exit_of(command, NO_COMMAND, &Place::default())?;
+        let there = self.control(command, NO_COMMAND, place)?;
         Ok((there.exit != usual).then_some(there))
     }
 
-    fn exit_of(&mut self, command: &[OsString], word: &str, world: &World) -> io::Result<Exit> {
-        Ok(self.control(command, word, world)?.exit)
+    fn exit_of(&mut self, command: &[OsString], word: &str, place: &Place) -> io::Result<Exit> {
+        Ok(self.control(command, word, place)?.exit)
     }
 
     /// The sandbox's root has no state directory, so this changes nothing.
-    fn control(&mut self, command: &[OsString], word: &str, world: &World) -> io::Result<Output> {
-        let call = Call::new(["--workspace", &self.files().root, word]);
+    fn control(&mut self, command: &[OsString], word: &str, place: &Place) -> io::Result<Output> {
+        let call = place.call(["--workspace", &self.files().root, word]);
         let stand_in = |started: &mut process::Call| started.stand_in = Some(command.to_vec());
-        Ok(self.attempt(&call, world, &stand_in, &[])?.output)
+        Ok(self.attempt(&call, &place.world, &stand_in, &[])?.output)
     }
 }
 
