@@ -166,29 +166,45 @@ fn a_file_of_settings_is_not_taken_for_the_helpers_code() {
 fn a_preloaded_scripts_early_death_is_not_put_down_to_the_runtime() {
     let port = Port::with(NO_DEFECT);
     let reference = goal_selftest::binary("goal-state");
-    // It respells `read`, so that the tracer finds no helper behind it.
+    // Like Ruby, it takes options from a variable and from the script's first line. It respells `read`, so that the
+    // tracer finds no helper behind it.
     port.install(
         "runtime",
         &format!(
-            r#"[ $# != 0 ] || exit 0; . "${{1#--require=}}"; file=$2; shift 2
+            r#"[ -z "$PRELOAD" ] || . "$PRELOAD"
+            while :; do case $1 in
+                *first.sh) . "/${{1#*/}}"; shift;;
+                -I*) . "${{1#-I}}/first.sh"; shift;;
+                *) break;;
+            esac; done
+            [ $# != 0 ] || exit 0; file=$1; shift
+            read -r line <"$file"; case $line in *' -r'*) . "${{line#* -r}}";; esac
             [ "$3" = read ] && set -- "$1=$2" read; set -- '{}' "$@"; . "$file""#,
             reference.display()
         ),
     );
-    fs::write(port.path("first.sh"), r#"[ -n "$HOME" ] || exit 70"#).unwrap();
-    for option in ["", "--require="] {
-        let preload = format!("{option}{}", port.path("first.sh").display());
-        let run = port.conform(
-            &["run", "--only", "cli/world-variables-*"],
-            &[
-                "--".into(),
-                "./runtime".into(),
-                preload.into(),
-                "port.sh".into(),
-            ],
-        );
-        assert_exit(&run, 3);
-        assert!(run.output.contains("cannot tell"), "{}", run.output);
+    let dies = r#"[ -n "$HOME" ] && [ "$LC_ALL" != tr_TR.UTF-8 ] || exit 70"#;
+    fs::write(port.path("first.sh"), dies).unwrap();
+    let (first, directory) = (port.path("first.sh"), port.path(""));
+    let (first, directory) = (first.display(), directory.display());
+    let script = fs::read_to_string(port.path("port.sh")).unwrap();
+    let script = format!("#!runtime -r{first}\n{script}");
+    fs::write(port.path("loads.sh"), script).unwrap();
+    let commands: [&[&str]; _] = [
+        &["./runtime", &format!("{first}"), "port.sh"],
+        &["./runtime", &format!("--require={first}"), "port.sh"],
+        &["./runtime", &format!("-r{first}"), "port.sh"],
+        &["./runtime", &format!("-I{directory}"), "port.sh"],
+        &["env", &format!("PRELOAD={first}"), "./runtime", "port.sh"],
+        &["./runtime", "loads.sh"],
+    ];
+    for command in commands {
+        for cases in ["cli/world-variables-*", "cli/locale-*"] {
+            let helper = Vec::from_iter(["--"].iter().chain(command).map(Into::into));
+            let run = port.conform(&["run", "--only", cases], &helper);
+            assert_eq!(run.exit_code, 3, "{command:?}: {}", run.output);
+            assert!(run.output.contains("cannot tell"), "{}", run.output);
+        }
     }
 }
 

@@ -117,6 +117,7 @@ impl Session<'_> {
         self.try_runtime_alone(command, death, place)
     }
 
+    /// Any option, variable or operand may load more of the helper's code, so a runtime has to die without them.
     fn try_empty_script(
         &mut self,
         command: &[OsString],
@@ -132,10 +133,19 @@ impl Session<'_> {
             return Ok(None);
         }
         if self.exit_of(&emptied, NO_COMMAND, place)? != Exit::Code(0) {
-            // A preloaded script may be the helper's too.
-            let mut others = (1..command.len()).filter(|&other| other != position);
-            let has_more_code = others.any(|other| names_a_text(&command[other]));
-            return Ok((!has_more_code).then_some(Culprit::Runtime));
+            let interpreter = shebang(script).trim_start_matches("#!").split_whitespace();
+            let mut words =
+                (command[..position].iter().cloned()).chain(interpreter.map(Into::into));
+            let Some(runtime) = words.find(|word| !is_setting(word)) else {
+                return Ok(None);
+            };
+            fs::write(&emptied[position], "")?;
+            let bare = [runtime, emptied.swap_remove(position)];
+            let mut lives = |place: &Place| {
+                let exit = self.exit_of(&bare, NO_COMMAND, place);
+                exit.is_ok_and(|exit| exit == Exit::Code(0))
+            };
+            return Ok((lives(&Place::default()) && !lives(place)).then_some(Culprit::Runtime));
         }
         // An empty shell script would not start the runtime that this one may wrap.
         Ok((!is_shell(command, script)).then_some(Culprit::Helper))
@@ -164,9 +174,7 @@ impl Session<'_> {
         death: &Output,
         place: &Place,
     ) -> io::Result<Option<Culprit>> {
-        let is_setting =
-            |word: &&OsString| *word == "env" || word.as_encoded_bytes().contains(&b'=');
-        let settings = command.iter().take_while(is_setting).count();
+        let settings = command.iter().take_while(|word| is_setting(word)).count();
         let Some((runtime, operands)) = command.split_at_checked(settings + 1) else {
             return Ok(None);
         };
@@ -185,21 +193,30 @@ impl Session<'_> {
         }) {
             return Ok(None);
         }
-        let alone = |started: &mut process::Call| {
-            started.stand_in = Some(runtime.to_vec());
-            started.args.clear();
-        };
-        let mut dies_alike = |place: &Place| {
-            let output = self
-                .attempt(&place.call([NO_COMMAND]), &place.world, &alone, &[])?
-                .output;
-            io::Result::Ok(
-                output.exit == death.exit
-                    && output.stdout.lines().next() == death.stdout.lines().next()
-                    && output.stderr.lines().next() == death.stderr.lines().next(),
+        let ending = |output: &Output| {
+            let first_line = |stream: &[u8]| stream.lines().next().map(<[u8]>::to_vec);
+            (
+                output.exit,
+                first_line(&output.stdout),
+                first_line(&output.stderr),
             )
         };
-        Ok((dies_alike(place)? && !dies_alike(&Place::default())?).then_some(Culprit::Runtime))
+        let mut end_of = |words: &[OsString], place: &Place| {
+            let alone = |started: &mut process::Call| {
+                started.stand_in = Some(words.to_vec());
+                started.args.clear();
+            };
+            let attempt = self.attempt(&place.call([NO_COMMAND]), &place.world, &alone, &[])?;
+            io::Result::Ok(ending(&attempt.output))
+        };
+        if end_of(runtime, place)? != ending(death) {
+            return Ok(None);
+        }
+        // A variable may have loaded the helper's code.
+        let bare = &runtime[settings..];
+        let there = end_of(bare, place)?;
+        let dies_bare = there.0 == death.exit && there != end_of(bare, &Place::default())?;
+        Ok(dies_bare.then_some(Culprit::Runtime))
     }
 
     /// How a call with bad arguments ends in the world, if not as in the plain one.
@@ -237,12 +254,10 @@ fn named_files(command: &[OsString]) -> Vec<(usize, PathBuf)> {
     command.iter().enumerate().rev().filter_map(named).collect()
 }
 
-/// Alone, or as in `--require=FILE`.
-fn names_a_text(word: &OsString) -> bool {
-    let word = word.to_string_lossy();
-    let option = word.split_once('=').filter(|_| word.starts_with('-'));
-    let path = Path::new(option.map_or(&*word, |(_, value)| value));
-    path.is_absolute() && path.is_file() && fs::read_to_string(path).is_ok()
+/// `env`, or one of the options and variables that it takes before its program.
+fn is_setting(word: &OsString) -> bool {
+    let bytes = word.as_encoded_bytes();
+    Path::new(word).ends_with("env") || bytes.starts_with(b"-") || bytes.contains(&b'=')
 }
 
 fn shebang(script: &str) -> &str {
