@@ -206,6 +206,28 @@ fn a_service_that_may_not_use_its_directory_gets_no_verdict() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs setsid")]
+fn a_service_that_outlives_its_kill_gets_no_verdict_and_no_further_case() {
+    let port = Port::with(&format!(
+        r#"setsid '{}' "$@" & echo $! >> "${{0%/*}}/started"; exit"#,
+        binary("goal-autonomy").display()
+    ));
+    let run = port.run(&[
+        "--suite",
+        "autonomy",
+        "--timeout",
+        "3s",
+        "--only",
+        "service",
+    ]);
+    let started = fs::read_to_string(port.path("started")).unwrap();
+    port.shell(&format!("kill {}", started.replace('\n', " ")));
+    assert_exit(&run, 3);
+    assert!(run.output.contains("foreground"), "{}", run.output);
+    assert_eq!(started.lines().count(), 2, "the trial, and its repeat");
+}
+
+#[test]
 fn a_caller_that_ignores_its_children_gets_a_verdict() {
     let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
     let run = Port::with(NO_DEFECT).shell(&format!(

@@ -55,10 +55,13 @@ pub(super) fn cases() -> Vec<Case> {
 
 /// Any reply in JSON-RPC's form shows a working service. The other cases judge what it says.
 fn starts_and_answers(context: &Context) -> Result<(), Stop> {
-    Service::new(context, Some(EPOCH))?
+    let mut service = Service::new(context, Some(EPOCH))?;
+    let _ = service
         .owner
-        .call("status", &json!({"conversation": "a"}))
-        .map(drop)
+        .call("status", &json!({"conversation": "a"}))?;
+    // One that cannot be killed would be left behind by every case.
+    service.kill()?;
+    Ok(())
 }
 
 fn sockets_are_private(context: &Context) -> Result<(), Stop> {
@@ -131,7 +134,7 @@ fn starts_after_kills(context: &Context) -> Result<(), Stop> {
         service
             .owner
             .result("status", json!({"conversation": "a"}))?;
-        service = Service::start(context, service.kill(), Some(EPOCH), "service.restart")
+        service = Service::start(context, service.kill()?, Some(EPOCH), "service.restart")
             .map_err(|stop| stop.under("service.restart", "after a kill"))?;
     }
     service.agent.result("next_turn", json!({})).map(drop)

@@ -136,9 +136,9 @@ impl<'a> Service<'a> {
     }
 
     /// Kills the service, and leaves its directory as it is.
-    pub fn kill(self) -> StateDir {
+    pub fn kill(self) -> io::Result<StateDir> {
         drop(self.running);
-        self.owner.await_close();
-        self.dir
+        self.owner.await_close()?;
+        Ok(self.dir)
     }
 }

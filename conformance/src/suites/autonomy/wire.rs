@@ -157,15 +157,19 @@ impl Connection {
     }
 
     /// Returns once the other end is closed, which tells that a killed service is gone.
-    pub fn await_close(mut self) {
-        let _ = io::copy(
-            &mut (&mut self.stream).take(OUTPUT_CAP as u64),
-            &mut io::sink(),
-        );
+    pub fn await_close(mut self) -> io::Result<()> {
+        let mut rest = (&mut self.stream).take(OUTPUT_CAP as u64);
+        match io::copy(&mut rest, &mut io::sink()) {
+            Err(error) if is_timeout(&error) => Err(io::Error::other(
+                "the service still runs after its command was killed; end it, and give a command that keeps it in \
+                 the foreground",
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn trouble(&self, asked: &str, error: &io::Error) -> Stop {
-        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) {
+        if !is_timeout(error) {
             return Stop::broken(
                 RULE,
                 format!("the service closed the connection before it answered {asked}"),
@@ -175,6 +179,10 @@ impl Connection {
         let limit = humantime::format_duration(self.time_limit.limit());
         Stop::broken(RULE, format!("{asked} got no reply within {limit}"))
     }
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
 }
 
 impl Drop for Connection {

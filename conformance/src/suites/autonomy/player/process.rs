@@ -90,7 +90,7 @@ impl Player<'_> {
         self.recorder.map(Recorder::kill).transpose()?;
         if let Some(owner) = self.owner.take() {
             self.note("the service is killed");
-            owner.await_close();
+            owner.await_close()?;
         }
         self.agents.clear();
         Ok(())
