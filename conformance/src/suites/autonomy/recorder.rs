@@ -9,10 +9,10 @@ use fs_faults::{Disk, Event, Injection, Journal, Killer, Mirror, Step, Trace};
 use goal_spec::autonomy::Action;
 
 use super::memory::Memory;
-use super::service::StateDir;
+use super::service::{StateDir, no_line};
 use super::stop::Stop;
 use crate::helper::context::Context;
-use crate::helper::process::{Call, Running};
+use crate::helper::process::{Call, Output, Running};
 
 const WAY_OUT: &str = "run it where tracing works, or add --skip crash --skip power --skip io";
 
@@ -54,7 +54,7 @@ pub(super) struct Recording {
     life: usize,
 }
 
-type Traced = (Killer, JoinHandle<fs_faults::Result<()>>);
+type Traced = (Killer, JoinHandle<fs_faults::Result<Output>>);
 
 pub(super) struct Recorder {
     recording: Arc<Mutex<Recording>>,
@@ -79,8 +79,14 @@ impl Recorder {
         })
     }
 
-    /// Starts the service and waits for its line.
-    pub fn serve(&self, context: &Context, dir: &StateDir, clock: &str) -> Result<(), Stop> {
+    /// Starts the service and waits for its line. `rule` is broken if none comes, unless the tracer is the cause.
+    pub fn serve(
+        &self,
+        context: &Context,
+        dir: &StateDir,
+        clock: &str,
+        rule: &str,
+    ) -> Result<(), Stop> {
         let life = lock(&self.recording).begin_life()?;
         let mut trace = Trace::new(dir.path());
         if let Some((aimed_at, fault)) = &self.fault
@@ -104,11 +110,15 @@ impl Recorder {
         if announced.recv().is_ok() {
             return Ok(());
         }
-        self.kill()?;
-        Err(
-            anyhow!("the service does not start under the tracer; leave out a wrapper that traces too, raise --timeout, or {WAY_OUT}")
-                .into(),
-        )
+        match self.kill()? {
+            Some(output) if starts_traced(context, clock)? => {
+                Err(no_line(rule, &dir.call(Some(clock)), &output).into())
+            }
+            _ => Err(
+                anyhow!("the service does not start under the tracer; leave out a wrapper that traces too, raise --timeout, or {WAY_OUT}")
+                    .into(),
+            ),
+        }
     }
 
     /// From here on, a fault may leave the state before or after `action`.
@@ -131,15 +141,15 @@ impl Recorder {
         steps.any(|step| step.fault.is_some())
     }
 
-    pub fn kill(&self) -> anyhow::Result<()> {
+    pub fn kill(&self) -> anyhow::Result<Option<Output>> {
         let Some((killer, follower)) = lock(&self.traced).take() else {
-            return Ok(());
+            return Ok(None);
         };
         killer.kill();
         let followed = follower.join().map_err(|_| anyhow!("the tracer failed"))?;
-        followed
-            .and_then(|()| lock(&self.recording).end_life())
-            .map_err(no_tracing)
+        let output = followed.map_err(no_tracing)?;
+        lock(&self.recording).end_life().map_err(no_tracing)?;
+        Ok(Some(output))
     }
 
     pub fn finish(self) -> anyhow::Result<Recording> {
@@ -162,11 +172,28 @@ impl Drop for Recorder {
     }
 }
 
+/// Whether the service starts under the tracer in an empty directory.
+fn starts_traced(context: &Context, clock: &str) -> anyhow::Result<bool> {
+    let dir = StateDir::new(context)?;
+    let mut running = context.spawn(&Call {
+        trace: Some(Trace::new(dir.path())),
+        ..dir.call(Some(clock))
+    })?;
+    loop {
+        match running.next_event()? {
+            Event::Call(_) => _ = running.perform(None)?,
+            Event::Announced => return Ok(true),
+            Event::Outlived => {}
+            Event::Ended => return Ok(false),
+        }
+    }
+}
+
 fn follow(
     mut running: Running,
     recording: &Mutex<Recording>,
     announce: &mpsc::Sender<()>,
-) -> fs_faults::Result<()> {
+) -> fs_faults::Result<Output> {
     loop {
         match running.next_event()? {
             Event::Call(call) => {
@@ -178,7 +205,7 @@ fn follow(
             }
             Event::Announced => _ = announce.send(()),
             Event::Outlived => {}
-            Event::Ended => return running.kill().map(drop),
+            Event::Ended => return running.kill(),
         }
     }
 }

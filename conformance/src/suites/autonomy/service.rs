@@ -88,7 +88,7 @@ impl StateDir {
     }
 }
 
-fn no_line(rule: &str, call: &Call, output: &Output) -> Finding {
+pub(super) fn no_line(rule: &str, call: &Call, output: &Output) -> Finding {
     Finding::new(
         rule,
         format!("the service printed no line on stdout, and {}", output.exit),

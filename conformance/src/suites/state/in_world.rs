@@ -60,12 +60,14 @@ impl Session<'_> {
             return self.run_adjusted(call, by_whom);
         }
         let start = self.files().clone();
+        let mut rehearsed = Vec::new();
         if world.needs(Needs::Rehearsal) {
-            self.run_adjusted(call, by_whom)?;
+            rehearsed = self.run_adjusted(call, by_whom)?.findings();
             self.reset(&start)?;
         }
         let mut judged = self.attempt(call, world, &by_whom, &[])?;
         if judged.violations.is_empty() {
+            judged.anyway = rehearsed;
             return Ok(judged);
         }
         let has_started = self.has_started(&start, &judged);
@@ -112,6 +114,7 @@ impl Session<'_> {
             return Ok(plain);
         }
         blame(&mut judged);
+        judged.anyway = plain.findings();
         Ok(judged)
     }
 

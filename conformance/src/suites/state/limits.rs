@@ -119,6 +119,7 @@ fn edge(context: &Context, measure: &Measure, most: usize) -> anyhow::Result<Cas
                     ..evidence
                 }]));
             }
+            Exit::Signal(_) => return Ok(death(&output, evidence)),
             _ => refused = size,
         }
         size = next_probe(accepted, refused);
@@ -225,9 +226,11 @@ fn grow_memory(context: &Context) -> anyhow::Result<CaseResult> {
         {
             call.args[option + 1] = revision.to_string();
         }
-        match run(&mut session, &call)?.0.exit {
+        let (output, evidence) = run(&mut session, &call)?;
+        match output.exit {
             Exit::Code(0) => (grown, revision) = (grown + size, revision + 1),
             Exit::TimedOut(_) => return Ok(CaseResult::unchecked()),
+            Exit::Signal(_) => return Ok(death(&output, evidence)),
             _ if size > ALWAYS_TAKEN => size = ALWAYS_TAKEN,
             _ => break,
         }
@@ -246,6 +249,16 @@ fn grow_memory(context: &Context) -> anyhow::Result<CaseResult> {
             ..evidence
         },
     ))))
+}
+
+/// A helper may refuse what is past its limit, but not die of it.
+fn death(output: &Output, evidence: Finding) -> CaseResult {
+    CaseResult::from(Finding {
+        rule: "output.finishes".into(),
+        cause: "output.finishes".into(),
+        message: format!("given a large input, the command {}", output.exit),
+        ..evidence
+    })
 }
 
 /// Also gives a finding on `write.reads-back` that lacks only its message.

@@ -36,6 +36,8 @@ pub(crate) struct Judged {
     pub excused: bool,
     /// Whether the call was made without a condition of its world, which does not fit it.
     pub misfits: bool,
+    /// What the call gets wrong outside its world too.
+    pub anyway: Vec<Finding>,
 }
 
 impl<'a> Session<'a> {
@@ -165,6 +167,7 @@ impl<'a> Session<'a> {
             world: World::default(),
             excused: false,
             misfits: false,
+            anyway: Vec::new(),
         })
     }
 }
@@ -205,7 +208,8 @@ impl Judged {
             }
             self.with_evidence(finding)
         };
-        self.violations.iter().map(describe).collect()
+        let own = self.violations.iter().map(describe);
+        self.anyway.iter().cloned().chain(own).collect()
     }
 
     /// The findings, with a wrongful failure put down to the MUST that the case is aimed at. The model knows

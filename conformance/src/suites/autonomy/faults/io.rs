@@ -11,7 +11,7 @@ use goal_spec::autonomy::Action;
 use super::story::{Remains, Story, excerpt, play_step, quote, sample};
 use crate::helper::context::Context;
 use crate::run::case::CaseResult;
-use crate::run::finding::Finding;
+use crate::run::finding::{Finding, add_new};
 use crate::suites::autonomy::player::Player;
 use crate::suites::autonomy::recorder::{Recorder, Recording};
 use crate::suites::autonomy::service::StateDir;
@@ -117,7 +117,14 @@ fn inject(story: &mut Story, steps: &[Step], fault: (usize, Injection)) -> anyho
         ..
     } = &story.recording;
     let Some(struck) = steps.iter().position(|step| step.fault.is_some()) else {
-        return played.map(|_| false);
+        // With no fault, it was an ordinary run of the story.
+        let transcript = played?.findings.into_iter().find_map(|it| it.transcript);
+        let found = complaint.map(|found| Finding {
+            transcript,
+            ..found
+        });
+        add_new(&mut story.result.findings, found);
+        return Ok(story.context.waits.hung());
     };
     story.result.count("faults", 1);
     let setting = format!("{mark} from {}", quote(&steps[struck]));

@@ -78,7 +78,7 @@ impl Player<'_> {
     fn launch(&mut self, action: &Action, clock: &str, rule: &str) -> Result<(), Stop> {
         self.announce(action);
         match self.recorder {
-            Some(recorder) => recorder.serve(self.context, self.dir, clock)?,
+            Some(recorder) => recorder.serve(self.context, self.dir, clock, rule)?,
             None => self.running = Some(self.dir.serve(self.context, Some(clock), rule)?),
         }
         self.owner = Some(self.dir.connect(self.context, Socket::Owner)?);

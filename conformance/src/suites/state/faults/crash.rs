@@ -7,6 +7,7 @@ use anyhow::Result;
 use fs_faults::{Fault, Injection, Op, Search, States, Trace};
 use goal_spec::state::{Command, Files};
 
+use super::aside;
 use super::atomicity::Atomicity;
 use super::normalize::matters;
 use super::recording::Recording;
@@ -193,13 +194,9 @@ impl Crashes {
             if shapes.insert(testbed.normalizer.shape(&state)) {
                 testbed.restore(&state)?;
                 let retry = testbed.begin(&clean.call, &tracing)?.finish(&mut testbed)?;
-                self.kill_everywhere(
-                    &mut testbed,
-                    &atomicity,
-                    &retry,
-                    &format!("{setting}, and then "),
-                    tally,
-                )?;
+                let earlier = format!("{setting}, and then ");
+                aside::judge_retry(&atomicity, &retry, &earlier, tally);
+                self.kill_everywhere(&mut testbed, &atomicity, &retry, &earlier, tally)?;
             }
         }
         Ok(clean)
@@ -233,7 +230,7 @@ impl Crashes {
                     findings_of_loss(&loss, |rule| loss.finding_in(testbed, rule, &state))
                 }
                 (Ok(_), Some(verdicts)) => {
-                    verdicts.recovery(testbed, &interrupted, &state, "crash.recovers")?
+                    verdicts.recovery(testbed, &interrupted, &state, "crash.recovers", tally)?
                 }
                 (Ok(_), None) => Vec::new(),
             };

@@ -1,5 +1,6 @@
 //! The `crash`, `io`, `power` and `race` groups: faults that the engine places or works out, judged by the model.
 
+mod aside;
 mod atomicity;
 mod crash;
 mod io;

@@ -10,6 +10,7 @@ use goal_spec::state::{Call, Command, Files, Fresh, Json, step};
 
 use super::atomicity::{Atomicity, Side, fresh_for};
 use super::normalize::{Shape, read_answers};
+use super::tally::Tally;
 use super::testbed::Testbed;
 use crate::helper::process::Exit;
 use crate::helper::timeouts::GAVE_UP;
@@ -32,6 +33,8 @@ enum Question {
 struct Answer {
     findings: Vec<Finding>,
     calls: Vec<Call>,
+    /// What the same commands get wrong where no fault has been.
+    usual: Vec<Finding>,
 }
 
 type Verdict = Arc<Mutex<Option<Answer>>>;
@@ -56,6 +59,7 @@ impl Verdicts {
         interrupted: &Interrupted,
         state: &Files,
         rule: &str,
+        tally: &mut Tally,
     ) -> Result<Vec<Finding>> {
         if state.entries == interrupted.atomicity.start.entries {
             return Ok(Vec::new());
@@ -95,6 +99,7 @@ impl Verdicts {
                     verdict.insert(answer)
                 }
             };
+            tally.add(answer.usual.iter().cloned());
             if let Some(finding) = answer.finding(testbed, interrupted.peer, rule) {
                 return Ok(vec![finding]);
             }
@@ -167,7 +172,7 @@ fn questions(
     questions
 }
 
-/// Leaves out the rules that the same commands break where no fault has been.
+/// Sets apart the rules that the same commands break where no fault has been.
 fn ask_what_is_new(
     testbed: &mut Testbed,
     interrupted: &Interrupted,
@@ -175,44 +180,50 @@ fn ask_what_is_new(
     side: Option<Side>,
     question: &Question,
 ) -> Result<Answer> {
-    let mut answer = ask(testbed, interrupted, state, question, &mut |_| false)?;
+    let mut answer = ask(testbed, interrupted, state, question, &mut |_, _| false)?;
     if answer.findings.is_empty() || testbed.context.waits.hung() {
         return Ok(answer);
     }
     let Atomicity { start, end, .. } = interrupted.atomicity;
-    let mut usual = BTreeSet::new();
+    let (mut known, mut usual) = (BTreeSet::new(), Vec::new());
     let tidy = if side == Some(Side::After) {
         end
     } else {
         start
     };
-    ask(testbed, interrupted, tidy, question, &mut |call_and_rule| {
-        usual.insert(call_and_rule);
-        true
-    })?;
-    // What is new may not show a second time.
-    let command = answer.calls.last().and_then(Call::command);
-    let is_usual = |rule: &str| command.is_some_and(|it| usual.contains(&(it.name(), rule.into())));
-    answer.findings.retain(|finding| !is_usual(&finding.rule));
-    if !answer.findings.is_empty() {
-        return Ok(answer);
-    }
     ask(
         testbed,
         interrupted,
-        state,
+        tidy,
         question,
-        &mut |call_and_rule| usual.contains(&call_and_rule),
-    )
+        &mut |command, found| {
+            known.insert((command.name(), found.rule.clone()));
+            if found.exit != Some(Exit::Code(0)) {
+                // It fails with no leftover in its way.
+                known.insert((command.name(), "write.leftover".into()));
+            }
+            usual.push(found.clone());
+            true
+        },
+    )?;
+    let mut is_usual =
+        |command: Command, found: &Finding| known.contains(&(command.name(), found.rule.clone()));
+    // What is new may not show a second time.
+    let command = answer.calls.last().and_then(Call::command);
+    (answer.findings).retain(|found| !command.is_some_and(|it| is_usual(it, found)));
+    if answer.findings.is_empty() {
+        answer = ask(testbed, interrupted, state, question, &mut is_usual)?;
+    }
+    Ok(Answer { usual, ..answer })
 }
 
-/// Stops at the first command with a finding that `is_excused` does not excuse, given the command and the rule.
+/// Stops at the first command with a finding that `is_excused` does not excuse.
 fn ask(
     testbed: &mut Testbed,
     interrupted: &Interrupted,
     state: &Files,
     question: &Question,
-    is_excused: &mut dyn FnMut((&'static str, String)) -> bool,
+    is_excused: &mut dyn FnMut(Command, &Finding) -> bool,
 ) -> Result<Answer> {
     use Command::{Checkpoint, Clear, Migrate, Remember, Start};
     let session = &mut testbed.session;
@@ -235,7 +246,7 @@ fn ask(
         answer.findings = findings_of(&judged, &call);
         answer.findings.retain(|finding| {
             !interrupted.atomicity.broken_anyway.contains(&*finding.rule)
-                && !is_excused((command.name(), finding.rule.clone()))
+                && !is_excused(command, finding)
         });
         if judged.breaks_a_must() {
             session.put_right(

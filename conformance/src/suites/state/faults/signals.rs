@@ -75,8 +75,8 @@ fn check(
             &SIGNALS[turn % SIGNALS.len()..][..1]
         } {
             let fault = Fault::Signal(signal);
-            let Some(run) = testbed.inject(&clean, &[Injection::once(fault, call.site.clone())])?
-            else {
+            let signal = [Injection::once(fault, call.site.clone())];
+            let Some(run) = testbed.inject(&clean, &signal, &atomicity, tally)? else {
                 continue;
             };
             let mut findings = match atomicity.side_of(&testbed.normalizer, &run.after) {
@@ -87,8 +87,13 @@ fn check(
             };
             findings.extend(judge.of_means(&testbed, &run, fault));
             if findings.is_empty() {
-                findings =
-                    verdicts.recovery(&mut testbed, &interrupted, &run.after, "crash.recovers")?;
+                findings = verdicts.recovery(
+                    &mut testbed,
+                    &interrupted,
+                    &run.after,
+                    "crash.recovers",
+                    tally,
+                )?;
             }
             let trial = Trial {
                 run: &run,

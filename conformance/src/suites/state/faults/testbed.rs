@@ -12,10 +12,13 @@ use fs_faults::{
 use goal_spec::state::{Call, Entry, Files};
 use rustix::fs::{FlockOperation, flock};
 
+use super::aside;
+use super::atomicity::Atomicity;
 use super::layout::Layout;
 use super::normalize::Normalizer;
 use super::recording::{Hold, Recording};
 use super::scenario::Scenario;
+use super::tally::Tally;
 use crate::helper::context::Context;
 use crate::helper::process;
 use crate::suites::state::scenes::WORKSPACE;
@@ -135,7 +138,13 @@ impl<'a> Testbed<'a> {
     }
 
     /// Runs a recorded command again with faults. It is `None` if one of them never met its call.
-    pub fn inject(&mut self, clean: &Recording, faults: &[Injection]) -> Result<Option<Recording>> {
+    pub fn inject(
+        &mut self,
+        clean: &Recording,
+        faults: &[Injection],
+        atomicity: &Atomicity,
+        tally: &mut Tally,
+    ) -> Result<Option<Recording>> {
         let tracing = Tracing {
             peer: clean.process.peer,
             passive: Vec::new(),
@@ -147,6 +156,7 @@ impl<'a> Testbed<'a> {
             if run.output.faults_fired == faults.len() {
                 return Ok(Some(run));
             }
+            aside::judge(self, atomicity, &run, tally);
         }
         match faults {
             [only] => missed(&only.at),
@@ -155,7 +165,13 @@ impl<'a> Testbed<'a> {
     }
 
     /// Runs a recorded command again, with the faults that it had, and stops it before one of its calls.
-    pub fn replay_to(&mut self, recorded: &Recording, site: &Site) -> Result<Option<Run>> {
+    pub fn replay_to(
+        &mut self,
+        recorded: &Recording,
+        site: &Site,
+        atomicity: &Atomicity,
+        tally: &mut Tally,
+    ) -> Result<Option<Run>> {
         let tracing = Tracing {
             peer: recorded.process.peer,
             passive: vec![site.op],
@@ -170,7 +186,8 @@ impl<'a> Testbed<'a> {
                     return Ok(Some(run));
                 }
             }
-            run.kill(self)?;
+            let run = run.kill(self)?;
+            aside::judge(self, atomicity, &run, tally);
         }
         missed(site)
     }

@@ -148,6 +148,7 @@ impl Meeting {
             world: Default::default(),
             excused: false,
             misfits: false,
+            anyway: Vec::new(),
         }
     }
 

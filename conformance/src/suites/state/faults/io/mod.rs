@@ -22,7 +22,7 @@ use crate::run::case::{Case, Settings};
 use crate::run::replay::Act;
 pub(super) use plan::first_error;
 use plan::{Errors, Plan};
-pub(super) use verdict::{ErrorJudge, form_of_failure, of_answer};
+pub(super) use verdict::{ErrorJudge, form_of_failure, of_answer, of_outcome};
 
 /// How many of the calls that follow an error fail in their turn, unless the run is thorough.
 const SECOND_ERRORS: usize = 3;
@@ -128,8 +128,8 @@ fn second_errors(run: &Recording) -> Vec<Injection> {
 impl Injector<'_> {
     /// Gives the run, if the faults met their calls and every rule held.
     fn try_faults(&mut self, faults: &[Injection], tally: &mut Tally) -> Result<Option<Recording>> {
-        let (Some(run), Some(last)) = (self.testbed.inject(self.clean, faults)?, faults.last())
-        else {
+        let run = (self.testbed).inject(self.clean, faults, self.interrupted.atomicity, tally)?;
+        let (Some(run), Some(last)) = (run, faults.last()) else {
             return Ok(None);
         };
         let mut findings = self.judge.judge(&self.testbed, &run, last);
@@ -139,6 +139,7 @@ impl Injector<'_> {
                 &self.interrupted,
                 &run.after,
                 "io.atomic",
+                tally,
             )?;
         }
         let mark = |it: &Injection| match (it.fault, it.repeat) {

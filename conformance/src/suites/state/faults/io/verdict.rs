@@ -43,19 +43,7 @@ impl<'a> ErrorJudge<'a> {
         run: &Recording,
         injection: &Injection,
     ) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        if let Err(loss) = self.atomicity.side_of(&testbed.normalizer, &run.after)
-            && !run.succeeded()
-        {
-            let finding = loss
-                .finding_in(testbed, "io.atomic", &run.after)
-                .output(&run.output);
-            findings.push(Finding {
-                message: format!("{} failed, and {}", run.name(), finding.message),
-                ..finding
-            });
-        }
-        findings.extend(of_answer(self.atomicity, run, injection));
+        let mut findings = of_outcome(testbed, self.atomicity, run, injection);
         if run.succeeded() {
             findings.extend(self.of_durability(run, injection));
         }
@@ -117,6 +105,29 @@ impl<'a> ErrorJudge<'a> {
             },
         ))
     }
+}
+
+/// What is wrong with a run's answer, or with the state that its failure left.
+pub(in crate::suites::state::faults) fn of_outcome(
+    testbed: &Testbed,
+    atomicity: &Atomicity,
+    run: &Recording,
+    injection: &Injection,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Err(loss) = atomicity.side_of(&testbed.normalizer, &run.after)
+        && !run.succeeded()
+    {
+        let finding = loss
+            .finding_in(testbed, "io.atomic", &run.after)
+            .output(&run.output);
+        findings.push(Finding {
+            message: format!("{} failed, and {}", run.name(), finding.message),
+            ..finding
+        });
+    }
+    findings.extend(of_answer(atomicity, run, injection));
+    findings
 }
 
 /// What is wrong with the way in which a run succeeded or gave up, whatever state it left.

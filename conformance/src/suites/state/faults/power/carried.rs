@@ -11,6 +11,7 @@ use goal_spec::state::Command::{self, *};
 use super::cuts::{COUNTER, Cuts};
 use crate::helper::context::Context;
 use crate::run::case::Case;
+use crate::suites::state::faults::aside;
 use crate::suites::state::faults::atomicity::{Atomicity, Side};
 use crate::suites::state::faults::normalize::{Normalizer, matters};
 use crate::suites::state::faults::recording::Recording;
@@ -84,6 +85,7 @@ fn retry(context: &Context, scenario: &Scenario, limit: usize, tally: &mut Tally
         let run = testbed
             .begin_after(first, &last.after, &clean.call)?
             .finish(testbed)?;
+        aside::judge_retry(&atomicity, &run, &earlier, tally);
         let cuts = Cuts {
             run: &run,
             unflushed: &unflushed,
@@ -106,7 +108,8 @@ fn retry(context: &Context, scenario: &Scenario, limit: usize, tally: &mut Tally
         .filter(|call| call.site.op.is_flush() && call.step.call.file.is_some())
     {
         let fault = Injection::once(Fault::Fail(Errno::EIO), flush.site.clone());
-        if let Some(failed) = testbed.inject(&clean, &[fault])? {
+        if let Some(failed) = testbed.inject(&clean, &[fault], &atomicity, tally)? {
+            aside::judge(&testbed, &atomicity, &failed, tally);
             let earlier = format!(
                 "with EIO from {}, then {} run again, and ",
                 quote(flush.site),

@@ -72,7 +72,7 @@ impl Cuts<'_> {
                 let findings = match (side, verdicts) {
                     (Err(loss), _) => vec![loss.finding(rule, &state)],
                     (Ok(_), Some(verdicts)) => {
-                        verdicts.recovery(testbed, &interrupted, &state, rule)?
+                        verdicts.recovery(testbed, &interrupted, &state, rule, tally)?
                     }
                     (Ok(_), None) => Vec::new(),
                 };

@@ -16,9 +16,9 @@ use crate::suites::state::scenes;
 pub(super) struct Flaws(BTreeSet<&'static str>);
 
 impl Flaws {
-    pub fn new(testbed: &Testbed, clean: &Recording, tally: &mut Tally) -> Result<Flaws> {
+    pub fn new(testbed: &Testbed, clean: &Recording, atomicity: &Atomicity) -> Result<Flaws> {
         let mut flaws = Flaws(BTreeSet::new());
-        flaws.add(testbed, clean, tally)?;
+        flaws.add(testbed, clean, atomicity)?;
         Ok(flaws)
     }
 
@@ -34,7 +34,8 @@ impl Flaws {
         for &rival in rivals {
             let call = scenes::call(&testbed.files(), rival, "alone");
             let alone = schedule::run_untraced(testbed, &call, peer)?;
-            self.add(testbed, &alone, tally)?;
+            let atomicity = Atomicity::of(&testbed.normalizer, &alone, tally)?;
+            self.add(testbed, &alone, &atomicity)?;
         }
         Ok(())
     }
@@ -50,8 +51,7 @@ impl Flaws {
     }
 
     /// A race is judged by what the model reads in the files, so it cannot go on past a flaw in those.
-    fn add(&mut self, testbed: &Testbed, alone: &Recording, tally: &mut Tally) -> Result<()> {
-        let atomicity = Atomicity::of(&testbed.normalizer, alone, tally)?;
+    fn add(&mut self, testbed: &Testbed, alone: &Recording, atomicity: &Atomicity) -> Result<()> {
         let due = step(&alone.before, &alone.call, &Fresh::at(alone.began)).next(&alone.before);
         ensure!(
             atomicity.broken_anyway.is_empty()
@@ -59,7 +59,7 @@ impl Flaws {
             "no race can be judged, since {} leaves wrong records even alone; mend that first",
             alone.name()
         );
-        self.0.extend(atomicity.broken_anyway);
+        self.0.extend(&atomicity.broken_anyway);
         Ok(())
     }
 }

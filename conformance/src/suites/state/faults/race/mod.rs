@@ -11,6 +11,8 @@ use anyhow::Result;
 use fs_faults::{Errno, Injection, Op, Outcome, Site};
 use goal_spec::state::Command;
 
+use super::aside;
+use super::atomicity::Atomicity;
 use super::io::first_error;
 use super::recording::{Hold, RecordedCall, Recording};
 use super::roles::Roles;
@@ -63,6 +65,8 @@ pub(super) fn cases(settings: &Settings) -> Vec<Case> {
 
 struct Racer<'a> {
     testbed: Testbed<'a>,
+    /// Of the paused command alone.
+    atomicity: Atomicity,
     contest: &'a Contest,
     peer: bool,
     thorough: bool,
@@ -83,8 +87,10 @@ fn check(
         &Tracing::everything(roles.traces_peer()),
     )?;
     tally.add(write_rules::findings(&clean, LOCK_RULES));
+    let atomicity = Atomicity::of(&testbed.normalizer, &clean, tally)?;
     let mut racer = Racer {
-        flaws: Flaws::new(&testbed, &clean, tally)?,
+        flaws: Flaws::new(&testbed, &clean, &atomicity)?,
+        atomicity,
         testbed,
         contest,
         peer: roles.peer_follows(),
@@ -112,12 +118,11 @@ impl Racer<'_> {
             let Some(fault) = first_error(clean, call) else {
                 continue;
             };
-            let Some(failed) = self
-                .testbed
-                .inject(clean, &[Injection::once(fault, call.site.clone())])?
-            else {
+            let error = [Injection::once(fault, call.site.clone())];
+            let Some(failed) = self.testbed.inject(clean, &error, &self.atomicity, tally)? else {
                 continue;
             };
+            aside::judge(&self.testbed, &self.atomicity, &failed, tally);
             let earlier = format!("with {fault} from {}, and then ", quote(call.site));
             let struck = failed.struck().map_or(0, |struck| struck.index);
             // While the lock is held, one pause stands for all.
@@ -152,7 +157,7 @@ impl Racer<'_> {
             kills_rivals: self.contest.mishap == Some(Mishap::RivalKilled),
             halt_after: None,
         };
-        while let Some(race) = schedule.run(&mut self.testbed, recorded)? {
+        while let Some(race) = schedule.run(&mut self.testbed, recorded, &self.atomicity, tally)? {
             let mut findings = self.judge(&race);
             if !findings.is_empty() && !self.knows_rivals && !self.testbed.context.waits.hung() {
                 self.knows_rivals = true;

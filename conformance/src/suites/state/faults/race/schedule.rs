@@ -6,10 +6,13 @@ use anyhow::Result;
 use fs_faults::{Fault, Injection, Op, Site};
 use goal_spec::state::{Call, Command, Files};
 
+use super::serial::form;
 use crate::helper::process;
 use crate::run::replay::Act;
+use crate::suites::state::faults::atomicity::Atomicity;
 use crate::suites::state::faults::recording::{Hold, Recording};
 use crate::suites::state::faults::recovery::for_replay;
+use crate::suites::state::faults::tally::Tally;
 use crate::suites::state::faults::testbed::{Run, Testbed, Tracing};
 use crate::suites::state::scenes;
 
@@ -56,8 +59,14 @@ impl Schedule<'_> {
     }
 
     /// `None` if there is no such interleaving.
-    pub fn run(&self, testbed: &mut Testbed, recorded: &Recording) -> Result<Option<Race>> {
-        let Some(mut run) = testbed.replay_to(recorded, self.site)? else {
+    pub fn run(
+        &self,
+        testbed: &mut Testbed,
+        recorded: &Recording,
+        atomicity: &Atomicity,
+        tally: &mut Tally,
+    ) -> Result<Option<Race>> {
+        let Some(mut run) = testbed.replay_to(recorded, self.site, atomicity, tally)? else {
             return Ok(None);
         };
         let (lock, index) = (run.lock(), run.calls_made());
@@ -67,14 +76,19 @@ impl Schedule<'_> {
             let call = scenes::call(&testbed.files(), command, &format!("rival-{number}"));
             match self.halt_after {
                 Some(changes) if number + 1 == self.rivals.len() => {
-                    match self.halt(testbed, &call, changes)? {
-                        Some(rival) => halted = Some(rival),
-                        None => {
-                            drop(run);
-                            testbed.session.refresh()?;
-                            return Ok(None);
-                        }
+                    let tracing = Tracing {
+                        peer: self.peer,
+                        ..Tracing::default()
+                    };
+                    let mut rival = testbed.begin(&call, &tracing)?;
+                    if !halt(&mut rival, changes)? {
+                        rivals.push(rival.kill(testbed)?);
+                        tally.add(rivals.iter().filter_map(form));
+                        drop(run);
+                        testbed.session.refresh()?;
+                        return Ok(None);
                     }
+                    halted = Some(rival);
                 }
                 _ if self.kills_rivals => rivals.push(self.run_until_archive(testbed, &call)?),
                 _ => rivals.push(run_untraced(testbed, &call, self.peer)?),
@@ -117,24 +131,6 @@ impl Schedule<'_> {
         }))
     }
 
-    /// Runs a rival up to a change of names. It is `None` if the rival ends before that.
-    fn halt(&self, testbed: &Testbed, call: &Call, mut changes_left: usize) -> Result<Option<Run>> {
-        let tracing = Tracing {
-            peer: self.peer,
-            ..Tracing::default()
-        };
-        let mut rival = testbed.begin(call, &tracing)?;
-        while changes_left > 0 {
-            if rival.next()?.is_none() {
-                return Ok(None);
-            }
-            let made = rival.perform()?;
-            changes_left -=
-                usize::from(made.is_some_and(|step| step.changed && step.call.op != Op::Write));
-        }
-        Ok(Some(rival))
-    }
-
     fn run_until_archive(&self, testbed: &mut Testbed, call: &Call) -> Result<Recording> {
         let name = format!("{}/history/*.md", testbed.layout.0);
         let kill = |op| {
@@ -154,6 +150,19 @@ impl Schedule<'_> {
         };
         testbed.begin(call, &tracing)?.finish(testbed)
     }
+}
+
+/// Runs a rival up to a change of names, and says whether it got there.
+fn halt(rival: &mut Run, mut changes_left: usize) -> Result<bool> {
+    while changes_left > 0 {
+        if rival.next()?.is_none() {
+            return Ok(false);
+        }
+        let made = rival.perform()?;
+        changes_left -=
+            usize::from(made.is_some_and(|step| step.changed && step.call.op != Op::Write));
+    }
+    Ok(true)
 }
 
 fn replayed(testbed: &Testbed, rival: &Recording, started: process::Call) -> process::Call {

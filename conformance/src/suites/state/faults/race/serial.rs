@@ -20,14 +20,14 @@ pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
     let (writers, readers): (Vec<_>, Vec<_>) = race.rivals.iter().partition(is_writer);
     let mut findings: Vec<Finding> = [&race.paused]
         .into_iter()
-        .chain(writers.clone())
+        .chain(&race.rivals)
         .flat_map(form)
         .collect();
     if !race.overlapped {
         findings.extend(
             readers
                 .into_iter()
-                .filter_map(|reader| of_reader(reader, race.lock, flaws)),
+                .flat_map(|reader| of_reader(reader, race.lock, flaws)),
         );
     }
     let fits = (0..=writers.len()).any(|place| {
@@ -40,7 +40,7 @@ pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
             });
         end.is_some_and(|end| read_answers(&end) == read_answers(&race.end))
     });
-    if !fits && !has_rival_last_word(race) {
+    if !fits && !has_rival_last_word(race, flaws) {
         let outcomes: Vec<_> = writers
             .iter()
             .copied()
@@ -69,27 +69,29 @@ pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
 
 /// A writer that met an error may have failed with its change made, which it never printed. Whatever it does
 /// after its rivals must then leave the state as they left it.
-fn has_rival_last_word(race: &Race) -> bool {
+fn has_rival_last_word(race: &Race, flaws: &Flaws) -> bool {
     let Some(last) = race.rivals.last() else {
         return false;
     };
     let gave_up = race.paused.struck().is_some() && !race.paused.succeeded();
     let was_alone = race.rivals.iter().all(|rival| !rival.succeeded());
-    gave_up && (was_alone || read_answers(&last.after) == read_answers(&race.end))
+    let did_its_work = |rival: &Recording| {
+        after(&rival.before, rival, &rival.after, flaws)
+            .is_some_and(|due| read_answers(&due) == read_answers(&rival.after))
+    };
+    gave_up
+        && race.rivals.iter().all(did_its_work)
+        && (was_alone || read_answers(&last.after) == read_answers(&race.end))
 }
 
-/// What is wrong with the form of a writer's failure.
+/// What is wrong with the form of a command's failure.
 pub(super) fn form(run: &Recording) -> Option<Finding> {
     let output = &run.output;
-    if run
-        .faults()
-        .iter()
-        .any(|injection| injection.fault == Fault::Kill)
-    {
+    if run.steps.iter().any(|step| step.fault == Some(Fault::Kill)) {
         return None;
     }
     let finding = match output.exit {
-        Exit::TimedOut(_) => {
+        Exit::TimedOut(_) if run.call.command().is_some_and(Command::is_writer) => {
             Finding::new("lock.no-wait", format!("{} {}", run.name(), output.exit))
         }
         _ => form_of_failure(&run.name(), output)?,
@@ -98,17 +100,16 @@ pub(super) fn form(run: &Recording) -> Option<Finding> {
 }
 
 /// While the writer is paused nothing moves, so a reader has just one right answer.
-fn of_reader(reader: &Recording, lock: Hold, flaws: &Flaws) -> Option<Finding> {
-    let finding = flaws.new_findings(reader).into_iter().next()?;
-    let rule = match (reader.succeeded(), lock) {
-        (true, _) => return Some(finding),
-        (false, Hold::Free) => "race.reader-succeeds",
-        (false, _) => "lock.readers",
-    };
-    Some(Finding {
-        rule: rule.into(),
-        ..finding
-    })
+fn of_reader(reader: &Recording, lock: Hold, flaws: &Flaws) -> Vec<Finding> {
+    let mut findings = flaws.new_findings(reader);
+    if let Some(failure) = findings.first_mut().filter(|_| !reader.succeeded()) {
+        failure.rule = match lock {
+            Hold::Free => "race.reader-succeeds",
+            _ => "lock.readers",
+        }
+        .into();
+    }
+    findings
 }
 
 /// The files after a writer, if it could have answered as it did in `files`.
