@@ -50,7 +50,12 @@ pub fn watch(last_resort: impl FnOnce() + Send + 'static) -> Result<()> {
 /// Dies of the signal itself, which tells a calling shell to stop as well.
 pub fn die_if_received() {
     if received() {
-        let _ = signal_hook::low_level::emulate_default_handler(RECEIVED.load(SeqCst));
+        let signal = RECEIVED.load(SeqCst);
+        // A container's first process cannot die of its own signal.
+        if std::process::id() == 1 {
+            std::process::exit(128 + signal);
+        }
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
 }
 

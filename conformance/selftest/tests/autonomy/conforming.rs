@@ -88,6 +88,12 @@ fn a_temporary_directory_too_long_for_a_socket_is_no_obstacle() {
 }
 
 #[test]
+fn the_time_limit_is_for_each_page_of_events_and_not_for_all() {
+    let options = ["--timeout", "1s", "--only", "events/kinds-of-messages"];
+    assert_passes(&conform("run", &options, witness(&["slow-pages"])));
+}
+
+#[test]
 fn a_command_that_is_no_service_is_explained_once() {
     let run = conform("run", &[], vec!["true".into()]);
     assert_eq!(

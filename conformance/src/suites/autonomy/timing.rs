@@ -53,14 +53,14 @@ const TRIGGERS: [(&str, Trigger); 5] = [
 
 pub(super) fn cases() -> Vec<Case> {
     let mut cases = Vec::from(TRIGGERS.map(|(name, trigger)| {
-        check(
+        long_wait(
             &format!("time/wait-ends-on-{name}"),
             &[WAIT],
             move |context| wait_ends(context, name, trigger),
         )
     }));
     cases.extend([
-        check("time/wait-for-events", &[WAIT], wait_for_events),
+        long_wait("time/wait-for-events", &[WAIT], wait_for_events),
         check("time/wait-runs-out", &[WAIT], wait_runs_out),
         check("time/waiter-leaves", &["rpc.bad-client"], waiter_leaves),
         check(
@@ -73,6 +73,22 @@ pub(super) fn cases() -> Vec<Case> {
         retry_delays("time/wake-retry-delays", "wake.retry", true),
     ]);
     cases
+}
+
+/// A case that starts a wait and then ends it. If the runner is suspended between the two, the wait may run out.
+fn long_wait(
+    id: &str,
+    rules: &[&str],
+    body: impl Fn(&Context) -> Result<(), Stop> + Send + Sync + 'static,
+) -> Case {
+    check(id, rules, move |context| {
+        let began = Instant::now();
+        let mut ended = body(context);
+        if let Err(Stop::Broken(found)) = &mut ended {
+            found.timed = began.elapsed() >= Duration::from_millis(LONG_WAIT);
+        }
+        ended
+    })
 }
 
 fn human_turn(service: &mut Service) -> Result<Value, Stop> {

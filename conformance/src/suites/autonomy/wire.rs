@@ -113,7 +113,10 @@ impl Connection {
                 (Some(result), None) => Some(Ok(result.clone())),
                 (None, Some(error)) if error["code"].is_i64() => Some(Err(error.clone())),
                 // A notification is the service's own affair (`rpc.extensions`).
-                (None, None) if message["method"].is_string() && Instant::now() < deadline => {
+                (None, None) if message["method"].is_string() => {
+                    if Instant::now() > deadline {
+                        return Err(self.trouble(asked, &ErrorKind::TimedOut.into()));
+                    }
                     continue;
                 }
                 _ => None,

@@ -70,12 +70,18 @@ pub fn call(state: &mut State, method: &str, params: &Value, now: i64) -> Answer
 
 fn events(it: &Conversation, params: &Value) -> Answer {
     let after = count(params, "after", 0)?.ok_or("invalid_params")?;
+    if on("endless-events") {
+        return Ok(json!({"events": [{"seq": after + 1}]}));
+    }
+    if on("slow-pages") {
+        std::thread::sleep(std::time::Duration::from_millis(250));
+    }
     let from = after + u64::from(!on("after-is-inclusive"));
     let page = it
         .events
         .iter()
         .filter(|event| after == 0 || event["seq"].as_u64() >= Some(from))
-        .take(5);
+        .take(if on("slow-pages") { 1 } else { 5 });
     Ok(json!({"events": Vec::from_iter(page)}))
 }
 

@@ -6,11 +6,13 @@ use goal_spec::autonomy::{Action, Journal, Socket};
 use serde_json::{Value, json};
 
 use super::Player;
-use crate::suites::autonomy::stop::{Stop, require};
+use crate::suites::autonomy::stop::Stop;
 use crate::suites::autonomy::wire::Connection;
 
 /// One wait for an event, in milliseconds. It is short, since a service may cap `waitMs`.
 const WAIT: u64 = 200;
+/// Far more than any case gives rise to. A count, since many pages may rightly take long.
+const MOST_EVENTS: usize = 5_000;
 
 impl Player<'_> {
     /// `{old, new}`: the events before and since the last call.
@@ -86,8 +88,8 @@ fn read_on(
     journal: &mut Journal,
     mut wait: u64,
 ) -> Result<(), Stop> {
-    let deadline = owner.deadline();
-    loop {
+    let most = journal.events().len() + MOST_EVENTS;
+    while journal.events().len() < most {
         let params =
             json!({"conversation": conversation, "after": journal.cursor(), "waitMs": wait});
         let result = owner.result_after(Duration::from_millis(wait), "events", params)?;
@@ -98,9 +100,9 @@ fn read_on(
             return Ok(());
         }
         journal.extend(events)?;
-        require(Instant::now() < deadline, "events.order", || {
-            "the events never end".into()
-        })?;
         wait = 0;
     }
+    owner.note_timeout();
+    let message = format!("the events have not ended after {MOST_EVENTS}");
+    Err(Stop::broken("events.order", message))
 }
