@@ -55,6 +55,9 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     /// Takes charge of an existing directory, given by its real path.
     pub fn adopt(path: PathBuf) -> Self {
+        // An inherited ACL would take the umask's place. An error means that there is none.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::removexattr(&path, "system.posix_acl_default");
         Self { path }
     }
 

@@ -42,6 +42,9 @@ pub(crate) struct CaseReport {
     /// Those of `enforces` that the case did not get to, although it ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<String>,
+    /// Whether it went no further than a finding.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub cut_short: bool,
     /// Whether what it does depends on the seed.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub seeded: bool,

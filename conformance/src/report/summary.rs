@@ -139,6 +139,17 @@ pub(super) fn caveats(report: &Report) -> Vec<(&'static str, String)> {
             )),
         ));
     }
+    let cut_short = (report.cases.iter())
+        .filter(|case| case.cut_short && case.outcome != Outcome::Fail)
+        .filter(|case| case.findings.iter().any(|it| it.outcome == Outcome::Known))
+        .count();
+    if cut_short > 0 {
+        let cases = counted(cut_short, "case");
+        caveats.push((
+            "cut short",
+            format!("{cases} ended at a known failure, and would not show a new one after it"),
+        ));
+    }
     let new = report
         .cases
         .iter()

@@ -9,7 +9,7 @@ use goal_spec::rules::{self, Level};
 use crate::helper::context::Context;
 use crate::report::{CaseReport, FindingReport, Outcome, Severity};
 use crate::run::baseline::Baseline;
-use crate::run::case::{Case, CaseResult};
+use crate::run::case::{Case, CaseResult, Checked};
 use crate::run::finding::Finding;
 use crate::run::repro;
 use crate::text;
@@ -75,6 +75,7 @@ impl Grader {
             report.unchecked = case.rules.iter().filter(unchecked).cloned().collect();
         }
         CaseReport {
+            cut_short: !result.findings.is_empty() && !matches!(result.checked, Checked::All),
             seeded: context.is_seeded(),
             invocations: context.calls(),
             counters: result.counters,

@@ -118,3 +118,16 @@ fn every_rule_has_a_witness_and_every_witness_a_rule() {
         );
     }
 }
+
+#[test]
+fn a_conversation_that_ends_at_a_known_failure_is_said_to_be_cut_short() {
+    let directory = tempfile::tempdir().unwrap();
+    let known = directory.path().join("known.txt");
+    let run = |option: &str| {
+        let options = ["--only", "story", option, known.to_str().unwrap()];
+        conform("run", &options, witness(&["budget-off-by-one"])).output
+    };
+    assert!(!run("--write-baseline").contains("cut short"));
+    let output = run("--baseline");
+    assert!(output.contains("cut short: "), "{output}");
+}

@@ -228,6 +228,27 @@ fn a_service_that_outlives_its_kill_gets_no_verdict_and_no_further_case() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_default_acl_does_not_hide_loose_modes() {
+    let port = Port::with(NO_DEFECT);
+    // Version 2, then `u::rwx,g::-,o::-`.
+    let mut acl = 2_u32.to_le_bytes().to_vec();
+    for (tag, rights) in [(1, 7), (4, 0), (32, 0)] {
+        acl.extend([tag, 0, rights, 0, 255, 255, 255, 255]);
+    }
+    let flags = rustix::fs::XattrFlags::empty();
+    let set = rustix::fs::setxattr(port.path(""), "system.posix_acl_default", &acl, flags);
+    assert!(matches!(set, Ok(()) | Err(rustix::io::Errno::NOTSUP)));
+    // The file is made anew with the mode that the umask leaves.
+    port.change(
+        r#""$reference" "$@" || exit; cd "$2/.use-goal" 2>/dev/null && [ -f current.md ] || exit 0
+        case " $* " in *" start "*) cat current.md > copy; mv copy current.md;; esac; exit"#,
+    );
+    let run = port.run(&["--only", "files.mode", "--tmp-dir", "."]);
+    assert!(run.rules("warn").contains(&"files.mode"), "{}", run.output);
+}
+
+#[test]
 fn a_caller_that_ignores_its_children_gets_a_verdict() {
     let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
     let run = Port::with(NO_DEFECT).shell(&format!(
