@@ -203,6 +203,14 @@ fn execute(
         .cases
         .sort_by_key(|case| places.get(case.id.as_str()).copied());
     report.invocations = context.invocations();
+    let missing = context.missing_locales();
+    if !missing.is_empty() {
+        report.notes.push(format!(
+            "this machine lacks the locales {}, so a helper that takes its locale from the C library met `C` in their \
+             place; install them, as with `locale-gen`",
+            missing.join(", ")
+        ));
+    }
     // Another shard may have its cases.
     if context.peer().is_some() && !context.has_called_peer() && report.shard.is_none() {
         report

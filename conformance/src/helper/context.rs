@@ -12,6 +12,7 @@ use fs_faults::{Supervisor, interrupt};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
+use crate::helper::locales::Locales;
 use crate::helper::probes::Probes;
 use crate::helper::process::{self, Call, Output, Running};
 use crate::helper::sandbox::{self, Sandbox};
@@ -47,6 +48,7 @@ struct Shared {
     sandboxes: AtomicU64,
     invocations: AtomicU64,
     has_called_peer: AtomicBool,
+    locales: Locales,
     cancelled: AtomicBool,
     /// Cases share it, but for one that has to run alone.
     machine: RwLock<()>,
@@ -95,6 +97,7 @@ impl Context {
             sandboxes: AtomicU64::new(0),
             invocations: AtomicU64::new(0),
             has_called_peer: AtomicBool::new(false),
+            locales: Locales::default(),
             cancelled: AtomicBool::new(false),
             machine: RwLock::default(),
             probes: Probes::default(),
@@ -184,6 +187,7 @@ impl Context {
         let process = self.shared.supervisor.start(&launch)?;
         self.shared.invocations.fetch_add(1, Relaxed);
         self.shared.has_called_peer.fetch_or(call.peer, Relaxed);
+        self.shared.locales.note(&call.env);
         self.calls.fetch_add(1, Relaxed);
         Ok(Running::new(process, limit))
     }
@@ -217,6 +221,10 @@ impl Context {
 
     pub fn has_called_peer(&self) -> bool {
         self.shared.has_called_peer.load(Relaxed)
+    }
+
+    pub fn missing_locales(&self) -> Vec<String> {
+        self.shared.locales.missing()
     }
 
     pub fn cancel(&self) {

@@ -2,6 +2,7 @@
 
 mod args;
 pub(crate) mod context;
+mod locales;
 pub(crate) mod machine;
 pub(crate) mod probes;
 pub(crate) mod process;

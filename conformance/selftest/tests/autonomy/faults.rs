@@ -121,11 +121,18 @@ fn every_rule_has_a_witness_and_every_witness_a_rule() {
 
 #[test]
 fn a_conversation_that_ends_at_a_known_failure_is_said_to_be_cut_short() {
+    assert_cut_short("story", "budget-off-by-one");
+    if cfg!(target_os = "linux") {
+        assert_cut_short("power/owner", "no-flush");
+    }
+}
+
+fn assert_cut_short(cases: &str, fault: &str) {
     let directory = tempfile::tempdir().unwrap();
     let known = directory.path().join("known.txt");
     let run = |option: &str| {
-        let options = ["--only", "story", option, known.to_str().unwrap()];
-        conform("run", &options, witness(&["budget-off-by-one"])).output
+        let options = ["--only", cases, option, known.to_str().unwrap()];
+        conform("run", &options, witness(&[fault])).output
     };
     assert!(!run("--write-baseline").contains("cut short"));
     let output = run("--baseline");

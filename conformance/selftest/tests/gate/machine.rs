@@ -249,6 +249,26 @@ fn a_default_acl_does_not_hide_loose_modes() {
 }
 
 #[test]
+fn a_locale_that_is_not_installed_is_named() {
+    let port = Port::with(NO_DEFECT);
+    for (locale, is_named) in [("qq_QQ.UTF-8", true), ("C", false)] {
+        let case = format!(
+            "format = 1\n[[case]]\nid = 'mine/locale'\nrules = 'cli.environment'\nrun = 'read'\nexit = 'any'\n\
+             env.LC_ALL = '{locale}'"
+        );
+        fs::write(port.path("mine.toml"), case).unwrap();
+        let run = port.run(&["--cases", "mine.toml"]);
+        assert_exit(&run, 0);
+        assert_eq!(
+            run.output.contains("lacks the locales"),
+            is_named,
+            "{}",
+            run.output
+        );
+    }
+}
+
+#[test]
 fn a_caller_that_ignores_its_children_gets_a_verdict() {
     let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
     let run = Port::with(NO_DEFECT).shell(&format!(

@@ -10,7 +10,7 @@ use goal_spec::autonomy::Action;
 
 use super::story::{Remains, Story, excerpt, play_step, quote, sample};
 use crate::helper::context::Context;
-use crate::run::case::CaseResult;
+use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::{Finding, add_new};
 use crate::suites::autonomy::player::Player;
 use crate::suites::autonomy::recorder::{Recorder, Recording};
@@ -36,6 +36,7 @@ pub(super) fn check(
         "faults",
     ) {
         if inject(&mut story, steps, fault)? {
+            story.result.checked = Checked::UpToFirstFinding;
             break;
         }
     }

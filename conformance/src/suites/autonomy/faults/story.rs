@@ -80,6 +80,7 @@ impl<'a> Story<'a> {
         for remains in all {
             self.result.count(counter, 1);
             if self.restart(&remains)? {
+                self.result.checked = Checked::UpToFirstFinding;
                 break;
             }
         }
