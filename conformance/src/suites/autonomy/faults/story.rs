@@ -10,6 +10,7 @@ use crate::helper::context::Context;
 use crate::report::timeline::{self, Mark, Timeline};
 use crate::run::case::{CaseResult, Checked};
 use crate::run::finding::Finding;
+use crate::suites::autonomy::is_must;
 use crate::suites::autonomy::player::Player;
 use crate::suites::autonomy::recorder::{Phase, Recorder, Recording};
 use crate::suites::autonomy::service::StateDir;
@@ -80,7 +81,10 @@ impl<'a> Story<'a> {
         for remains in all {
             self.result.count(counter, 1);
             if self.restart(&remains)? {
-                self.result.checked = Checked::UpToFirstFinding;
+                // Those that could break a MUST come first, so a SHOULD's loss hides none.
+                if self.result.findings.iter().any(is_must) {
+                    self.result.checked = Checked::UpToFirstFinding;
+                }
                 break;
             }
         }
@@ -125,7 +129,7 @@ impl<'a> Story<'a> {
                 found.message,
                 found.rule
             );
-            let rule = if crate::suites::autonomy::is_must(&found) {
+            let rule = if is_must(&found) {
                 remains.rule.to_owned()
             } else {
                 found.rule.clone()
