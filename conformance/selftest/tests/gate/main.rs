@@ -7,6 +7,7 @@ mod early_deaths;
 mod machine;
 mod masking;
 mod own_cases;
+mod races;
 mod repair;
 mod replay;
 mod verdicts;

@@ -5,6 +5,7 @@ mod flaws;
 mod readers;
 mod schedule;
 mod serial;
+mod side_effects;
 mod waiting;
 
 use anyhow::Result;

@@ -7,6 +7,7 @@ use goal_spec::state::{Command, Entry, Files, Json, record};
 use super::flaws::Flaws;
 use super::schedule::Race;
 use super::serial::form;
+use super::side_effects;
 use crate::run::finding::Finding;
 use crate::suites::state::faults::io::form_of_failure;
 use crate::suites::state::faults::normalize::read_answers;
@@ -29,6 +30,7 @@ pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
         }
     }
     findings.extend(of_answer(race).map(|finding| race.paused.with_evidence(finding)));
+    findings.extend(side_effects::of_reader(race, flaws));
     findings
 }
 

@@ -8,6 +8,7 @@ use goal_spec::state::{
 
 use super::flaws::Flaws;
 use super::schedule::Race;
+use super::side_effects;
 use crate::helper::process::Exit;
 use crate::run::finding::Finding;
 use crate::suites::state::faults::io::form_of_failure;
@@ -30,6 +31,7 @@ pub(super) fn judge(race: &Race, flaws: &Flaws) -> Vec<Finding> {
                 .flat_map(|reader| of_reader(reader, race.lock, flaws)),
         );
     }
+    findings.extend(side_effects::of_writers(race, flaws));
     let fits = (0..=writers.len()).any(|place| {
         let mut order = writers.clone();
         order.insert(place, &race.paused);
