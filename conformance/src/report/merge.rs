@@ -82,7 +82,7 @@ fn mismatches(shards: &[Report]) -> Vec<String> {
     let mut agree = |what: &str, value: &dyn Fn(&Report) -> String| {
         if BTreeSet::from_iter(shards.iter().map(value)).len() > 1 {
             mismatches.push(format!(
-                "the shards differ in {what}; run them all with the same options"
+                "the shards differ in {what}; run them all with the same options, as the same user"
             ));
         }
     };
