@@ -138,3 +138,29 @@ fn assert_cut_short(cases: &str, fault: &str) {
     let output = run("--baseline");
     assert!(output.contains("cut short: "), "{output}");
 }
+
+#[test]
+fn a_socket_that_is_open_after_a_restart_fails_any_case_that_restarts_under_its_own_rule() {
+    for cases in ["restart", "crash/owner", "service/after-kill"] {
+        let options = ["--only", cases, "--fail-fast"];
+        let run = conform("run", &options, witness(&["open-after-restart"]));
+        if !lacks_tracing(&run) {
+            assert_eq!(run.rules("fail"), ["service.socket-mode"], "{}", run.output);
+        }
+    }
+}
+
+#[test]
+fn a_socket_that_is_always_open_fails_only_the_cases_of_its_rule() {
+    let options = ["--only", "service/*"];
+    let run = conform("run", &options, witness(&["open-agent-socket"]));
+    let failed = Vec::from_iter(run.cases("fail").iter().map(|case| &case["id"]));
+    assert_eq!(failed, ["service/socket-mode", "service/socket-mode-later"]);
+}
+
+#[test]
+fn a_loss_that_needs_no_second_service_is_not_put_down_to_one() {
+    let options = ["--only", "service/second-service-then-restart"];
+    let run = conform("run", &options, witness(&["events-in-memory"]));
+    assert_eq!(run.rules("fail"), ["events.durable"], "{}", run.output);
+}

@@ -1,15 +1,13 @@
-//! The service as a process: its start, its sockets, a rival, and its successor.
+//! The service as a process: its start and its successor.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
-use goal_spec::autonomy::Socket;
 use serde_json::json;
 
 use super::service::{EPOCH, STATE_FILE, Service, StateDir};
+use super::socket_mode;
 use super::stop::{Stop, check, require};
 use crate::helper::context::Context;
-use crate::helper::process::{Call, Exit};
 use crate::run::case::Case;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -21,13 +19,13 @@ pub(super) fn cases() -> Vec<Case> {
         ),
         check(
             "service/socket-mode",
-            &["service.socket-mode"],
-            sockets_are_private,
+            &[socket_mode::RULE],
+            socket_mode::check_first_start,
         ),
         check(
-            "service/second-service",
-            &["service.single"],
-            second_service_refuses,
+            "service/socket-mode-later",
+            &[socket_mode::RULE],
+            socket_mode::check_other_starts,
         ),
         check(
             "service/two-directories",
@@ -62,57 +60,6 @@ fn starts_and_answers(context: &Context) -> Result<(), Stop> {
     // One that cannot be killed would be left behind by every case.
     service.kill()?;
     Ok(())
-}
-
-fn sockets_are_private(context: &Context) -> Result<(), Stop> {
-    let dir = StateDir::new(context)?;
-    let wrapper = ["sh", "-c", r#"umask 0; exec "$@""#, "sh"]
-        .map(Into::into)
-        .to_vec();
-    let mut running = context.spawn(&Call {
-        wrapper,
-        ..dir.call(Some(EPOCH))
-    })?;
-    require(running.wait_for_line()?, "service.start", || {
-        "the service does not start under umask 0".into()
-    })?;
-    for socket in [Socket::Owner, Socket::Agent].map(|socket| dir.socket(socket)) {
-        let mode =
-            fs::metadata(&socket).map_or(0, |metadata| metadata.permissions().mode() & 0o777);
-        let name = socket.file_name().unwrap_or_default().display();
-        require(mode == 0o600, "service.socket-mode", || {
-            format!("under umask 0, {name} has mode {mode:04o}")
-        })?;
-    }
-    Ok(())
-}
-
-fn second_service_refuses(context: &Context) -> Result<(), Stop> {
-    let rule = "service.single";
-    let mut first = Service::new(context, Some(EPOCH))?;
-    first
-        .owner
-        .result("send", json!({"conversation": "a", "text": "Hello"}))?;
-    let turn = first.agent.result("next_turn", json!({}))?;
-    // Twice, since a rival that tidies up as it leaves opens the door to the next.
-    for _ in 0..2 {
-        let rival = context.spawn(&first.dir.call(Some(EPOCH)))?;
-        let exit = rival.wait()?.exit;
-        require(matches!(exit, Exit::Code(_)), rule, || {
-            format!("a second service on the directory {exit}")
-        })?;
-    }
-    let carry_on = || {
-        first
-            .connect(Socket::Owner)?
-            .result("status", json!({"conversation": "a"}))?;
-        first
-            .connect(Socket::Agent)?
-            .result("end_turn", json!({"turn": turn["turn"], "outcome": "ok"}))
-    };
-    carry_on()
-        .map(drop)
-        .map_err(|stop| stop.under(rule, "after a second service was turned away"))
 }
 
 fn directories_are_independent(context: &Context) -> Result<(), Stop> {

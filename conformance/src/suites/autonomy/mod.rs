@@ -10,7 +10,9 @@ mod player;
 mod random;
 mod recorder;
 mod restart;
+mod second_service;
 mod service;
+mod socket_mode;
 mod stop;
 mod timing;
 mod wire;
@@ -26,6 +28,7 @@ use crate::run::finding::Finding;
 /// The trial comes first, and the quick groups before the slow ones.
 pub(crate) fn cases(settings: &Settings) -> Vec<Case> {
     let mut cases = lifetime::cases();
+    cases.extend(second_service::cases());
     cases.extend(clients::cases());
     cases.extend(timing::cases());
     match goal_fixtures::autonomy::embedded() {

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use goal_spec::autonomy::Socket;
 
+use super::socket_mode;
 use super::stop::Stop;
 use super::wire::Connection;
 use crate::helper::context::Context;
@@ -122,6 +123,9 @@ impl<'a> Service<'a> {
             dir.connect(context, Socket::Owner)?,
             dir.connect(context, Socket::Agent)?,
         );
+        if let Some(finding) = socket_mode::finding(context, &dir) {
+            return Err(finding.into());
+        }
         Ok(Service {
             owner,
             agent,

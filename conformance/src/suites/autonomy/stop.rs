@@ -2,6 +2,7 @@
 
 use goal_spec::autonomy::Violation;
 
+use super::socket_mode;
 use crate::helper::context::Context;
 use crate::run::case::{Case, CaseResult};
 use crate::run::finding::Finding;
@@ -16,10 +17,11 @@ impl Stop {
         Finding::new(rule, message).into()
     }
 
-    /// Puts whatever went wrong down to `rule`, after `circumstance`.
+    /// Puts whatever went wrong down to `rule`, after `circumstance`. A socket's mode explains nothing else.
     pub fn under(self, rule: &str, circumstance: &str) -> Stop {
-        let Stop::Broken(found) = self else {
-            return self;
+        let found = match self {
+            Stop::Broken(found) if found.rule != socket_mode::RULE => found,
+            other => return other,
         };
         let message = format!("{circumstance}, {}", found.message);
         Finding {

@@ -36,6 +36,9 @@ pub fn serve(directory: &Path, manual_clock: Option<i64>) -> io::Result<()> {
         if on("rival-removes-sockets") {
             fs::remove_file(directory.join("owner.sock"))?;
         }
+        if on("rival-empties-store") {
+            fs::remove_file(directory.join(store::LEDGER))?;
+        }
         return Err(io::Error::other("another service is running"));
     }
     let mut core = Core {
@@ -43,6 +46,7 @@ pub fn serve(directory: &Path, manual_clock: Option<i64>) -> io::Result<()> {
         manual_clock,
         refusals: 0,
     };
+    let is_restart = directory.join(store::LEDGER).exists();
     core.state = store::load(directory, core.now())?;
     let listen = |name: &str| {
         let path = directory.join(name);
@@ -50,11 +54,10 @@ pub fn serve(directory: &Path, manual_clock: Option<i64>) -> io::Result<()> {
             let _ = fs::remove_file(&path);
         }
         let listener = UnixListener::bind(&path)?;
-        let mode = if name == "agent.sock" && on("open-agent-socket") {
-            0o666
-        } else {
-            0o600
-        };
+        let is_open = (name == "agent.sock" && on("open-agent-socket"))
+            || (is_restart && on("open-after-restart"))
+            || (manual_clock.is_none() && on("open-on-the-real-clock"));
+        let mode = if is_open { 0o666 } else { 0o600 };
         fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener)
     };
     let listeners = [

@@ -12,7 +12,7 @@ use crate::state::{State, Wake, parse_time};
 use crate::{agent, on};
 
 const FILE: &str = "autonomy.json";
-const LEDGER: &str = "ledger.json";
+pub const LEDGER: &str = "ledger.json";
 
 fn render(state: &State) -> Value {
     let entries = state

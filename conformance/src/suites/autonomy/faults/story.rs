@@ -14,6 +14,7 @@ use crate::suites::autonomy::is_must;
 use crate::suites::autonomy::player::Player;
 use crate::suites::autonomy::recorder::{Phase, Recorder, Recording};
 use crate::suites::autonomy::service::StateDir;
+use crate::suites::autonomy::socket_mode;
 use crate::suites::autonomy::stop::Stop;
 use crate::text::visible;
 
@@ -129,7 +130,7 @@ impl<'a> Story<'a> {
                 found.message,
                 found.rule
             );
-            let rule = if is_must(&found) {
+            let rule = if is_must(&found) && found.rule != socket_mode::RULE {
                 remains.rule.to_owned()
             } else {
                 found.rule.clone()

@@ -43,6 +43,8 @@ pub(super) struct Player<'a> {
     transcript: Vec<String>,
     /// Broken SHOULDs. After one, the service is off the script and only the model can judge it.
     warnings: Vec<Finding>,
+    /// It leaves the service on the script.
+    open_socket: Option<Finding>,
 }
 
 impl<'a> Player<'a> {
@@ -58,6 +60,7 @@ impl<'a> Player<'a> {
             last_refusal: None,
             transcript: Vec::new(),
             warnings: Vec::new(),
+            open_socket: None,
         }
     }
 
@@ -76,6 +79,7 @@ impl<'a> Player<'a> {
         let ended = script(&mut self).and_then(|()| self.conclude());
         let stderr = self.last_words();
         let mut findings = std::mem::take(&mut self.warnings);
+        findings.extend(self.open_socket.take());
         match ended {
             Ok(()) => return Ok(CaseResult::whole(findings)),
             Err(Stop::Runner(error)) => return Err(error),
@@ -326,7 +330,7 @@ impl<'a> Player<'a> {
         })
     }
 
-    fn note(&mut self, line: &str) {
+    pub fn note(&mut self, line: &str) {
         self.transcript.push(visible::clip(line, LINE_LENGTH));
     }
 

@@ -11,6 +11,7 @@ use crate::run::finding::Finding;
 use crate::suites::autonomy::pattern;
 use crate::suites::autonomy::recorder::Recorder;
 use crate::suites::autonomy::service::STATE_FILE;
+use crate::suites::autonomy::socket_mode;
 use crate::suites::autonomy::stop::{Stop, require};
 
 impl Player<'_> {
@@ -82,10 +83,19 @@ impl Player<'_> {
             None => self.running = Some(self.dir.serve(self.context, Some(clock), rule)?),
         }
         self.owner = Some(self.dir.connect(self.context, Socket::Owner)?);
+        self.look_at_sockets();
         Ok(())
     }
 
+    fn look_at_sockets(&mut self) {
+        if self.owner.is_some() && self.open_socket.is_none() {
+            let found = socket_mode::finding(self.context, self.dir);
+            self.open_socket = found.map(|found| self.with_transcript(found));
+        }
+    }
+
     fn kill(&mut self) -> Result<(), Stop> {
+        self.look_at_sockets();
         self.running = None;
         self.recorder.map(Recorder::kill).transpose()?;
         if let Some(owner) = self.owner.take() {
