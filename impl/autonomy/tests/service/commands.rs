@@ -279,3 +279,18 @@ fn in_the_morning_status_says_what_happened_and_its_advice_works() {
     }
     assert_eq!(agent.call("next_turn", json!({}))["tokensLeft"], 2600);
 }
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    let site = Site::new();
+    let _service = site.serve();
+    run(&site, "goal set Ship");
+    site.command(&["status"])
+        .envs([
+            ("GOAL_AUTONOMY_STATE_DIR", ""),
+            ("GOAL_AUTONOMY_CONVERSATION", ""),
+        ])
+        .assert()
+        .success()
+        .stdout(contains("Ship"));
+}

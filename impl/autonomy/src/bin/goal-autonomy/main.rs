@@ -25,6 +25,17 @@ use crate::client::Refused;
 use crate::owner::Owner;
 use crate::state_dir::StateDir;
 
+const STATE_DIR_VARIABLE: &str = "GOAL_AUTONOMY_STATE_DIR";
+const CONVERSATION_VARIABLE: &str = "GOAL_AUTONOMY_CONVERSATION";
+
+/// An empty variable counts as unset, as in the shell's `${NAME:-default}`.
+fn unless_empty(variable: &'static str) -> Option<&'static str> {
+    let value = std::env::var_os(variable);
+    value
+        .is_none_or(|value| !value.is_empty())
+        .then_some(variable)
+}
+
 /// Lets an always-on agent pursue one goal within a budget, and wake itself, in its owner's conversation.
 #[derive(Parser)]
 #[command(
@@ -36,7 +47,7 @@ struct Arguments {
     #[arg(
         long,
         global = true,
-        env = "GOAL_AUTONOMY_STATE_DIR",
+        env = unless_empty(STATE_DIR_VARIABLE),
         value_name = "DIR"
     )]
     state_dir: Option<PathBuf>,
@@ -46,7 +57,7 @@ struct Arguments {
         short,
         long,
         global = true,
-        env = "GOAL_AUTONOMY_CONVERSATION",
+        env = unless_empty(CONVERSATION_VARIABLE),
         value_name = "NAME"
     )]
     #[arg(value_parser = NonEmptyStringValueParser::new())]

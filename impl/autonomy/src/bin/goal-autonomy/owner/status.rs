@@ -294,14 +294,15 @@ impl Activity {
 
 /// The start of a command that reaches the same service and conversation from the owner's shell.
 fn program(dir: &StateDir, conversation: &str) -> String {
-    let usual_dir = StateDir::choose(std::env::var_os("GOAL_AUTONOMY_STATE_DIR").map(Into::into));
-    let usual_conversation = std::env::var("GOAL_AUTONOMY_CONVERSATION");
+    let value = |variable| crate::unless_empty(variable).and_then(std::env::var_os);
+    let usual_dir = StateDir::choose(value(crate::STATE_DIR_VARIABLE).map(Into::into));
+    let usual_conversation = value(crate::CONVERSATION_VARIABLE).unwrap_or("main".into());
     let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
     let mut program = String::from("goal-autonomy");
     if usual_dir.is_ok_and(|usual| usual.path() != dir.path()) {
         program += &format!(" --state-dir={}", quoted(&dir.path().to_string_lossy()));
     }
-    if usual_conversation.as_deref().unwrap_or("main") != conversation {
+    if usual_conversation != conversation {
         program += &format!(" --conversation={}", quoted(conversation));
     }
     program
