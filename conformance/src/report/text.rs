@@ -111,18 +111,26 @@ pub(super) fn write_side_by_side(
         )?;
         write_verdict(out, report)?;
     }
-    Ok(())
+    // A log must not end in "pass" when another run failed.
+    let worst = reports.iter().map(|report| report.verdict).max();
+    let (worst, runs) = (worst.unwrap_or_default(), counted(reports.len(), "run"));
+    let (style, name) = (verdict_style(worst), worst.name());
+    writeln!(out, "\n{style}{name}{style:#}: the worst verdict of {runs}")
+}
+
+fn verdict_style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Pass => GREEN.bold(),
+        Verdict::Incomplete => YELLOW.bold(),
+        Verdict::Fail => RED.bold(),
+    }
 }
 
 fn write_verdict(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     for (label, sentence) in summary::caveats(report) {
         writeln!(out, "{YELLOW}{label}:{YELLOW:#} {sentence}")?;
     }
-    let style = match report.verdict {
-        Verdict::Pass => GREEN.bold(),
-        Verdict::Incomplete => YELLOW.bold(),
-        Verdict::Fail => RED.bold(),
-    };
+    let style = verdict_style(report.verdict);
     let (verdict, tally, effort) = (
         summary::verdict(report),
         summary::tally(report),

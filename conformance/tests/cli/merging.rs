@@ -102,7 +102,10 @@ fn implementations_stand_side_by_side_under_the_worst_verdict() {
         &[shard(1), serde_json::from_str(SAMPLE).unwrap(), shard(2)],
     )
     .code(1)
-    .stdout(table.and(contains("[1] port\npass: 2 passed")));
+    .stdout(table.and(contains("[1] port\npass: 2 passed")))
+    .stdout(predicates::str::ends_with(
+        "\nfail: the worst verdict of 2 runs\n",
+    ));
 }
 
 #[test]
