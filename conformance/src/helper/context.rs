@@ -17,7 +17,7 @@ use crate::helper::probes::Probes;
 use crate::helper::process::{self, Call, Output, Running};
 use crate::helper::sandbox::{self, Sandbox};
 use crate::helper::timeouts::Waits;
-use crate::helper::{self, HelperArgs};
+use crate::helper::{self, HelperArgs, machine};
 
 /// The cases need the rest for their own names.
 const LONGEST_SCRATCH: usize = libc::PATH_MAX as usize / 4;
@@ -85,6 +85,12 @@ impl Context {
             "the path {} leaves no room for those of the cases; give a shorter --tmp-dir",
             parent.display()
         );
+        if let Ok(Some(feature)) = machine::missing_feature(scratch.path()) {
+            anyhow::bail!(
+                "the file system of {} does not {feature}; give another --tmp-dir",
+                parent.display()
+            );
+        }
         let litter = scratch.path().to_owned();
         interrupt::watch(move || drop(sandbox::remove(&litter)))?;
         let shared = Shared {

@@ -1,8 +1,11 @@
 //! What this machine may lack. A helper that fails for want of it is not at fault.
 
+use std::fs::{File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use rustix::fs::{FlockOperation, flock};
 use rustix::process::{Resource, getrlimit};
 
 /// Enough for the largest cases, several at once.
@@ -77,6 +80,23 @@ pub(crate) fn lack(scratch: &Path, bytes: u64) -> Option<String> {
     Some(format!(
         "no further process can be started: {error}; try fewer --jobs"
     ))
+}
+
+/// What the cases take for granted, and the file system of `scratch` does not do. An error tells nothing: a disk
+/// that is full or cannot make a symlink stops the cases that need one, which say so.
+pub(super) fn missing_feature(scratch: &Path) -> std::io::Result<Option<&'static str>> {
+    let directory = tempfile::tempdir_in(scratch)?;
+    let (path, link) = (directory.path().join("file"), directory.path().join("link"));
+    let file = File::create(&path)?;
+    if flock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
+        return Ok(Some("lock files"));
+    }
+    file.set_permissions(Permissions::from_mode(0o640))?;
+    if file.metadata()?.permissions().mode() & 0o777 != 0o640 {
+        return Ok(Some("keep the modes of files"));
+    }
+    symlink("file", &link)?;
+    Ok((!link.exists()).then_some("follow symlinks"))
 }
 
 fn check_disk(scratch: &Path, space: u64) -> std::io::Result<()> {

@@ -366,3 +366,28 @@ fn a_log_ends_with_the_report_that_could_not_be_written() {
     ));
     assert!(run.stdout.starts_with(b"error: cannot write"), "{run:?}");
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a mount namespace")]
+fn a_file_system_that_follows_no_symlinks_gives_no_verdict() {
+    let port = Port::with(NO_DEFECT);
+    let mounted = |command: &str| {
+        let mount = r#"mount -t tmpfs -o nosymfollow none "$0" && exec "$@""#;
+        let directory = port.0.path().display();
+        port.shell(&format!(
+            r#"export TMPDIR="{directory}"; unshare -Urm sh -c '{mount}' "$TMPDIR" {command}"#
+        ))
+    };
+    if !mounted("true").status.success() {
+        return eprintln!("skipped: this machine allows no such mount");
+    }
+    let (runner, reference) = (binary("goal-conform"), binary("goal-state"));
+    // The first would fail a conforming helper, and the second pass any.
+    for cases in ["cli/input-file-symlink", "files.symlink"] {
+        let (runner, reference) = (runner.display(), reference.display());
+        let run = mounted(&format!("'{runner}' run --only {cases} -- '{reference}'"));
+        let output = String::from_utf8_lossy(&run.stdout);
+        assert_eq!(run.status.code(), Some(3), "{output}");
+        assert!(output.contains("does not follow symlinks"), "{output}");
+    }
+}
