@@ -72,6 +72,11 @@ pub(crate) fn gone(context: &Context) -> Option<String> {
 
 fn failure(context: &Context, peer: bool, way: Way) -> Option<String> {
     match read(context, peer, way) {
+        Ok(output)
+            if peer && output.exit == Exit::Code(0) && output.stdout.trim_ascii() != b"null" =>
+        {
+            Some("`read` does not print `null` in an empty workspace".into())
+        }
         Ok(output) if matches!(output.exit, Exit::Code(0) | Exit::TimedOut(_)) => None,
         Ok(output) => Some(describe(&output)),
         // In the other ways, the call itself meets this error and explains it.

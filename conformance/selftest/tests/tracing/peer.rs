@@ -83,3 +83,13 @@ fn a_peer_with_another_kind_of_lock_loses_an_update() {
     );
     assert_eq!(run.rules("fail"), ["race.serial"]);
 }
+
+#[test]
+fn a_peer_that_is_no_helper_gives_no_verdict() {
+    for peer in ["true", "false"] {
+        let options = [only(&["lifecycle/peer-*-start"]), vec!["--peer", peer]].concat();
+        let run = conform(&options, [binary("goal-state")]);
+        assert_eq!(run.exit_code, 3, "{}", run.output);
+        assert!(run.output.contains("check --peer"), "{}", run.output);
+    }
+}
