@@ -14,6 +14,7 @@ use wildmatch::WildMatch;
 
 use crate::fuzz::{self, Discovery, Limits, Target, Theme};
 use crate::helper::context::Context;
+use crate::helper::machine;
 use crate::helper::{self, HelperArgs};
 use crate::report::Suite;
 use crate::report::{CaseReport, Outcome, OutputArgs, Report};
@@ -171,7 +172,7 @@ impl Campaign<'_> {
             target,
             self.context,
             themes,
-            self.limits(),
+            self.limits()?,
             &progress,
             &mut |discovery| {
                 found.push(self.describe(target, discovery));
@@ -220,20 +221,19 @@ impl Campaign<'_> {
         passes
     }
 
-    fn limits(&self) -> Limits {
+    fn limits(&self) -> anyhow::Result<Limits> {
         let Args {
             time,
             max_cases,
             jobs,
             ..
         } = *self.args;
-        Limits {
+        let jobs = jobs.or_else(|| std::thread::available_parallelism().ok());
+        Ok(Limits {
             time: time.or(max_cases.is_none().then_some(DEFAULT_TIME)),
             cases: max_cases.map(NonZeroU64::get),
-            jobs: jobs
-                .or_else(|| std::thread::available_parallelism().ok())
-                .map_or(1, NonZeroUsize::get),
-        }
+            jobs: machine::workers(jobs.map_or(1, NonZeroUsize::get))?,
+        })
     }
 
     /// Saves a defect at once, so that an interrupt loses none. Gives its report, and any trouble in saving.

@@ -24,6 +24,23 @@ const LEAST_STACK: u64 = 4 << 20;
 /// Threads count too, and a runtime starts dozens.
 const LEAST_PROCESSES: u64 = 128;
 const AMPLE_PROCESSES: u64 = 1024;
+/// The address space that the runner itself takes, and that each of its workers adds with the allocator's arena.
+const RUNNER_MEMORY: u64 = 512 << 20;
+const WORKER_MEMORY: u64 = 128 << 20;
+
+/// As many of the `wanted` workers as the limits on memory allow. A failed allocation would abort the runner.
+pub(crate) fn workers(mut wanted: usize) -> anyhow::Result<usize> {
+    for (resource, flag) in [(Resource::As, "-v"), (Resource::Data, "-d")] {
+        let limit = getrlimit(resource).current.unwrap_or(u64::MAX);
+        let room = limit.saturating_sub(RUNNER_MEMORY) / WORKER_MEMORY;
+        anyhow::ensure!(
+            room > 0,
+            "this process limits memory to {limit}; raise `ulimit {flag}`"
+        );
+        wanted = wanted.min(room.try_into().unwrap_or(usize::MAX));
+    }
+    Ok(wanted)
+}
 
 /// Whether cases that run side by side could take from each other what a helper needs.
 pub(crate) fn is_tight(scratch: &Path) -> bool {

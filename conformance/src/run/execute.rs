@@ -10,6 +10,7 @@ use anyhow::Context as _;
 use fs_faults::interrupt;
 
 use crate::helper::context::Context;
+use crate::helper::machine;
 use crate::helper::process::{CANNOT_START, Exit};
 use crate::report::{CaseReport, Outcome};
 use crate::run::STACK_SIZE;
@@ -112,7 +113,7 @@ impl Executor<'_> {
 
     fn run_all(&self, cases: &[&Case]) -> anyhow::Result<Vec<CaseReport>> {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let jobs = self.jobs.map_or(cores + SPARE_JOBS, NonZeroUsize::get);
+        let jobs = machine::workers(self.jobs.map_or(cores + SPARE_JOBS, NonZeroUsize::get))?;
         let progress = Progress::new(cases.len())?;
         let reports: Vec<OnceLock<CaseReport>> = cases.iter().map(|_| OnceLock::new()).collect();
         let next = AtomicUsize::new(0);

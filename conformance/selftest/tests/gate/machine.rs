@@ -391,3 +391,21 @@ fn a_file_system_that_follows_no_symlinks_gives_no_verdict() {
         assert!(output.contains("does not follow symlinks"), "{output}");
     }
 }
+
+#[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux limits the address space"
+)]
+fn the_runner_stays_within_a_limit_on_memory_or_says_that_it_cannot() {
+    for (kibibytes, exit_code) in [(400_000, 3), (1_000_000, 0)] {
+        let run = Port::with(NO_DEFECT).shell(&format!(
+            "ulimit -v {kibibytes}; '{}' run --jobs 32 --only input.capacity --only 'memory/*' -- '{}'",
+            binary("goal-conform").display(),
+            binary("goal-state").display()
+        ));
+        assert_eq!(run.status.code(), Some(exit_code), "{run:?}");
+        let names_it = String::from_utf8_lossy(&run.stdout).contains("raise `ulimit -v`");
+        assert_eq!(names_it, exit_code == 3, "{run:?}");
+    }
+}
