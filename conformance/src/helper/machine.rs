@@ -33,10 +33,7 @@ pub(crate) fn workers(mut wanted: usize) -> anyhow::Result<usize> {
     for (resource, flag) in [(Resource::As, "-v"), (Resource::Data, "-d")] {
         let limit = getrlimit(resource).current.unwrap_or(u64::MAX);
         let room = limit.saturating_sub(RUNNER_MEMORY) / WORKER_MEMORY;
-        anyhow::ensure!(
-            room > 0,
-            "this process limits memory to {limit}; raise `ulimit {flag}`"
-        );
+        anyhow::ensure!(room > 0, too_low("memory", limit, flag));
         wanted = wanted.min(room.try_into().unwrap_or(usize::MAX));
     }
     Ok(wanted)
@@ -76,9 +73,7 @@ pub(crate) fn lack(scratch: &Path, bytes: u64) -> Option<String> {
         if let Some(limit) = getrlimit(resource).current
             && limit < needed
         {
-            return Some(format!(
-                "this process limits {what} to {limit}; raise `ulimit {flag}`"
-            ));
+            return Some(too_low(what, limit, flag));
         }
     }
     let processes = process_limit();
@@ -97,6 +92,10 @@ pub(crate) fn lack(scratch: &Path, bytes: u64) -> Option<String> {
     Some(format!(
         "no further process can be started: {error}; try fewer --jobs"
     ))
+}
+
+fn too_low(what: &str, limit: u64, flag: &str) -> String {
+    format!("this process limits {what} to {limit}; raise `ulimit {flag}`")
 }
 
 /// What the cases take for granted, and the file system of `scratch` does not do. An error tells nothing: a disk

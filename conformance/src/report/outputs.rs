@@ -90,11 +90,7 @@ impl Outputs {
     /// Writes the files and prints the summary, for one implementation or several. The exit code is the worst
     /// verdict's, and never 0 if a file could not be written.
     pub fn publish(self, reports: &[Report]) -> ExitCode {
-        let mut verdict = reports
-            .iter()
-            .map(|report| report.verdict)
-            .max()
-            .unwrap_or_default();
+        let mut verdict = Verdict::worst_of(reports);
         let mut summary: Box<dyn Write> = Box::new(anstream::stdout());
         let mut errors = Vec::new();
         // The files come first, since a terminal that is gone or stopped must not cost them.

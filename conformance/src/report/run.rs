@@ -84,6 +84,11 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
+    pub fn worst_of(reports: &[Report]) -> Self {
+        let verdicts = reports.iter().map(|report| report.verdict);
+        verdicts.max().unwrap_or_default()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",

@@ -112,8 +112,7 @@ pub(super) fn write_side_by_side(
         write_verdict(out, report)?;
     }
     // A log must not end in "pass" when another run failed.
-    let worst = reports.iter().map(|report| report.verdict).max();
-    let (worst, runs) = (worst.unwrap_or_default(), counted(reports.len(), "run"));
+    let (worst, runs) = (Verdict::worst_of(reports), counted(reports.len(), "run"));
     let (style, name) = (verdict_style(worst), worst.name());
     writeln!(out, "\n{style}{name}{style:#}: the worst verdict of {runs}")
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use fs_faults::{Cache, Injection, Mirror, Op, Site, Step, sample_series};
+use fs_faults::{Cache, Fault, Injection, Mirror, Op, Site, Step, sample_series};
 use goal_spec::rules::Level;
 use goal_spec::state::{Call, Files, Observation, Violation, judge};
 
@@ -92,6 +92,12 @@ impl Recording {
 
     pub fn succeeded(&self) -> bool {
         self.output.exit == Exit::Code(0)
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.fault == Some(Fault::Kill))
     }
 
     pub fn faults(&self) -> &[Injection] {

@@ -1,6 +1,6 @@
 //! Looks for a serial order that explains what racing writers answered and left.
 
-use fs_faults::{Fault, Op, Step};
+use fs_faults::{Op, Step};
 use goal_spec::rules::Level;
 use goal_spec::state::{
     Change, Command, Content, Ending, Entry, Files, Fresh, Json, Observation, record, step,
@@ -89,7 +89,7 @@ fn has_rival_last_word(race: &Race, flaws: &Flaws) -> bool {
 /// What is wrong with the form of a command's failure.
 pub(super) fn form(run: &Recording) -> Option<Finding> {
     let output = &run.output;
-    if run.steps.iter().any(|step| step.fault == Some(Fault::Kill)) {
+    if run.was_killed() {
         return None;
     }
     let finding = match output.exit {

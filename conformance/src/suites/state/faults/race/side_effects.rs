@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use fs_faults::Fault;
 use goal_spec::state::{Content, Entry, Files, Fresh, step};
 
 use super::flaws::Flaws;
@@ -32,7 +31,7 @@ pub(super) fn of_writers(race: &Race, flaws: &Flaws) -> Vec<Finding> {
         broken.push(("lock.kept", format!("{LOCK} is gone")));
     }
     // A command that dies may leave files of its own.
-    let has_killed = runs().any(|run| run.steps.iter().any(|it| it.fault == Some(Fault::Kill)));
+    let has_killed = runs().any(|run| run.was_killed());
     let is_bystander = |path: &&str| {
         let may_be_new = has_killed || end.entries.get(*path) == Some(&Entry::Directory);
         let inside = Path::new(path).strip_prefix(WORKSPACE);
